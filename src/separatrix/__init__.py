@@ -1,0 +1,29 @@
+"""Logistic regression and support vector machines, solved to a proven optimum."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from separatrix.errors import NotSeparableError as NotSeparableError
+    from separatrix.errors import SeparationWarning as SeparationWarning
+
+__version__ = "0.1.0"
+
+# Imported on first use, so that the command line starts without scikit-learn and Numba.
+_HOMES = {
+    "NotSeparableError": "errors",
+    "SeparationWarning": "errors",
+}
+
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'separatrix' has no attribute {name!r}")
+    globals()[name] = value = getattr(import_module(f"separatrix.{_HOMES[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return __all__

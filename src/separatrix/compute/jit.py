@@ -1,0 +1,51 @@
+"""The decorators that turn a Python loop into machine code, cached on disk."""
+
+import hashlib
+import sys
+from collections.abc import Callable
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+import numba
+
+# Enough to vectorise sums. Full fastmath would also assume that NaN and infinity never occur.
+REORDERING = frozenset({"reassoc", "contract", "nsz"})
+
+
+@cache
+def _fingerprint(module_name: str) -> str:
+    """A digest of a module's source, and of every module of ours that it takes a name from."""
+    module = sys.modules[module_name]
+    homes = {str(getattr(value, "__module__", "")) for value in vars(module).values()}
+    digest = hashlib.sha256(Path(str(module.__file__)).read_bytes())
+    for home in sorted(homes - {module_name}):
+        if home.startswith("separatrix."):
+            digest.update(_fingerprint(home).encode())
+    return digest.hexdigest()[:8]
+
+
+def _compile(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
+    # Numba's cache overlooks a change to a callee in another file, so an upgrade could run old
+    # code. It names its files after the function, so the name carries the callees' fingerprint.
+    function.__qualname__ += f"_{_fingerprint(function.__module__)}"
+    jit = partial(numba.njit, nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)
+    try:
+        return jit(cache=True)(function)
+    except RuntimeError:  # there is no writable folder for the cache
+        return jit()(function)
+
+
+def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile with the arithmetic exactly as written. The result runs without the GIL."""
+    return _compile(function, fastmath=False)
+
+
+def vectorised(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Like `compiled`, but sums may be reordered and fused so that they run in SIMD lanes."""
+    return _compile(function, fastmath=set(REORDERING))
+
+
+def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A small helper that is pasted into its compiled callers, so their loops still vectorise."""
+    return _compile(function, fastmath={"contract"}, forceinline=True)

@@ -1,0 +1,158 @@
+"""One pool of threads for the whole process, with BLAS held to one thread while we use it."""
+
+import os
+import sys
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache
+from typing import Any, TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_MOST_THREADS = 256
+
+_team_size: ContextVar[int] = ContextVar("team_size", default=1)
+
+
+class _Shared:
+    """What all fits in a process share. A forked child gets a new one: threads don't survive."""
+
+    def __init__(self) -> None:
+        self.pool = ThreadPoolExecutor(_MOST_THREADS, thread_name_prefix="separatrix")
+        self.lock = threading.Lock()
+        self.blas_users = 0
+        self.blas_threads: list[tuple[Any, int]] = []
+
+    def restore_blas(self) -> None:
+        for library, count in self.blas_threads:
+            library.set_num_threads(count)
+        self.blas_threads = []
+
+
+_shared = _Shared()
+
+
+def _start_afresh() -> None:
+    global _shared
+    _shared.restore_blas()
+    _shared = _Shared()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_start_afresh)
+
+
+@cache
+def _blas_libraries() -> list[Any]:
+    import scipy.linalg  # noqa: F401  (SciPy's BLAS must be loaded to be found)
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas").lib_controllers
+
+
+@cache
+def _container_cores() -> int:
+    from joblib import cpu_count
+
+    return cpu_count()
+
+
+def thread_count(n_jobs: int | None) -> int:
+    """The threads that `n_jobs` stands for. A negative number counts back from all cores."""
+    if n_jobs is not None and n_jobs > 0:
+        return min(n_jobs, _MOST_THREADS)
+    cores = _container_cores()
+    if hasattr(os, "sched_getaffinity"):
+        cores = min(cores, len(os.sched_getaffinity(0)))
+    # joblib sets this variable in its worker processes too.
+    limit = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    if limit.isdecimal() and int(limit) > 0:
+        cores = min(cores, int(limit))
+    if n_jobs is None and "joblib" in sys.modules:
+        from joblib.parallel import get_active_backend
+
+        n_jobs = get_active_backend()[1]  # from joblib.parallel_config, if there is one
+        if n_jobs is not None and n_jobs > 0:
+            return min(n_jobs, cores)
+    return max(1, cores + 1 + (n_jobs or -1))
+
+
+@contextmanager
+def team(n_jobs: int | None) -> Iterator[None]:
+    """Let `parallel_map` use `n_jobs` threads in this block, and BLAS only one in each."""
+    shared = _shared
+    with shared.lock:
+        # The limit is process-wide: the first user sets it and the last one lifts it.
+        if shared.blas_users == 0:
+            shared.blas_threads = [(lib, lib.get_num_threads()) for lib in _blas_libraries()]
+            for library, _ in shared.blas_threads:
+                library.set_num_threads(1)
+        shared.blas_users += 1
+    token = _team_size.set(thread_count(n_jobs))
+    try:
+        yield
+    finally:
+        _team_size.reset(token)
+        with shared.lock:
+            shared.blas_users -= 1
+            if shared.blas_users == 0:
+                shared.restore_blas()
+
+
+def team_size() -> int:
+    """The threads that `parallel_map` may use here. Results must never depend on it."""
+    return _team_size.get()
+
+
+_abandoned: ContextVar[threading.Event | None] = ContextVar("abandoned", default=None)
+
+
+def stop_if_abandoned() -> None:
+    """End a long task of `parallel_map` whose caller has failed or was interrupted."""
+    abandoned = _abandoned.get()
+    if abandoned is not None and abandoned.is_set():
+        raise _AbandonedError
+
+
+class _AbandonedError(Exception):
+    """Unwinds a task whose result nobody waits for."""
+
+
+def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    """`function` of each item, in order, on the current team. Nested calls run on one thread."""
+    helpers = min(team_size(), len(items)) - 1
+    if helpers < 1:
+        return [function(item) for item in items]
+    results: list[Any] = [None] * len(items)
+    unclaimed = iter(range(len(items)))
+    abandoned = threading.Event()
+
+    def work() -> None:
+        size_token, abandoned_token = _team_size.set(1), _abandoned.set(abandoned)
+        try:
+            for index in unclaimed:
+                stop_if_abandoned()
+                results[index] = function(items[index])
+        except _AbandonedError:
+            pass
+        except BaseException:
+            abandoned.set()
+            raise
+        finally:
+            _team_size.reset(size_token)
+            _abandoned.reset(abandoned_token)
+
+    futures = [_shared.pool.submit(work) for _ in range(helpers)]
+    try:
+        work()  # the caller takes part, which saves a wake-up and lets it see Ctrl-C
+        for future in futures:
+            if not future.cancel():
+                future.result()
+    except BaseException:
+        abandoned.set()
+        raise
+    return results

@@ -1,0 +1,1 @@
+"""The scikit-learn face: checks, labels, weights, the choice of solver, and warnings."""

@@ -1,0 +1,189 @@
+"""The door: features, labels and weights are checked here and put in the solvers' few forms."""
+
+import warnings
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_array, column_or_1d, validate_data
+
+_FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
+
+# Past this, classes that average under two rows are an identifier, and models are absurdly large.
+_MOST_NEARLY_UNIQUE_CLASSES = 1000
+
+
+def as_features(estimator: Any, X: Any, *, reset: bool) -> Any:
+    """A float32 or float64 array in any layout, or a CSR matrix without duplicate entries.
+
+    Sets (`reset`) or checks `n_features_in_` and `feature_names_in_`. NaN and infinity are left
+    to the caller, who can usually notice them in a pass that it makes anyway.
+    """
+    if _needs_no_conversion(estimator, X, reset):
+        if reset:
+            estimator.n_features_in_ = X.shape[1]
+        return X
+    X = validate_data(
+        estimator, X, reset=reset, accept_sparse="csr", dtype=_FLOATS, ensure_all_finite=False
+    )
+    if sp.issparse(X) and reset and not X.has_canonical_format:
+        X = X.copy()  # the caller's matrix is never changed
+        X.sum_duplicates()
+    return X
+
+
+def _needs_no_conversion(estimator: Any, X: Any, reset: bool) -> bool:
+    """The common case, which scikit-learn's general checks would slow several times over."""
+    return (
+        type(X) is np.ndarray
+        and X.ndim == 2
+        and X.size > 0
+        and X.dtype in _FLOATS
+        and "feature_names_in_" not in vars(estimator)
+        and (reset or X.shape[1] == getattr(estimator, "n_features_in_", None))
+    )
+
+
+class Targets(NamedTuple):
+    """The labels and weights of the rows that count. A row of weight zero is a deleted row."""
+
+    classes: np.ndarray
+    codes: np.ndarray  # int32 positions in `classes`
+    weights: np.ndarray  # sample weight × class weight, all positive
+    sample_weights: np.ndarray | None  # before class weights; None when none were given
+    class_weights: np.ndarray
+    kept: np.ndarray | None  # the caller's indices of these rows; None when all count
+
+
+def as_targets(y: Any, n_rows: int, sample_weight: Any = None, class_weight: Any = None) -> Targets:
+    """Encode the labels and combine the weights. Classes without any weight are left out."""
+    classes, codes = encode_labels(y, n_rows)
+    sample_weights = as_sample_weights(sample_weight, n_rows)
+    class_weights = _class_weights(class_weight, classes, codes, sample_weights)
+    weights = np.ones(n_rows) if class_weight is None else class_weights[codes]
+    kept = None
+    if sample_weights is not None:
+        weights *= sample_weights
+    if (sample_weights is not None or class_weight is not None) and not weights.all():
+        kept = np.flatnonzero(weights)
+        present, codes = np.unique(codes[kept], return_inverse=True)
+        classes, class_weights, weights = classes[present], class_weights[present], weights[kept]
+        codes = codes.astype(np.int32)
+        sample_weights = None if sample_weights is None else sample_weights[kept]
+    if len(classes) < 2:
+        found = f"only one class: {classes.tolist()[0]!r}" if len(classes) else "no class"
+        where = "the data contains" if kept is None else "the rows with weight above zero contain"
+        raise ValueError(f"A classifier needs at least 2 classes, but {where} {found}.")
+    return Targets(classes, codes, weights, sample_weights, class_weights, kept)
+
+
+def encode_labels(y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
+    """The sorted classes, and each row's position among them."""
+    if y is None:
+        raise ValueError("This classifier requires y to be passed, but the target y is None.")
+    if not (type(y) is np.ndarray and y.ndim == 1):
+        y = column_or_1d(y, warn=True)
+    if len(y) != n_rows:
+        raise ValueError(
+            f"Found inconsistent numbers of samples: X has {n_rows} rows and y has {len(y)}."
+        )
+    classes, codes = _unique(y)
+    if classes.dtype.kind not in "iubUSM":
+        _check_classes(classes, codes)
+    if len(classes) > max(20, n_rows // 2):
+        message = (
+            f"The number of unique classes is greater than 50% of the number of samples: y has "
+            f"{len(classes):,} different values in {n_rows:,} rows. Is it an identifier or a "
+            "measurement?"
+        )
+        if len(classes) > _MOST_NEARLY_UNIQUE_CLASSES:
+            raise ValueError(message)
+        warnings.warn(message, UserWarning, stacklevel=4)
+    return classes, codes
+
+
+def _unique(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """`np.unique` with its inverse, without sorting the rows where that can be avoided."""
+    if y.dtype.kind in "iubf":
+        lowest, highest = y.min(), y.max()
+        is_highest = y == highest
+        if lowest < highest and (is_highest | (y == lowest)).all():
+            return np.array([lowest, highest]), is_highest.astype(np.int32)
+    if y.dtype.kind != "O":
+        classes = np.unique(y)
+        return classes, np.searchsorted(classes, y).astype(np.int32)
+    labels = y.tolist()
+    distinct = set(labels)
+    for label in distinct:
+        if label is None or (label != label) is not False:  # NaN, NaT and pandas' NA
+            if isinstance(label, np.generic) and label == label:
+                continue
+            raise _missing_label(next(i for i, other in enumerate(labels) if other is label))
+    try:
+        ordered = sorted(distinct)
+    except TypeError:
+        kinds = ", ".join(sorted({type(label).__name__ for label in distinct}))
+        raise ValueError(f"The labels in y mix types that have no order: {kinds}.") from None
+    position = {label: code for code, label in enumerate(ordered)}
+    codes = np.fromiter(map(position.__getitem__, labels), np.int32, len(labels))
+    return np.fromiter(ordered, object, len(ordered)), codes
+
+
+def _check_classes(classes: np.ndarray, codes: np.ndarray) -> None:
+    if classes.dtype.kind == "f" and not (finite := np.isfinite(classes)).all():
+        raise _missing_label(int(finite[codes].argmin()))
+    if classes.dtype.kind != "O":
+        check_classification_targets(np.repeat(classes, 2))  # repeated, or they look like ids
+    elif any(isinstance(label, float) and not label.is_integer() for label in classes):
+        raise ValueError("Unknown label type: continuous. The labels in y must be classes.")
+
+
+def _missing_label(row: int) -> ValueError:
+    return ValueError(
+        f"Input y contains NaN, infinity or a missing label at row {row}, counting from 0."
+    )
+
+
+def as_sample_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
+    """Finite weights ≥ 0 in float64, one a row, or None. A single number stands for every row."""
+    if sample_weight is None:
+        return None
+    if np.isscalar(sample_weight):
+        sample_weight = np.full(n_rows, sample_weight)
+    weights = check_array(
+        sample_weight, ensure_2d=False, dtype=np.float64, order="C", ensure_all_finite=False
+    )
+    if weights.shape != (n_rows,):
+        raise ValueError(f"sample_weight.shape == {weights.shape}, expected {(n_rows,)}.")
+    if not (usable := np.isfinite(weights) & (weights >= 0)).all():
+        row = int(usable.argmin())
+        raise ValueError(
+            f"sample_weight is {weights[row]} at row {row}, counting from 0. Negative values, "
+            "NaN and infinity are not allowed."
+        )
+    if not weights.any():
+        raise ValueError("Sample weights must contain at least one non-zero number.")
+    return weights
+
+
+def _class_weights(
+    class_weight: Any, classes: np.ndarray, codes: np.ndarray, sample_weights: np.ndarray | None
+) -> np.ndarray:
+    if class_weight is None:
+        return np.ones(len(classes))
+    if class_weight == "balanced":
+        totals = np.bincount(codes, sample_weights, len(classes))
+        share = totals.sum() / np.count_nonzero(totals)
+        return np.divide(share, totals, out=np.zeros(len(classes)), where=totals > 0)
+    labels = classes.tolist()
+    strangers = [label for label in class_weight if label not in labels]
+    # A fold may lack a class that the dictionary names; a misspelt one leaves a class unnamed.
+    if strangers and (unnamed := [label for label in labels if label not in class_weight]):
+        raise ValueError(
+            f"The classes, {unnamed}, are not in class_weight, and its {strangers} are not in y."
+        )
+    weights = np.array([class_weight.get(label, 1.0) for label in labels], dtype=np.float64)
+    if not (np.isfinite(weights) & (weights >= 0)).all():
+        raise ValueError(f"class_weight must be finite and not negative; got {class_weight}.")
+    return weights

@@ -1,0 +1,60 @@
+"""Rules for constructor arguments, checked when a fit starts."""
+
+from collections.abc import Callable
+from math import inf
+from numbers import Integral, Real
+from typing import Any, NamedTuple
+
+import numpy as np
+
+
+class Rule(NamedTuple):
+    """A test of a value, and the words for what passes it."""
+
+    wording: str
+    accepts: Callable[[Any], bool]
+
+    def __or__(self, other: "Rule") -> "Rule":
+        return Rule(
+            f"{self.wording} or {other.wording}",
+            lambda value: self.accepts(value) or other.accepts(value),
+        )
+
+
+def number(wording: str, test: Callable[[Any], bool], kind: type = Real) -> Rule:
+    return Rule(wording, lambda value: isinstance(value, kind) and bool(test(value)))
+
+
+def one_of(*options: str | None) -> Rule:
+    wording = " or ".join(map(repr, options))
+    return Rule(wording, lambda value: isinstance(value, str | None) and value in options)
+
+
+NONE = one_of(None)
+BOOLEAN = Rule("True or False", lambda value: isinstance(value, bool | np.bool_))
+POSITIVE = number("a number above 0", lambda value: 0 < value < inf)
+POSITIVE_OR_INFINITE = number("a number above 0 (inf is allowed)", lambda value: value > 0)
+NOT_NEGATIVE = number("a number of at least 0", lambda value: 0 <= value < inf)
+COUNT = number("an integer of at least 0", lambda value: value >= 0, Integral)
+POSITIVE_COUNT = number("an integer of at least 1", lambda value: value >= 1, Integral)
+SEED = COUNT | NONE | Rule("a RandomState", lambda value: isinstance(value, np.random.RandomState))
+
+COMMON_RULES = {
+    "class_weight": one_of(None, "balanced") | Rule("a dict", lambda v: isinstance(v, dict)),
+    "max_iter": NONE | number("an integer of at least -1", lambda value: value >= -1, Integral),
+    "max_time": NONE | POSITIVE_OR_INFINITE,
+    "n_jobs": NONE | number("an integer other than 0", lambda value: value != 0, Integral),
+    "random_state": SEED,
+    "tol": NONE | NOT_NEGATIVE,
+    "verbose": BOOLEAN | COUNT,
+    "warm_start": BOOLEAN,
+}
+
+
+def check_parameters(estimator: Any, rules: dict[str, Rule]) -> None:
+    for name, rule in rules.items():
+        if not rule.accepts(value := getattr(estimator, name)):
+            raise ValueError(
+                f"The {name!r} parameter of {type(estimator).__name__} must be {rule.wording}. "
+                f"Got {value!r} instead."
+            )

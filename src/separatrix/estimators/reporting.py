@@ -1,0 +1,48 @@
+"""What a fit says to its user: progress while it runs, and a warning if it falls short."""
+
+import warnings
+from math import inf, isnan
+from typing import Any
+
+from sklearn.exceptions import ConvergenceWarning
+
+from separatrix.certificate import Certificate
+from separatrix.progress import Progress, current_listener
+from separatrix.solvers.control import Control
+
+
+def control_for(estimator: Any, default_tol: float) -> Control:
+    """The limits that the estimator's `tol`, `max_iter`, `max_time` and `verbose` set."""
+    return Control(
+        tol=default_tol if estimator.tol is None else float(estimator.tol),
+        max_iter=inf if estimator.max_iter in (None, -1) else estimator.max_iter,
+        max_time=estimator.max_time or inf,
+        listener=current_listener.get() or (_print_progress if estimator.verbose else None),
+    )
+
+
+def _print_progress(step: Progress) -> None:
+    gap = "" if isnan(step.relative_gap) else f"  gap {step.relative_gap:.2e}"
+    print(
+        f"iteration {step.iteration:4d}  {step.seconds:8.3f} s  "
+        f"objective {step.objective:.10g}{gap}",
+        flush=True,
+    )
+
+
+def warn_if_stopped(certificate: Certificate, control: Control, iterations: int) -> None:
+    """`iterations` is the most that any subproblem took."""
+    if certificate.status != "stopped":
+        return
+    if iterations >= control.max_iter:
+        cause = f"at max_iter={control.max_iter}. Increase max_iter"
+    elif control.out_of_time():
+        cause = f"at max_time={control.max_time:g} s. Increase max_time"
+    else:
+        cause = "at the limit of float64. Loosen tol, lower C or rescale the columns"
+    warnings.warn(
+        f"The fit failed to converge: its relative gap is {certificate.relative_gap:.2g}, where "
+        f"tol={control.tol:g}, and it stopped {cause}.",
+        ConvergenceWarning,
+        stacklevel=3,
+    )

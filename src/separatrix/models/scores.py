@@ -1,0 +1,32 @@
+"""From scores to labels and probabilities. Two classes have one score a row; more have one each."""
+
+import numpy as np
+
+
+def top_class(scores: np.ndarray) -> np.ndarray:
+    """The index of each row's predicted class. A score of exactly zero is the positive class."""
+    return (scores >= 0).astype(np.intp) if scores.ndim == 1 else scores.argmax(axis=1)
+
+
+def log_probabilities(scores: np.ndarray) -> np.ndarray:
+    """The log of the sigmoid or softmax, a column for each class. Finite for finite scores."""
+    if scores.ndim == 1:
+        return -np.logaddexp(0.0, np.multiply.outer(scores, (1.0, -1.0)))
+    shifted = scores - scores.max(axis=1, keepdims=True)
+    shifted -= np.log(np.exp(shifted).sum(axis=1, keepdims=True))
+    return shifted
+
+
+def probabilities(scores: np.ndarray) -> np.ndarray:
+    """The sigmoid or softmax, a column for each class."""
+    if scores.ndim == 1:
+        # Each column from its own exponential: 1 - p would round small probabilities to zero.
+        result = np.empty((len(scores), 2))
+        result[:, 0] = scores
+        np.negative(scores, out=result[:, 1])
+        np.exp(np.minimum(result, 709.0, out=result), out=result)
+        result += 1.0
+        return np.reciprocal(result, out=result)
+    result = np.exp(scores - scores.max(axis=1, keepdims=True))
+    result /= result.sum(axis=1, keepdims=True)
+    return result

@@ -1,0 +1,1 @@
+"""Losses, penalties and kernels: value, derivatives and conjugate, each written once."""

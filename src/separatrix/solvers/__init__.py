@@ -1,0 +1,1 @@
+"""One method a file. Solvers return what they reached, and never warn or print."""

@@ -1,0 +1,45 @@
+"""When a solver must stop, and whom it tells how it is doing."""
+
+from dataclasses import dataclass, field, replace
+from math import inf
+from time import perf_counter
+
+from separatrix.certificate import relative_gap
+from separatrix.compute.threads import stop_if_abandoned
+from separatrix.progress import Listener, Progress
+
+
+@dataclass
+class Control:
+    """The limits of one fit. `tol` is the relative gap to reach."""
+
+    tol: float
+    max_iter: float = inf
+    max_time: float = inf
+    listener: Listener | None = None
+    started: float = field(default_factory=perf_counter)
+    iterations: int = 0
+
+    def out_of_time(self) -> bool:
+        """Solvers ask this several times a second, which also lets Ctrl-C end pooled work."""
+        stop_if_abandoned()
+        return perf_counter() - self.started >= self.max_time
+
+    def exhausted(self) -> bool:
+        return self.out_of_time() or self.iterations >= self.max_iter
+
+    def record(self, objective: float, lower_bound: float) -> None:
+        """Count one iteration, and report the bounds that it reached."""
+        self.iterations += 1
+        if self.listener is not None:
+            gap = relative_gap(objective, lower_bound)
+            seconds = perf_counter() - self.started
+            self.listener(Progress(self.iterations, seconds, objective, gap, self.tol))
+
+    def sibling(self) -> "Control":
+        """For another subproblem of the same fit: the same clock, and its own count."""
+        return replace(self, iterations=0)
+
+    def subtask(self, tol: float, max_iter: float = inf) -> "Control":
+        """For silent inner work, such as a first fit on a sample: only the clock is shared."""
+        return replace(self, tol=tol, max_iter=max_iter, listener=None, iterations=0)
