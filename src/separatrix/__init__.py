@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from separatrix.errors import NotSeparableError as NotSeparableError
     from separatrix.errors import SeparationWarning as SeparationWarning
+    from separatrix.estimators.svc import SVC as SVC
 
 __version__ = "0.1.0"
 
@@ -13,6 +14,7 @@ __version__ = "0.1.0"
 _HOMES = {
     "NotSeparableError": "errors",
     "SeparationWarning": "errors",
+    "SVC": "estimators.svc",
 }
 
 __all__ = list(_HOMES)

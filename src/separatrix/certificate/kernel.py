@@ -1,0 +1,211 @@
+"""The judge of a kernel SVM: both bounds from the coefficients β = λy and the data alone.
+
+objective   = ½ βᵀKβ + Σ c max(0, 1 - y (Kβ + b)), at the best intercept b
+lower bound = Σ|β| - ½ βᵀKβ, for β within its bounds with Σβ = 0
+
+Every score that enters either is computed in float64. With the RBF kernel a row is spared that
+when a cheaper bound proves it beyond the margin, where its loss is exactly zero.
+"""
+
+from math import inf, sqrt
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from separatrix.certificate import Certificate
+from separatrix.compute.jit import compiled
+from separatrix.rows.kernel_matrix import KernelMatrix
+
+EPS = float(np.finfo(np.float64).eps)
+
+_WORTH_SCREENING = 1e7  # the work of scoring the rows outside the support in float64
+
+
+class KernelProblem(NamedTuple):
+    """Two classes among the rows of a kernel matrix. Infinite costs are the hard margin."""
+
+    matrix: KernelMatrix
+    rows: np.ndarray
+    signs: np.ndarray
+    costs: np.ndarray
+
+
+class Verdict(NamedTuple):
+    coef: np.ndarray
+    intercept: float
+    objective: float
+    dual: float
+    rounding: float  # how far float64 may have moved the two together
+    squared_norm: float  # ‖w‖² = βᵀKβ
+
+    @property
+    def gap(self) -> float:
+        return self.objective - self.dual + self.rounding
+
+    def certificate(self, tol: float, positive_semidefinite: bool) -> Certificate:
+        if positive_semidefinite:
+            return Certificate.from_bounds(self.objective, max(self.dual - self.rounding, 0), tol)
+        # The gap still measures how far the optimality conditions are from holding.
+        is_stationary = self.gap <= tol * abs(self.dual)
+        return Certificate(self.objective, -inf, inf, "stationary" if is_stationary else "stopped")
+
+
+class KernelJudge:
+    """Judges a series of answers to one problem, reusing its own earlier scores.
+
+    Attributes
+    ----------
+    scores : ndarray
+        Kβ for the latest answer.
+    errors : ndarray
+        Bounds on their errors; zero for those computed in float64.
+    """
+
+    def __init__(self, problem: KernelProblem) -> None:
+        self.problem = problem
+        self.sizes = problem.matrix.sizes[problem.rows]
+        self.coef = np.zeros(len(problem.rows))
+        self.scores = np.zeros(len(problem.rows))
+        self.errors = np.full(len(problem.rows), inf)
+        self.noise = 0.0  # float64's error in a row's score, per unit of that row's size
+
+    def __call__(self, coef: np.ndarray) -> Verdict:
+        matrix, _, signs, costs = self.problem
+        support = coef.nonzero()[0]
+        others = self._score_support(coef, support)
+        self.coef = coef = coef.copy()
+        work = len(others) * len(support) * matrix.exact.cost
+        if matrix.screening is None or work < _WORTH_SCREENING:
+            self._score_exactly(others, support)
+        else:
+            is_fresh = np.isinf(self.errors[others[0]])
+            self._screen(others if is_fresh else self._intercept()[1], support, matrix.screening)
+        intercept, doubtful = self._intercept()
+        while len(doubtful):
+            self._score_exactly(doubtful, support)
+            intercept, doubtful = self._intercept()
+        bounds = _bounds(coef, self.scores, signs, costs, intercept, self.sizes, self.noise)
+        return Verdict(coef, intercept, *bounds)
+
+    def _score_support(self, coef: np.ndarray, support: np.ndarray) -> np.ndarray:
+        """Score the support exactly, bound the drift of the others, and list them."""
+        matrix, rows = self.problem.matrix, self.problem.rows
+        moves = coef - self.coef
+        changed = moves.nonzero()[0]
+        before, errors_before = self.scores[changed], self.errors[changed]
+        was_exact = self.errors == 0
+        if 2 * len(changed) < len(support):
+            known = was_exact.nonzero()[0]
+            effect = matrix.exact.product(rows[known], rows[changed], moves[None, changed])
+            self.scores[known] += effect[0]
+            self.noise += _noise(moves, self.sizes)
+            is_exact = was_exact
+        else:
+            self.scores[support] = matrix.exact.symmetric_product(rows[support], coef[support])
+            self.noise = _noise(coef, self.sizes)
+            is_exact = coef != 0
+        self.coef = coef
+        self._score_exactly(changed[~is_exact[changed]], support)
+        is_exact[changed] = True
+        if matrix.screening is not None and np.isfinite(errors_before).all():
+            # K(x, x) = 1, so no score moves by more than ‖Δw‖, whose square is Δβᵀ K Δβ.
+            moves = moves[changed]
+            doubt = np.abs(moves) @ (errors_before + self.noise * self.sizes[changed])
+            self.errors += sqrt(abs(moves @ (self.scores[changed] - before)) + doubt) + EPS
+        else:
+            self.errors[:] = inf
+        self.errors[is_exact] = 0.0
+        return (~is_exact).nonzero()[0]
+
+    def _score_exactly(self, positions: np.ndarray, support: np.ndarray) -> None:
+        if len(positions):
+            matrix, rows = self.problem.matrix, self.problem.rows
+            scores = matrix.exact.product(rows[positions], rows[support], self.coef[None, support])
+            self.scores[positions], self.errors[positions] = scores[0], 0.0
+
+    def _screen(self, positions: np.ndarray, support: np.ndarray, screening: np.ndarray) -> None:
+        """Score in float32, with a proven bound on the error."""
+        matrix, rows = self.problem.matrix, self.problem.rows
+        weights = np.empty((2, len(support)))
+        unit = np.abs(self.coef[support]).max()  # keeps the weights within float32's range
+        weights[0] = self.coef[support] / unit
+        weights[1] = np.abs(weights[0]) * screening[rows[support]]
+        scores, spread = matrix.rough.product(rows[positions], rows[support], weights)
+        spread += 2.0**-30 * weights[1].sum()
+        self.scores[positions] = unit * scores
+        self.errors[positions] = unit * screening[rows[positions]] * spread
+
+    def _intercept(self) -> tuple[float, np.ndarray]:
+        """The best intercept, and the rows whose errors could change it or hide a loss."""
+        _, _, signs, costs = self.problem
+        residuals = signs - self.scores
+        return _best_intercept(residuals, residuals.argsort(), signs, costs, self.errors)
+
+
+@compiled
+def _noise(coef: np.ndarray, sizes: np.ndarray) -> float:
+    """Rounding errors of different terms are unrelated, so they add in quadrature."""
+    squares = 0.0
+    for k in range(len(coef)):
+        squares += (coef[k] * sizes[k]) ** 2
+    return EPS * np.sqrt(squares)
+
+
+@compiled
+def _best_intercept(residuals: Any, order: Any, signs: Any, costs: Any, errors: Any) -> Any:
+    """The loss is piecewise linear in the intercept, with a kink at each residual."""
+    # Start at both ends, and cancel the pull of negatives below against that of positives above.
+    low, high = -1, len(order)
+    below = above = cancelled = 0.0
+    lowest, highest = -np.inf, np.inf
+    while True:
+        slack = 64 * EPS * cancelled
+        next_low, next_high = below <= above + slack, above <= below + slack
+        if next_low:
+            low += 1
+            while low < len(order) and signs[order[low]] > 0:
+                low += 1
+        if next_high:
+            high -= 1
+            while high >= 0 and signs[order[high]] < 0:
+                high -= 1
+        negative = residuals[order[low]] if low < len(order) else np.inf
+        positive = residuals[order[high]] if high >= 0 else -np.inf
+        if positive <= negative:
+            lowest, highest = max(lowest, positive), min(highest, negative)
+            if next_low != next_high:  # one row is only partly cancelled: its kink is the best
+                lowest = highest = positive if next_low else negative
+            break
+        lowest, highest = negative, positive
+        if np.isinf(costs[0]):
+            break
+        below += costs[order[low]] if next_low else 0.0
+        above += costs[order[high]] if next_high else 0.0
+        cancelled = min(below, above)
+    doubtful, count = np.empty(len(order), np.intp), 0
+    for k in range(len(order)):
+        clearance = lowest - residuals[k] if signs[k] > 0 else residuals[k] - highest
+        doubtful[count] = k
+        count += (errors[k] > 0) & (clearance <= errors[k])
+    return (lowest + highest) / 2, doubtful[:count]
+
+
+@compiled
+def _bounds(
+    coef: Any, scores: Any, signs: Any, costs: Any, intercept: float, sizes: Any, noise: float
+) -> tuple[float, float, float, float]:
+    squared_norm = mass = balance = loss = rounding = weighted_size = 0.0
+    for k in range(len(coef)):
+        multiplier = coef[k] * signs[k]
+        mass += multiplier if 0 <= multiplier <= costs[k] else -np.inf
+        balance += coef[k]
+        squared_norm += coef[k] * scores[k]
+        weighted_size += (coef[k] * sizes[k]) ** 2
+        shortfall = 1 - signs[k] * (scores[k] + intercept)
+        if shortfall > 0:
+            loss += costs[k] * shortfall
+        if shortfall > -noise * sizes[k]:
+            rounding += (costs[k] * min(noise * sizes[k], shortfall + noise * sizes[k])) ** 2
+    rounding = np.sqrt(rounding) + noise * np.sqrt(weighted_size) + abs(balance * intercept)
+    rounding += 4 * EPS * mass
+    return squared_norm / 2 + loss, mass - squared_norm / 2, rounding, squared_norm

@@ -1,0 +1,254 @@
+"""Explicit SIMD for compiled loops: a value that holds several registers' worth of floats.
+
+The auto-vectoriser cannot keep a tile of sums in registers or find an argmax, and the kernel SVM
+lives on both. LLVM splits these wide vectors into whatever registers the machine has. Offsets are
+flat positions in a C-ordered array, and nothing is bounds-checked.
+"""
+
+import operator
+from collections.abc import Callable
+from math import factorial, log
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import extending, types
+from numba.core import cgutils
+from numba.core.codegen import get_host_cpu_features
+from numba.extending import models, overload, register_model
+
+from separatrix.compute.jit import inlined
+
+# Six values and one more must fit in the registers together.
+_BITS = 2048 if "+avx512f" in get_host_cpu_features() else 512
+
+MOST_LANES = 64  # a multiple of the lane count for every machine and precision
+
+intrinsic: Any = extending.intrinsic  # its own annotations mistake the first argument
+
+_INT32, _INT64 = ir.IntType(32), ir.IntType(64)
+
+
+class _Lanes(types.Type):
+    def __init__(self, dtype: Any) -> None:
+        self.dtype, self.count = dtype, _BITS // dtype.bitwidth
+        single = dtype.bitwidth == 32
+        self.floats = ir.VectorType(ir.FloatType() if single else ir.DoubleType(), self.count)
+        self.integers = ir.VectorType(ir.IntType(dtype.bitwidth), self.count)
+        super().__init__(f"Lanes({dtype})")
+
+
+@register_model(_Lanes)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, lanes: _Lanes) -> None:
+        super().__init__(manager, lanes, lanes.floats)
+
+
+def _shuffle(builder: Any, vector: Any, positions: list[int]) -> Any:
+    return builder.shuffle_vector(vector, vector, ir.VectorType(_INT32, len(positions))(positions))
+
+
+def _repeat(builder: Any, scalar: Any, count: int) -> Any:
+    first = builder.insert_element(ir.VectorType(scalar.type, 1)(ir.Undefined), scalar, _INT32(0))
+    return _shuffle(builder, first, [0] * count)
+
+
+def _as_lanes(context: Any, builder: Any, value: Any, kind: Any, lanes: _Lanes) -> Any:
+    if isinstance(kind, _Lanes):
+        return value
+    return _repeat(builder, context.cast(builder, value, kind, lanes.dtype), lanes.count)
+
+
+def _address(context: Any, builder: Any, signature: Any, arguments: Any, vector: Any) -> Any:
+    """Of the vector that starts at the array and offset that are the first two arguments."""
+    data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+    offset = context.cast(builder, arguments[1], signature.args[1], types.intp)
+    return builder.bitcast(builder.gep(data, [offset]), vector.as_pointer())
+
+
+def _lanewise(emit: Callable[..., Any], *kinds: Any) -> Any:
+    """The typing and code of an operation on lanes, where a scalar stands for every lane."""
+    lanes = next(kind for kind in kinds if isinstance(kind, _Lanes))
+
+    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        pairs = zip(arguments, kinds, strict=True)
+        return emit(builder, *(_as_lanes(context, builder, *pair, lanes) for pair in pairs))
+
+    return lanes(*kinds), generate
+
+
+def _fused(builder: Any, a: Any, b: Any, c: Any) -> Any:
+    name = f"llvm.fmuladd.v{a.type.count}{a.type.element.intrinsic_name}"
+    kind = ir.FunctionType(a.type, [a.type] * 3)
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), [a, b, c])
+
+
+def _larger(builder: Any, a: Any, b: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(">", a, b), a, b)
+
+
+def _smaller(builder: Any, a: Any, b: Any) -> Any:
+    return builder.select(builder.fcmp_ordered("<", a, b), a, b)
+
+
+def _fold(builder: Any, vector: Any, combine: Callable[..., Any]) -> Any:
+    while (half := vector.type.count // 2) > 0:
+        halves = (_shuffle(builder, vector, list(range(at, at + half))) for at in (0, half))
+        vector = combine(builder, *halves)
+    return builder.extract_element(vector, _INT32(0))
+
+
+def _define_operator(python_operator: Any, emit: Callable[..., Any]) -> None:
+    @intrinsic
+    def apply(_: Any, a: Any, b: Any) -> Any:
+        return _lanewise(emit, a, b)
+
+    def choose(a, b):  # type: ignore[no-untyped-def]  # Numba wants it equal to the lambda's
+        if isinstance(a, _Lanes) or isinstance(b, _Lanes):
+            return lambda a, b: apply(a, b)
+
+    overload(python_operator, jit_options={"forceinline": True})(choose)
+
+
+_define_operator(operator.add, ir.IRBuilder.fadd)
+_define_operator(operator.sub, ir.IRBuilder.fsub)
+_define_operator(operator.mul, ir.IRBuilder.fmul)
+_define_operator(operator.truediv, ir.IRBuilder.fdiv)
+
+
+@intrinsic
+def lane_count(_: Any, array: Any) -> Any:
+    """How many of this array's elements one value holds."""
+    return types.int64(array), lambda *_: _INT64(_Lanes(array.dtype).count)
+
+
+@intrinsic
+def spread(_: Any, array: Any, scalar: Any) -> Any:
+    """`scalar` in every lane, at the precision of `array`."""
+    lanes = _Lanes(array.dtype)
+
+    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        return _as_lanes(context, builder, arguments[1], scalar, lanes)
+
+    return lanes(array, scalar), generate
+
+
+@intrinsic
+def load(_: Any, array: Any, offset: Any) -> Any:
+    lanes = _Lanes(array.dtype)
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        address = _address(context, builder, signature, arguments, lanes.floats)
+        return builder.load(address, align=4)
+
+    return lanes(array, offset), generate
+
+
+@intrinsic
+def store(_: Any, array: Any, offset: Any, lanes: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        address = _address(context, builder, signature, arguments, lanes.floats)
+        builder.store(arguments[2], address, align=4)
+
+    return (types.void(array, offset, lanes), generate) if array.dtype == lanes.dtype else None
+
+
+@intrinsic
+def add_into(_: Any, array: Any, offset: Any, lanes: Any) -> Any:
+    """Add lanes of either precision to a float64 array."""
+    doubles = ir.VectorType(ir.DoubleType(), lanes.count)
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        address = _address(context, builder, signature, arguments, doubles)
+        wide = builder.fpext(arguments[2], doubles)
+        builder.store(builder.fadd(builder.load(address, align=8), wide), address, align=8)
+
+    return (types.void(array, offset, lanes), generate) if array.dtype == types.float64 else None
+
+
+@intrinsic
+def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
+    """a × b + c."""
+    return _lanewise(_fused, a, b, c)
+
+
+@intrinsic
+def maximum(_: Any, a: Any, b: Any) -> Any:
+    return _lanewise(_larger, a, b)
+
+
+@intrinsic
+def minimum(_: Any, a: Any, b: Any) -> Any:
+    return _lanewise(_smaller, a, b)
+
+
+@intrinsic
+def largest(_: Any, lanes: Any) -> Any:
+    return lanes.dtype(lanes), lambda _, builder, __, values: _fold(builder, values[0], _larger)
+
+
+@intrinsic
+def total(_: Any, lanes: Any) -> Any:
+    add = ir.IRBuilder.fadd
+    return lanes.dtype(lanes), lambda _, builder, __, values: _fold(builder, values[0], add)
+
+
+@intrinsic
+def exp2(_: Any, lanes: Any) -> Any:
+    """2^x for x ≤ 0, within 4 ulp. It levels off at 2^-60 in float32 and at 2^-200 in float64."""
+    mantissa, floor, degree = (23, -60.0, 6) if lanes.dtype.bitwidth == 32 else (52, -200.0, 12)
+
+    def emit(builder: Any, x: Any) -> Any:
+        x = _larger(builder, x, lanes.floats(floor))
+        rounder = lanes.floats(1.5 * 2.0**mantissa)
+        whole = builder.fadd(x, rounder)  # the nearest integer lands in the lowest bits
+        fraction = builder.fsub(x, builder.fsub(whole, rounder))
+        series, *terms = (lanes.floats(log(2) ** k / factorial(k)) for k in range(degree, -1, -1))
+        for term in terms:
+            series = _fused(builder, series, fraction, term)
+        power = builder.shl(builder.bitcast(whole, lanes.integers), lanes.integers(mantissa))
+        bits = builder.add(builder.bitcast(series, lanes.integers), power)
+        return builder.bitcast(bits, lanes.floats)
+
+    return _lanewise(emit, lanes)
+
+
+@intrinsic
+def tagged(_: Any, lanes: Any, offset: Any, mask: Any) -> Any:
+    """Each lane with its position in place of the bits of `mask`, so a maximum finds an argmax."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        first, low_bits = (
+            _repeat(builder, builder.trunc(value, lanes.integers.element), lanes.count)
+            for value in arguments[1:]
+        )
+        positions = builder.or_(first, lanes.integers(list(range(lanes.count))))
+        kept = builder.and_(builder.bitcast(arguments[0], lanes.integers), builder.not_(low_bits))
+        return builder.bitcast(builder.or_(kept, positions), lanes.floats)
+
+    return lanes(lanes, types.int64, types.int64), generate
+
+
+@intrinsic
+def tag_of_largest(_: Any, lanes: Any, mask: Any) -> Any:
+    """The position that `tagged` wrote into the largest lane."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        bits = builder.bitcast(_fold(builder, arguments[0], _larger), lanes.integers.element)
+        return builder.and_(builder.zext(bits, _INT64), arguments[1])
+
+    return types.int64(lanes, types.int64), generate
+
+
+@inlined
+def padded(count: int) -> int:
+    """The next length that whole lanes fill."""
+    return -(-count // MOST_LANES) * MOST_LANES
+
+
+@inlined
+def aligned(size: int, like: np.ndarray) -> np.ndarray:
+    """An uninitialised flat array that starts on a cache line, so no load straddles two."""
+    spare = np.empty(size + 16, like.dtype)
+    skip = (64 - np.int64(spare.ctypes.data) % 64) % 64 // spare.itemsize
+    return spare[skip : skip + size]

@@ -1,0 +1,130 @@
+"""From an estimator's kernel arguments and rows to the matrix that solvers see, and to scores."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.utils import _safe_indexing
+from sklearn.utils.validation import validate_data
+
+from separatrix.compute.threads import parallel_map, team
+from separatrix.models.checks import refuse_nonfinite
+from separatrix.models.kernel import KernelModel
+from separatrix.problems.kernels import Kernel
+from separatrix.rows.kernel_given import MOST_ROWS_CHECKED, CalledKernel, StoredKernel
+from separatrix.rows.kernel_matrix import ComputedKernel, KernelMatrix
+
+_CELLS_AT_ONCE = 1 << 17
+_BATCH_CELLS = 1 << 23
+_FEWEST_COMPILED_ROWS = 256
+
+
+def as_rows(estimator: Any, X: Any, *, reset: bool) -> Any:
+    """For a kernel function, which may take rows of any kind, such as a list of strings."""
+    if isinstance(X, list | tuple) and len(X) and isinstance(X[0], list | tuple | np.ndarray):
+        with suppress(ValueError, TypeError):
+            X = np.array(X, dtype=np.float64)
+    if len(getattr(X, "shape", ())) == 2:
+        validate_data(estimator, X, reset=reset, skip_check_array=True)
+    return X.tocsr() if sp.issparse(X) else X
+
+
+def resolve_gamma(gamma: Any, X: Any, sample_weights: np.ndarray | None) -> float:
+    """ "scale" is 1 / (columns × variance of all values), with a row counted by its weight."""
+    if not isinstance(gamma, str):
+        return float(gamma)
+    variance = 1.0 if gamma == "auto" else _variance(X, sample_weights)
+    if not variance < np.inf or 0 < variance < 1e-300:
+        raise ValueError("The variance of X is outside float64's range. Rescale the columns.")
+    return 1 / (X.shape[1] * variance) if variance > 0 else 1.0
+
+
+def _variance(X: Any, sample_weights: np.ndarray | None) -> float:
+    n_rows, n_columns = X.shape
+    shares = np.full(n_rows, 1.0) if sample_weights is None else sample_weights
+    shares = shares / (shares.sum() * n_columns)
+    with np.errstate(over="ignore", invalid="ignore"):
+        if sp.issparse(X):
+            lengths = np.diff(X.indptr)
+            entry_shares = np.repeat(shares, lengths)
+            mean = entry_shares @ X.data
+            return float(
+                entry_shares @ (X.data - mean) ** 2 + shares @ (n_columns - lengths) * mean**2
+            )
+    step = 1 + _CELLS_AT_ONCE // n_columns
+    # About a typical value, so that an offset does not cancel and constant data gives zero.
+    origin = np.float64(X[shares.argmax(), n_columns // 2])
+
+    def moments(first: int) -> tuple[float, float]:
+        with np.errstate(over="ignore", invalid="ignore"):
+            block, share = X[first : first + step] - origin, shares[first : first + step]
+            return (share @ block).sum(), share @ np.einsum("ij,ij->i", block, block)
+
+    mean, square = np.sum(parallel_map(moments, range(0, n_rows, step)), axis=0).tolist()
+    return square - mean * mean
+
+
+def training_matrix(kernel: Kernel, function: Any, X: Any, cache_bytes: float) -> KernelMatrix:
+    """`function` is the user's kernel, or None."""
+    if function is None:
+        return StoredKernel(X) if kernel.name == "precomputed" else ComputedKernel(X, kernel)
+    size = row_count(X)
+    if size <= MOST_ROWS_CHECKED or 8 * size * size <= cache_bytes:
+        return StoredKernel(call_kernel(function, X, X))
+    return CalledKernel(
+        lambda left, right: call_kernel(function, take_rows(X, left), take_rows(X, right)), size
+    )
+
+
+def call_kernel(function: Callable[[Any, Any], Any], left: Any, right: Any) -> np.ndarray:
+    values = function(left, right)
+    values = np.asarray(values.toarray() if sp.issparse(values) else values, dtype=np.float64)
+    if values.shape != (expected := (row_count(left), row_count(right))):
+        raise ValueError(f"The kernel function returned shape {values.shape}, not {expected}.")
+    if not np.isfinite(values).all():
+        raise ValueError("The kernel function returned NaN or infinity.")
+    return values
+
+
+def row_count(X: Any) -> int:
+    return X.shape[0] if hasattr(X, "shape") else len(X)
+
+
+def take_rows(X: Any, rows: np.ndarray) -> Any:
+    return X[rows] if isinstance(X, np.ndarray) else _safe_indexing(X, rows)
+
+
+def map_pair_scores(
+    model: KernelModel, X: Any, finish: Callable[[np.ndarray], np.ndarray], n_jobs: int | None
+) -> np.ndarray:
+    """As the model's own method, but a large batch goes through the solvers' compiled tiles."""
+    n_rows, n_vectors = X.shape[0], len(model.support)
+    is_large = n_rows >= _FEWEST_COMPILED_ROWS and n_rows * n_vectors > 1e6 and n_vectors > 128
+    if not is_large or model.kernel.name in ("linear", "precomputed"):
+        return model.map_pair_scores(X, finish, n_jobs)
+    refuse_nonfinite(X)
+    row_cells = 2 * len(model.intercept) + X.size // n_rows  # a sparse size counts the entries
+    step = max(_FEWEST_COMPILED_ROWS, _BATCH_CELLS // row_cells)
+    with team(n_jobs):
+        blocks = (X[first : first + step] for first in range(0, n_rows, step))
+        return np.concatenate([finish(_compiled_pair_scores(model, block)) for block in blocks])
+
+
+def _compiled_pair_scores(model: KernelModel, X: Any) -> np.ndarray:
+    vectors = model.support_vectors
+    if sp.issparse(X) or sp.issparse(vectors):
+        both = sp.vstack([sp.csr_array(vectors), sp.csr_array(X)], format="csr")
+        both.sum_duplicates()
+    else:
+        both = np.concatenate([vectors, X])
+    tiles = ComputedKernel(both, model.kernel).exact
+    centres, rows = np.split(np.arange(both.shape[0]), [len(model.support)])
+    if len(model.spans) == 2:
+        return tiles.product(rows, centres, model.dual_coef).T + model.intercept
+    sums = np.empty((len(rows), len(model.spans), len(model.dual_coef)))
+    for owner, span in enumerate(model.spans):
+        weights = np.ascontiguousarray(model.dual_coef[:, span])
+        sums[:, owner] = tiles.product(rows, centres[span], weights).T
+    return model.from_class_sums(sums)

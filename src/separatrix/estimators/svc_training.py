@@ -1,0 +1,221 @@
+"""Fitting a kernel SVM at one C and gamma, from checked arguments to fitted attributes."""
+
+from math import inf, isinf
+from numbers import Real
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.utils import check_random_state
+
+from separatrix.certificate import Certificate
+from separatrix.compute.threads import team_size
+from separatrix.errors import NotSeparableError
+from separatrix.estimators import parameters as rules
+from separatrix.estimators import svc_kernels
+from separatrix.estimators.inputs import Targets, as_features, as_targets
+from separatrix.estimators.svc_calibration import calibrate
+from separatrix.estimators.svc_pairs import (
+    KernelMachine,
+    Machine,
+    Pair,
+    PairFit,
+    earlier_fits,
+    lay_out,
+    make_pairs,
+    map_problems,
+)
+from separatrix.models.checks import refuse_nonfinite
+from separatrix.models.kernel import KernelModel
+from separatrix.problems.kernels import Kernel
+from separatrix.solvers.control import Control
+
+DEFAULT_TOL = 1e-4
+
+KERNEL_RULES = {name: rule for name, rule in rules.COMMON_RULES.items() if name != "warm_start"} | {
+    "kernel": rules.one_of("rbf", "poly", "sigmoid", "linear", "precomputed")
+    | rules.Rule("a callable", callable),
+    "degree": rules.COUNT,
+    "coef0": rules.number("a finite number", lambda value: abs(value) < inf, Real),
+    "probability": rules.BOOLEAN,
+    "cache_size": rules.POSITIVE,
+    "decision_function_shape": rules.one_of("ovr", "ovo"),
+}
+GAMMA = rules.one_of("scale", "auto") | rules.NOT_NEGATIVE
+
+_MOST_CLASSES = 1000  # half a million pairs
+
+
+class TrainingSet(NamedTuple):
+    """The rows that have weight."""
+
+    X: Any
+    targets: Targets
+    n_given: int  # with the rows of weight zero
+
+    def as_given(self, rows: np.ndarray) -> np.ndarray:
+        return rows if self.targets.kept is None else self.targets.kept[rows]
+
+
+def training_set(estimator: Any, X: Any, y: Any, sample_weight: Any) -> TrainingSet:
+    is_precomputed = estimator.kernel == "precomputed"
+    if callable(estimator.kernel):
+        X = svc_kernels.as_rows(estimator, X, reset=True)
+    else:
+        X = as_features(estimator, X, reset=True)
+        refuse_nonfinite(X, getattr(estimator, "feature_names_in_", None))
+    if is_precomputed and sp.issparse(X):
+        raise TypeError("Sparse precomputed kernels are not supported.")
+    if is_precomputed and X.shape[0] != X.shape[1]:
+        raise ValueError(
+            f"Precomputed matrix must be a square matrix. Input is a {len(X)}x{X.shape[1]} matrix."
+        )
+    n_given = svc_kernels.row_count(X)
+    targets = as_targets(y, n_given, sample_weight, estimator.class_weight)
+    if len(targets.classes) > _MOST_CLASSES:
+        raise ValueError(
+            f"y has {len(targets.classes):,} classes. A kernel SVM fits every pair of them, and "
+            f"takes at most {_MOST_CLASSES:,}. LinearSVC and LogisticRegression take more."
+        )
+    if (kept := targets.kept) is not None:
+        X = X[np.ix_(kept, kept)] if is_precomputed else svc_kernels.take_rows(X, kept)
+    return TrainingSet(X, targets, n_given)
+
+
+def uses_gamma(estimator: Any) -> bool:
+    return estimator.kernel in ("rbf", "poly", "sigmoid")
+
+
+def kernel_of(estimator: Any, gamma: Any, X: Any, sample_weights: np.ndarray | None) -> Kernel:
+    """A model takes a kernel function's values as precomputed ones."""
+    name = "precomputed" if callable(estimator.kernel) else estimator.kernel
+    gamma = svc_kernels.resolve_gamma(gamma, X, sample_weights) if uses_gamma(estimator) else 1.0
+    return Kernel(name, gamma, int(estimator.degree), float(estimator.coef0))
+
+
+def machine_for(estimator: Any, kernel: Kernel, X: Any, n_problems: int) -> Machine:
+    """`n_problems` may be solved side by side, and then share the cache's budget."""
+    if kernel.name == "linear":
+        kernel = Kernel("poly", 1.0, 1, 0.0)
+    cache_bytes = estimator.cache_size * 2.0**20
+    function = estimator.kernel if callable(estimator.kernel) else None
+    matrix = svc_kernels.training_matrix(kernel, function, X, cache_bytes)
+    return KernelMachine(matrix, cache_bytes / min(n_problems, team_size()))
+
+
+def fit_model(
+    estimator: Any, data: TrainingSet, C: float, gamma: Any, control: Control, warm: bool = False
+) -> None:
+    """Solve every pair, and set the estimator's fitted attributes."""
+    targets = data.targets
+    kernel = kernel_of(estimator, gamma, data.X, targets.sample_weights)
+    pairs, costs = make_pairs(targets.codes, len(targets.classes)), costs_of(C, targets.weights)
+    if isinf(C):
+        _check_hard_margin(kernel, data)
+    machine = machine_for(estimator, kernel, data.X, len(pairs) + 4 * estimator.probability)
+    starts = _starts(estimator, data, pairs) if warm else None
+
+    def fit_pair(index: int) -> PairFit:
+        try:
+            start = None if starts is None else starts[index]
+            return machine.fit(pairs[index], costs, control.sibling(), start)
+        except NotSeparableError as error:
+            raise _not_separable(data, *pairs[index][:2], error.weights) from None
+
+    sizes = [len(pair.rows) for pair in pairs]
+    fits, calibration = map_problems(fit_pair, sizes), None
+    if estimator.probability:
+        seed = 0 if estimator.random_state is None else estimator.random_state
+        extras = costs, targets.sample_weights, check_random_state(seed).random(len(costs)), control
+        sigmoids = map_problems(lambda k: calibrate(machine, pairs[k], fits[k], *extras), sizes)
+        calibration = np.array(sigmoids).T.copy()
+    _publish(estimator, data, kernel, pairs, fits, calibration)
+
+
+def costs_of(C: float, weights: np.ndarray) -> np.ndarray:
+    if not isinf(C) and not 1e-100 < C * float(weights.max()) < 1e100:
+        raise ValueError("C times the largest weight must lie between 1e-100 and 1e100.")
+    return float(C) * weights
+
+
+def _publish(
+    estimator: Any,
+    data: TrainingSet,
+    kernel: Kernel,
+    pairs: list[Pair],
+    fits: list[PairFit],
+    calibration: np.ndarray | None,
+) -> None:
+    support, n_support, dual_coef = lay_out(pairs, fits, data.targets.codes)
+    if callable(estimator.kernel):
+        vectors = svc_kernels.take_rows(data.X, support)
+    elif kernel.name == "precomputed":
+        vectors = np.empty((0, 0))
+    else:
+        vectors = data.X[support].astype(np.float64, copy=False)
+    coef = None
+    if kernel.name == "linear":
+        coef = np.array([data.X[fit.support].T @ fit.dual_coef for fit in fits])
+    intercept = np.array([fit.intercept for fit in fits])
+    support = data.as_given(support).astype(np.int32)
+    estimator.model_ = KernelModel(
+        kernel, support, vectors, n_support, dual_coef, intercept, calibration, coef
+    )
+    margins = [2 / fit.norm if fit.norm else inf for fit in fits]
+    estimator.margin_ = margins[0] if len(fits) == 1 else np.array(margins)
+    estimator.classes_, estimator.class_weight_ = data.targets.classes, data.targets.class_weights
+    estimator.certificate_ = Certificate.total(fit.certificate for fit in fits)
+    estimator.n_iter_ = np.array([fit.iterations for fit in fits], dtype=np.int32)
+    estimator.fit_status_ = int(estimator.certificate_.status == "stopped")
+    is_square = estimator.kernel == "precomputed"
+    columns = (data.n_given,) if is_square else getattr(data.X, "shape", (0,))[1:]
+    estimator.shape_fit_ = (data.n_given, *columns)
+    estimator.gamma_ = kernel.gamma
+
+
+def _starts(estimator: Any, data: TrainingSet, pairs: list[Pair]) -> list[PairFit] | None:
+    """The last fit's multipliers, on the rows that have the same numbers."""
+    model = getattr(estimator, "model_", None)
+    if model is None or not np.array_equal(estimator.classes_, data.targets.classes):
+        return None
+    positions = np.full(max(data.n_given, estimator.shape_fit_[0]), -1)
+    rows = np.arange(len(data.targets.codes))
+    positions[data.as_given(rows)] = rows
+    return earlier_fits(model, pairs, positions[model.support])
+
+
+def _check_hard_margin(kernel: Kernel, data: TrainingSet) -> None:
+    if kernel.name in ("linear", "precomputed"):
+        return
+    if not kernel.is_positive_semidefinite:
+        raise ValueError(
+            "C=inf needs a positive semi-definite kernel: the sigmoid kernel, and a polynomial "
+            "with negative coef0, have no feature space and so no margin. Use a finite C."
+        )
+    # The RBF kernel separates any rows but identical ones, so look for those directly.
+    X, codes, seen = data.X, data.targets.codes, dict[bytes, int]()
+    if sp.issparse(X):
+        X = X.copy()
+        X.eliminate_zeros()
+    for row, code in enumerate(codes):
+        if kernel.gamma == 0:
+            key = b""
+        elif sp.issparse(X):
+            entries = slice(X.indptr[row], X.indptr[row + 1])
+            key = X.indices[entries].tobytes() + X.data[entries].tobytes()
+        else:
+            key = (X[row] + 0.0).tobytes()  # adding zero turns -0.0 into 0.0
+        if codes[twin := seen.setdefault(key, row)] != code:
+            weights = np.zeros(len(codes))
+            weights[[twin, row]] = 1.0
+            raise _not_separable(data, min(codes[twin], code), max(codes[twin], code), weights)
+
+
+def _not_separable(
+    data: TrainingSet, first: int, second: int, weights: np.ndarray
+) -> NotSeparableError:
+    proof = np.zeros(data.n_given)
+    proof[data.as_given(np.arange(len(weights)))] = weights
+    labels = data.targets.classes.tolist()
+    subject = f"In the kernel's feature space, classes {labels[first]!r} and {labels[second]!r}"
+    return NotSeparableError(proof, subject)

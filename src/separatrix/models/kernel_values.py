@@ -1,0 +1,83 @@
+"""Kernel values between new rows and fixed centres, in float64, for dense or sparse rows."""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from separatrix.problems.kernels import FAR_FROM_CENTRE, Kernel, central_row
+
+_CELLS_AT_ONCE = 1 << 20
+_NEGLIGIBLE_EXPONENT = -50.0
+
+
+class KernelValues:
+    """`values(prepared(X), columns)` is K(X, centres[columns]). Preparing serves many tiles."""
+
+    def __init__(self, kernel: Kernel, centres: Any) -> None:
+        self.kernel, self.is_rbf = kernel, kernel.name == "rbf"
+        if sp.issparse(centres) and np.prod(centres.shape) <= max(16 * centres.nnz, 1 << 16):
+            centres = centres.toarray()
+        self.is_sparse = sp.issparse(centres)
+        self.centres = sp.csr_array(centres) if self.is_sparse else centres
+        self.origin = central_row(centres) if self.is_rbf and not self.is_sparse else None
+        if self.is_rbf:
+            moved = self.centres if self.origin is None else centres - self.origin
+            self.reach = kernel.gamma * _squared_lengths(moved)
+            self.is_far = self.reach.max() > FAR_FROM_CENTRE
+        if self.origin is not None:
+            # With two more columns, one matrix product gives the whole exponent.
+            extra = -self.reach, np.full(len(moved), -kernel.gamma)
+            self.factors = np.vstack([2 * kernel.gamma * moved.T, *extra])
+        else:
+            self.factors = self.centres.T.tocsr() if self.is_sparse else centres.T
+        self.factors = self.factors if self.is_sparse else np.ascontiguousarray(self.factors)
+
+    def prepared(self, X: Any) -> tuple[Any, Any]:
+        if self.is_sparse:
+            X = sp.csr_array(X, dtype=np.float64)
+            return X, X
+        X = X if isinstance(X, np.ndarray) else X.toarray()
+        if self.origin is None:
+            return X, X.astype(np.float64, copy=False)
+        extended = np.empty((len(X), X.shape[1] + 2))
+        moved = np.subtract(X, self.origin, out=extended[:, :-2])
+        extended[:, -2] = 1.0
+        extended[:, -1] = np.vecdot(moved, moved)
+        return X, extended
+
+    def tile_width(self, wanted: int) -> int:
+        """Slicing sparse centres costs more than a wide tile does."""
+        return self.centres.shape[0] if self.is_sparse else wanted
+
+    def values(self, prepared: tuple[Any, Any], columns: slice = slice(None)) -> np.ndarray:
+        X, extended = prepared
+        if self.is_sparse:
+            products = (extended @ self.factors).toarray()[:, columns]
+        else:
+            products = extended @ self.factors[:, columns]
+        if not self.is_rbf:
+            return self.kernel.of_products(products)
+        if self.is_sparse:
+            products *= 2 * self.kernel.gamma
+            products -= self.reach[columns]
+            products -= self.kernel.gamma * _squared_lengths(X)[:, None]
+        if self.is_far:
+            self._subtract_where_close(X, columns, products)
+        return np.exp(products, out=products)
+
+    def _subtract_where_close(self, X: Any, columns: slice, exponents: np.ndarray) -> None:
+        """Redo, from the rows' differences, each exponent that cancellation may have spoilt."""
+        reach = self.reach[columns]
+        limits = np.where(reach > FAR_FROM_CENTRE, _NEGLIGIBLE_EXPONENT - 1e-10 * reach, np.inf)
+        rows, centres = np.nonzero(exponents > limits)
+        width = 1 + self.centres.nnz // len(self.reach) if self.is_sparse else X.shape[1]
+        step = 1 + _CELLS_AT_ONCE // width
+        for first in range(0, len(rows), step):
+            i, j = rows[first : first + step], centres[first : first + step]
+            differences = X[i] - self.centres[j + (columns.start or 0)]
+            exponents[i, j] = -self.kernel.gamma * _squared_lengths(differences)
+
+
+def _squared_lengths(X: Any) -> np.ndarray:
+    return np.vecdot(X, X) if isinstance(X, np.ndarray) else X.multiply(X).sum(axis=1)

@@ -1,0 +1,88 @@
+"""Kernels that the user supplies, as a matrix or a function. Neither is taken on trust."""
+
+from collections.abc import Callable
+from math import sqrt
+from typing import Any
+
+import numpy as np
+from scipy.linalg.lapack import dpotrf
+
+from separatrix.compute.jit import vectorised
+from separatrix.compute.lanes import MOST_LANES
+from separatrix.compute.threads import parallel_map, stop_if_abandoned
+from separatrix.rows.kernel_loops import STORED, Form, Task, sweep_stored
+from separatrix.rows.kernel_matrix import KernelMatrix, Tiles, split_rows
+
+MOST_ROWS_CHECKED = 2000  # for positive semi-definiteness, which takes cubic time
+
+_ROUNDING_ASYMMETRY, _MOST_ASYMMETRY = 1e-14, 1e-4
+_READ_COST, _CALL_COST = 32, 1000
+_CELLS_A_CALL = 1 << 20
+
+
+def stored_tiles(gram: np.ndarray) -> Tiles:
+    form = Form(STORED, 1.0, 1, False, np.empty(0, gram.dtype))
+    return Tiles(sweep_stored, gram, form, _READ_COST)
+
+
+class StoredKernel(KernelMatrix):
+    """A square matrix of finite kernel values."""
+
+    def __init__(self, gram: np.ndarray) -> None:
+        gram = np.require(gram, np.float64, ["C", "W"])
+        parts = split_rows(len(gram), 100 * gram.size)
+        measures = parallel_map(lambda part: _asymmetry_and_size(gram, *part), parts)
+        asymmetry, largest = np.max(measures, axis=0)
+        if asymmetry > _MOST_ASYMMETRY * largest:
+            row, column = divmod(int(np.abs(gram - gram.T).argmax()), len(gram))
+            raise ValueError(
+                f"A kernel must be symmetric, but K[{row}, {column}] is {gram[row, column]:g} and "
+                f"K[{column}, {row}] is {gram[column, row]:g}."
+            )
+        if asymmetry > _ROUNDING_ASYMMETRY * largest:
+            gram = (gram + gram.T) / 2
+        self.exact, self.suits_float32 = stored_tiles(gram), False
+        self.positive_semidefinite = len(gram) <= MOST_ROWS_CHECKED and _is_semidefinite(gram)
+        diagonal = np.abs(np.diagonal(gram))
+        self.sizes = np.sqrt(diagonal if diagonal.max() >= largest else np.full(len(gram), largest))
+
+
+class CalledKernel(KernelMatrix):
+    """A kernel whose matrix is too large to store. `between` maps two lists of rows to a block."""
+
+    def __init__(self, between: Callable[[np.ndarray, np.ndarray], np.ndarray], size: int) -> None:
+        form = stored_tiles(np.empty((0, 0))).form
+        self.exact = Tiles(_sweep_called, between, form, _CALL_COST)
+        self.positive_semidefinite = self.suits_float32 = False
+        sample = np.arange(0, size, 1 + size // 256)
+        self.sizes = np.full(size, sqrt(np.abs(between(sample, sample)).max()))
+
+
+def _sweep_called(between: Any, form: Form, task: Task, begin: int, end: int) -> None:
+    step = MOST_LANES * (1 + _CELLS_A_CALL // (MOST_LANES * (1 + len(task.centres))))
+    for at in range(begin, end if len(task.centres) else begin, step):
+        stop_if_abandoned()
+        stop = min(at + step, end)
+        block = np.require(between(task.centres, task.rows[at:stop]), np.float64, ["C", "W"])
+        columns = np.clip(np.arange(len(task.rows)) - at, 0, stop - at - 1)
+        local = task._replace(rows=columns, centres=np.arange(len(block)))
+        sweep_stored(block, form, local, at, stop)
+
+
+def _is_semidefinite(gram: np.ndarray) -> bool:
+    """Whether it has a Cholesky factor once its diagonal is raised by rounding error."""
+    lifted = gram.copy()
+    diagonal = lifted.reshape(-1)[:: len(gram) + 1]
+    diagonal += 8 * len(gram) * np.finfo(np.float64).eps * np.abs(diagonal) + 1e-300
+    return dpotrf(lifted.T, lower=True, clean=False, overwrite_a=True)[1] == 0
+
+
+@vectorised
+def _asymmetry_and_size(gram: np.ndarray, begin: int, end: int) -> tuple[float, float]:
+    asymmetry = largest = 0.0
+    for first in range(begin, end, 16):  # a strip of rows, so that columns are read in runs
+        for column in range(min(first + 16, end)):
+            for row in range(first, min(first + 16, end)):
+                asymmetry = max(asymmetry, abs(gram[row, column] - gram[column, row]))
+                largest = max(largest, abs(gram[row, column]))
+    return asymmetry, largest

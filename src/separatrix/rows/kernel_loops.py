@@ -1,0 +1,274 @@
+"""Compiled sweeps over the kernel matrix, one small tile at a time, while it is in cache.
+
+A tile holds a panel of rows, one in each SIMD lane, against up to `CHUNK` centres. No entry's
+value depends on what shares its tile, so any split of the rows among threads gives the same bits.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from separatrix.compute.jit import compiled, inlined
+from separatrix.compute.lanes import (
+    add_into,
+    aligned,
+    exp2,
+    fma,
+    lane_count,
+    load,
+    maximum,
+    minimum,
+    spread,
+    store,
+    total,
+)
+
+CHUNK = 48  # centres in a tile; also the most terms that are summed in single precision
+DEPTH = 128  # columns in one run of the dense product
+
+RBF, POLY, SIGMOID, STORED = range(4)
+
+
+class Form(NamedTuple):
+    """K = link(factor × p + offsets[row] + offsets[centre]), where p is the rows' product.
+
+    The links are 2^t, t^degree and (2^t - 1) / (2^t + 1). With `subtract`, p is their squared
+    distance.
+    """
+
+    link: int
+    factor: float
+    degree: int
+    subtract: bool
+    offsets: np.ndarray
+
+
+class Task(NamedTuple):
+    """What to do with K[centres, rows]. Arrays with an entry for each row are padded to lanes."""
+
+    rows: np.ndarray
+    centres: np.ndarray
+    weights: np.ndarray  # (any number, centres): sums += weights @ K
+    sums: np.ndarray
+    starts: np.ndarray  # unless empty, the values of centre j go to kept[starts[j]:]
+    kept: np.ndarray
+    mirrored: np.ndarray  # unless empty, the centres are the rows; see `_centres_needed`
+
+
+@inlined
+def _centres_needed(task: Any, at: int, width: int) -> int:
+    """A symmetric sweep stops at the diagonal, and adds the transposed sums to `mirrored`."""
+    return min(at + width, len(task.centres)) if len(task.mirrored) else len(task.centres)
+
+
+@inlined
+def _gather_offsets(form: Any, task: Any, at: int, row_offsets: np.ndarray) -> None:
+    for lane in range(len(row_offsets)):
+        row_offsets[lane] = form.offsets[task.rows[min(at + lane, len(task.rows) - 1)]]
+
+
+@inlined
+def _apply_link(
+    form: Any, row_offsets: Any, centres: Any, first: int, count: int, tile: Any
+) -> None:
+    width, offsets = lane_count(tile), load(row_offsets, 0)
+    factor = spread(tile, form.factor)
+    for j in range(count):
+        t = fma(load(tile, j * width), factor, offsets + form.offsets[centres[first + j]])
+        if form.link == RBF:
+            value = exp2(minimum(t, 0.0))
+        elif form.link == POLY:
+            value = spread(tile, 1.0)
+            for _ in range(form.degree):
+                value = value * t
+        else:
+            below, above = exp2(minimum(t, 0.0)), exp2(0.0 - maximum(t, 0.0))
+            value = (below - above) / (below + above)
+        store(tile, j * width, value)
+
+
+@inlined
+def _use_tile(task: Any, at: int, first: int, count: int, tile: np.ndarray) -> None:
+    width = lane_count(tile)
+    for which in range(len(task.weights)):
+        weighted = spread(tile, 0.0)
+        for j in range(count):
+            weighted = fma(load(tile, j * width), task.weights[which, first + j], weighted)
+        add_into(task.sums, which * task.sums.shape[1] + at, weighted)
+    if len(task.starts):
+        for j in range(count):
+            store(task.kept, task.starts[first + j] + at, load(tile, j * width))
+    if len(task.mirrored):
+        row_weights = load(task.weights, at)
+        for j in range(min(count, at - first)):
+            task.mirrored[first + j] += total(load(tile, j * width) * row_weights)
+
+
+@inlined
+def _dense_products(data: Any, panel: Any, centres: Any, first: int, count: int, tile: Any) -> None:
+    """Six centres at a time, so that each column of the panel is loaded once for six sums."""
+    width, last = lane_count(tile), first + count - 1
+    for begin in range(0, data.shape[1], DEPTH):
+        for j in range(first, last + 1, 6):
+            c0, c1 = np.uintp(centres[j]), np.uintp(centres[min(j + 1, last)])
+            c2, c3 = np.uintp(centres[min(j + 2, last)]), np.uintp(centres[min(j + 3, last)])
+            c4, c5 = np.uintp(centres[min(j + 4, last)]), np.uintp(centres[min(j + 5, last)])
+            s0 = s1 = s2 = s3 = s4 = s5 = spread(tile, 0.0)
+            for column in range(begin, min(begin + DEPTH, data.shape[1])):
+                x, k = load(panel, column * width), np.uintp(column)
+                s0, s1 = fma(x, data[c0, k], s0), fma(x, data[c1, k], s1)
+                s2, s3 = fma(x, data[c2, k], s2), fma(x, data[c3, k], s3)
+                s4, s5 = fma(x, data[c4, k], s4), fma(x, data[c5, k], s5)
+            to = (j - first) * width
+            if begin:
+                s0, s1 = s0 + load(tile, to), s1 + load(tile, to + width)
+                s2, s3 = s2 + load(tile, to + 2 * width), s3 + load(tile, to + 3 * width)
+                s4, s5 = s4 + load(tile, to + 4 * width), s5 + load(tile, to + 5 * width)
+            store(tile, to, s0)
+            store(tile, to + width, s1)
+            store(tile, to + 2 * width, s2)
+            store(tile, to + 3 * width, s3)
+            store(tile, to + 4 * width, s4)
+            store(tile, to + 5 * width, s5)
+
+
+@inlined
+def _dense_distances(
+    data: Any, panel: Any, centres: Any, first: int, count: int, tile: Any
+) -> None:
+    width = lane_count(tile)
+    for j in range(count):
+        centre, squares = centres[first + j], spread(tile, 0.0)
+        for column in range(data.shape[1]):
+            difference = load(panel, column * width) - data[centre, column]
+            squares = fma(difference, difference, squares)
+        store(tile, j * width, squares)
+
+
+@inlined
+def _pack_dense(data: np.ndarray, rows: np.ndarray, at: int, panel: np.ndarray) -> None:
+    width, n_columns = lane_count(panel), data.shape[1]
+    for begin in range(0, n_columns, 64):  # so that the part being written stays in cache
+        for lane in range(width):
+            row = np.uintp(rows[min(at + lane, len(rows) - 1)])
+            for column in range(begin, min(begin + 64, n_columns)):
+                panel[np.uintp(column * width + lane)] = data[row, np.uintp(column)]
+
+
+@compiled
+def sweep_dense(data: np.ndarray, form: Any, task: Any, begin: int, end: int) -> None:
+    """Carry out the task for positions `begin` to `end` of its rows."""
+    width = lane_count(data)
+    panel, tile = aligned(data.shape[1] * width, data), aligned(CHUNK * width, data)
+    row_offsets = aligned(width, data)
+    for at in range(begin, end, width):
+        _pack_dense(data, task.rows, at, panel)
+        _gather_offsets(form, task, at, row_offsets)
+        needed = _centres_needed(task, at, width)
+        for first in range(0, needed, CHUNK):
+            count = min(CHUNK, needed - first)
+            if form.subtract:
+                _dense_distances(data, panel, task.centres, first, count, tile)
+            else:
+                _dense_products(data, panel, task.centres, first, count, tile)
+            _apply_link(form, row_offsets, task.centres, first, count, tile)
+            _use_tile(task, at, first, count, tile)
+
+
+class SparseRows(NamedTuple):
+    """CSR with sorted, unsigned indices."""
+
+    values: np.ndarray
+    columns: np.ndarray
+    bounds: np.ndarray
+    n_columns: int
+    longest: int  # the most entries in a row
+
+
+@inlined
+def _pack_sparse(data: Any, rows: np.ndarray, places: Any, seen: Any, panel: Any) -> int:
+    """Give each column that these rows use a place in the panel. Place 0 stays zero."""
+    width, used = lane_count(panel), 0
+    for lane in range(len(rows)):
+        for entry in range(data.bounds[rows[lane]], data.bounds[rows[lane] + 1]):
+            column = data.columns[np.uintp(entry)]
+            if places[column] == 0:
+                seen[used] = column
+                used += 1
+                places[column] = used * width
+                store(panel, used * width, spread(panel, 0.0))
+            panel[np.uintp(places[column] + lane)] = data.values[np.uintp(entry)]
+    return used
+
+
+@inlined
+def _sparse_product(data: Any, centre: int, places: np.ndarray, panel: np.ndarray) -> Any:
+    begin, end = data.bounds[centre], data.bounds[centre + 1]
+    even = odd = spread(panel, 0.0)  # two sums, so that neither waits for the other
+    for entry in range(begin, end - 1, 2):
+        this, after = np.uintp(entry), np.uintp(entry + 1)
+        even = fma(load(panel, places[data.columns[this]]), data.values[this], even)
+        odd = fma(load(panel, places[data.columns[after]]), data.values[after], odd)
+    if (end - begin) & 1:
+        this = np.uintp(end - 1)
+        even = fma(load(panel, places[data.columns[this]]), data.values[this], even)
+    return even + odd
+
+
+@inlined
+def _sparse_distance(data: Any, row: int, centre: int) -> float:
+    i, j, squares = data.bounds[row], data.bounds[centre], 0.0
+    while i < data.bounds[row + 1] or j < data.bounds[centre + 1]:
+        left = data.columns[i] if i < data.bounds[row + 1] else data.n_columns
+        right = data.columns[j] if j < data.bounds[centre + 1] else data.n_columns
+        difference = (data.values[i] if left <= right else 0.0) - (
+            data.values[j] if right <= left else 0.0
+        )
+        squares += difference * difference
+        i, j = i + (left <= right), j + (right <= left)
+    return squares
+
+
+@compiled
+def sweep_sparse(data: Any, form: Any, task: Any, begin: int, end: int) -> None:
+    """Like `sweep_dense`. The panel is dense over the columns that its rows use."""
+    width = lane_count(data.values)
+    most_used = min(data.n_columns, width * data.longest)
+    panel, tile = aligned((most_used + 1) * width, data.values), aligned(CHUNK * width, data.values)
+    places, seen = np.zeros(data.n_columns, np.uint32), np.empty(most_used, np.uint32)
+    row_offsets = aligned(width, data.values)
+    store(panel, 0, spread(panel, 0.0))
+    for at in range(begin, end, width):
+        rows = task.rows[at : at + width]
+        used = _pack_sparse(data, rows, places, seen, panel)
+        _gather_offsets(form, task, at, row_offsets)
+        needed = _centres_needed(task, at, width)
+        for first in range(0, needed, CHUNK):
+            count = min(CHUNK, needed - first)
+            for j in range(count):
+                centre = task.centres[first + j]
+                store(tile, j * width, _sparse_product(data, centre, places, panel))
+                for lane in range(len(rows) if form.subtract else 0):
+                    tile[j * width + lane] = _sparse_distance(data, rows[lane], centre)
+            _apply_link(form, row_offsets, task.centres, first, count, tile)
+            _use_tile(task, at, first, count, tile)
+        for place in range(used):
+            places[seen[place]] = 0
+
+
+@compiled
+def sweep_stored(gram: np.ndarray, form: Any, task: Any, begin: int, end: int) -> None:
+    """Like `sweep_dense`, for a kernel matrix that is in memory."""
+    width = lane_count(gram)
+    tile, rows = aligned(CHUNK * width, gram), np.empty(end - begin + width, np.uintp)
+    for position in range(len(rows)):
+        rows[position] = task.rows[min(begin + position, len(task.rows) - 1)]
+    for first in range(0, len(task.centres), CHUNK):
+        for at in range(begin, end, width):
+            count = min(CHUNK, _centres_needed(task, at, width) - first)
+            for j in range(count):
+                centre = np.uintp(task.centres[first + j])
+                for lane in range(width):
+                    row = rows[np.uintp(at - begin + lane)]
+                    tile[np.uintp(j * width + lane)] = gram[centre, row]
+            _use_tile(task, at, first, count, tile)

@@ -1,0 +1,162 @@
+"""An active-set method for the block of the SVM dual that `smo` states.
+
+SMO crawls where the kernel matrix is nearly singular, as with a large C or a wide kernel. This
+method does not: it takes exact Newton steps on a basis of coefficients, which gains the worst
+violator or loses the first to reach a bound. The Cholesky factor of the basis is updated, never
+rebuilt (Scheinberg, JMLR 7, 2006). A ridge on the distance moved keeps that factor definite.
+"""
+
+import numpy as np
+
+from separatrix.compute.jit import vectorised
+
+
+@vectorised
+def _solve_lower(factor: np.ndarray, count: int, vector: np.ndarray) -> None:
+    for row in range(count):
+        known = 0.0
+        for column in range(row):
+            known += factor[row, column] * vector[column]
+        vector[row] = (vector[row] - known) / factor[row, row]
+
+
+@vectorised
+def _solve_upper(factor: np.ndarray, count: int, vector: np.ndarray) -> None:
+    for row in range(count - 1, -1, -1):
+        value = vector[row] = vector[row] / factor[row, row]
+        for column in range(row):
+            vector[column] -= value * factor[row, column]
+
+
+@vectorised
+def _remove(factor: np.ndarray, basis: np.ndarray, count: int, leaving: int) -> None:
+    """Delete a row of the factor, and rotate the rows below it back to a triangle."""
+    cosines, sines = np.empty(count), np.empty(count)
+    for row in range(leaving, count - 1):
+        basis[row] = basis[row + 1]
+        for column in range(leaving):
+            factor[row, column] = factor[row + 1, column]
+        carried = factor[row + 1, leaving]
+        for column in range(leaving, row):
+            following = factor[row + 1, column + 1]
+            factor[row, column] = cosines[column] * carried + sines[column] * following
+            carried = cosines[column] * following - sines[column] * carried
+        following = factor[row + 1, row + 1]
+        factor[row, row] = length = np.hypot(carried, following)
+        cosines[row], sines[row] = carried / length, following / length
+
+
+@vectorised
+def _newton_direction(
+    factor: np.ndarray, basis: np.ndarray, count: int, residuals: np.ndarray
+) -> np.ndarray:
+    """The step that makes the basis's residuals equal, and sums to zero."""
+    direction, ones = np.empty(count), np.ones(count)
+    for k in range(count):
+        direction[k] = residuals[basis[k]] - residuals[basis[0]]
+    _solve_lower(factor, count, direction)
+    _solve_lower(factor, count, ones)
+    along = norm = 0.0
+    for k in range(count):
+        along += direction[k] * ones[k]
+        norm += ones[k] * ones[k]
+    for k in range(count):
+        direction[k] -= along / norm * ones[k]
+    _solve_upper(factor, count, direction)
+    excess, biggest = 0.0, 0
+    for k in range(count):
+        excess += direction[k]
+        biggest = k if abs(direction[k]) > abs(direction[biggest]) else biggest
+    direction[biggest] -= excess
+    return direction
+
+
+@vectorised
+def pivot(
+    block: np.ndarray,
+    residuals: np.ndarray,
+    coef: np.ndarray,
+    lower: np.ndarray,
+    upper: np.ndarray,
+    tolerance: float,
+    ridge: float,
+    max_work: float,
+) -> None:
+    """Improve `coef` in place, for a block that is positive semi-definite to within `ridge`.
+
+    `ridge` is relative to the diagonal. `max_work` counts multiplications.
+    """
+    size = len(coef)
+    factor, basis, count = np.empty((size, size)), np.empty(size, np.intp), 0
+    in_basis, ridges = np.zeros(size, np.bool_), np.empty(size)
+    # A constant added to the kernel changes nothing where Σβ is fixed, and lifts a zero diagonal.
+    constant = np.inf
+    for k in range(size):
+        constant = min(constant, block[k, k]) if block[k, k] > 0 else constant
+    constant = constant if constant < np.inf else 1.0
+    for k in range(size):
+        ridges[k] = ridge * (block[k, k] + constant)
+    work, is_settled = 0.0, True
+    while work < max_work:
+        work += (size + 3 * count) * (count + 8)
+        if is_settled:
+            entering = _worst_violator(
+                residuals, coef, lower, upper, basis, count, in_basis, tolerance
+            )
+            if entering < 0:
+                return
+            row = factor[count]
+            for k in range(count):
+                row[k] = block[entering, basis[k]] + constant
+            _solve_lower(factor, count, row)
+            rest = block[entering, entering] + constant + ridges[entering]
+            for k in range(count):
+                rest -= row[k] * row[k]
+            row[count] = np.sqrt(max(rest, ridges[entering]))
+            basis[count], in_basis[entering] = entering, True
+            count += 1
+        direction = _newton_direction(factor, basis, count, residuals)
+        step, leaving = 1.0, -1
+        for k in range(count):
+            bound = upper[basis[k]] if direction[k] > 0 else lower[basis[k]]
+            if direction[k] != 0 and (bound - coef[basis[k]]) / direction[k] < step:
+                step, leaving = (bound - coef[basis[k]]) / direction[k], k
+        if is_settled and leaving == count - 1 and step == 0:
+            return  # rounding pushes the newcomer the wrong way: nothing more can be resolved
+        for k in range(count):
+            member, move = basis[k], step * direction[k]
+            coef[member] = min(max(coef[member] + move, lower[member]), upper[member])
+            for other in range(size):
+                residuals[other] -= move * block[member, other]
+            residuals[member] -= move * ridges[member]
+        is_settled = leaving < 0
+        if leaving >= 0:
+            member = basis[leaving]
+            coef[member] = upper[member] if direction[leaving] > 0 else lower[member]
+            in_basis[member] = False
+            _remove(factor, basis, count, leaving)
+            count -= 1
+
+
+@vectorised
+def _worst_violator(
+    residuals: np.ndarray,
+    coef: np.ndarray,
+    lower: np.ndarray,
+    upper: np.ndarray,
+    basis: np.ndarray,
+    count: int,
+    in_basis: np.ndarray,
+    tolerance: float,
+) -> int:
+    """Who should join the basis, whose residuals all equal the intercept; -1 for nobody."""
+    entering, worst = -1, tolerance / 2 if count else -np.inf
+    intercept = residuals[basis[0]] if count else 0.0
+    for k in range(len(coef)):
+        excess = residuals[k] - intercept
+        if not in_basis[k]:
+            if coef[k] < upper[k] and excess > worst:
+                entering, worst = k, excess
+            elif count and coef[k] > lower[k] and -excess > worst:
+                entering, worst = k, -excess
+    return entering
