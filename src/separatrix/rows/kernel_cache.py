@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from separatrix.compute.jit import compiled
-from separatrix.compute.lanes import add_into, aligned, fma, lane_count, load, padded, store
+from separatrix.compute.registers import add_into, aligned, fma, lane_count, load, padded, store
 from separatrix.compute.threads import parallel_map
 from separatrix.rows.kernel_loops import CHUNK
 from separatrix.rows.kernel_matrix import Tiles, split_rows

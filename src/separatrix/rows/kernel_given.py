@@ -8,7 +8,7 @@ import numpy as np
 from scipy.linalg.lapack import dpotrf
 
 from separatrix.compute.jit import vectorised
-from separatrix.compute.lanes import MOST_LANES
+from separatrix.compute.registers import MOST_LANES
 from separatrix.compute.threads import parallel_map, stop_if_abandoned
 from separatrix.rows.kernel_loops import STORED, Form, Task, sweep_stored
 from separatrix.rows.kernel_matrix import KernelMatrix, Tiles, split_rows

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from separatrix.compute.jit import compiled, inlined
-from separatrix.compute.lanes import (
+from separatrix.compute.registers import (
     add_into,
     aligned,
     exp2,

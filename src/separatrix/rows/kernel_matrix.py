@@ -9,7 +9,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from separatrix.compute.jit import compiled, vectorised
-from separatrix.compute.lanes import MOST_LANES, aligned, padded
+from separatrix.compute.registers import MOST_LANES, aligned, padded
 from separatrix.compute.threads import parallel_map, stop_if_abandoned
 from separatrix.problems.kernels import FAR_FROM_CENTRE, Kernel, central_row
 from separatrix.rows import kernel_loops as loops

@@ -14,11 +14,11 @@ import numpy as np
 
 from separatrix.certificate.kernel import EPS, KernelJudge, KernelProblem, Verdict
 from separatrix.rows.kernel_cache import KernelCache
-from separatrix.solvers import working_set
+from separatrix.solvers import kernel_rounds
 from separatrix.solvers.control import Control
+from separatrix.solvers.kernel_rounds import COEF, LOWER, RESIDUAL, SIGN, UPPER, Survey
 from separatrix.solvers.pivoting import pivot
 from separatrix.solvers.smo import smo
-from separatrix.solvers.working_set import COEF, LOWER, RESIDUAL, SIGN, UPPER, Survey
 
 _SOLVED_EXACTLY = 128  # rows; it costs microseconds, and makes equivalent inputs agree
 _EXACT_TOL = 1e-12
@@ -134,18 +134,18 @@ class Descent:
         overshoot, rounds, idle_rounds, least_violation, noise = 0.0, 0, 0, inf, 0.0
         while not control.exhausted():
             allowed = 0.9 * self.allowed_gap(tol, self.dual)
-            found = working_set.survey(state, overshoot)
+            found = kernel_rounds.survey(state, overshoot)
             floor = 4 * (EPS + (noise if self._is_exact else 0.0))
             aim = self._overshoot(found, allowed, floor)
             if found.gap <= allowed or (found.violation <= floor and aim <= 2 * overshoot):
                 break
             if abs(aim - overshoot) > 0.25 * aim:
                 overshoot = aim
-                found = working_set.survey(state, overshoot)
+                found = kernel_rounds.survey(state, overshoot)
             if found.violation <= floor or idle_rounds > 10:
                 break
             if len(in_play) > self.set_size and self.dual > 0:
-                kept = working_set.unsettled(
+                kept = kernel_rounds.unsettled(
                     state, found.intercept, self.caution * found.violation + overshoot
                 )
                 if len(kept) < 0.7 * len(in_play):
@@ -157,7 +157,7 @@ class Descent:
             if len(in_play) > self.set_size * 1.5:
                 size = self.set_size
                 most_kept = size * 3 // 4 if found.n_free < size * 3 // 4 else int(size * 0.5)
-                members = working_set.choose(state, overshoot, members, most_kept, size)
+                members = kernel_rounds.choose(state, overshoot, members, most_kept, size)
                 block, reduction = cache.block(members), 0.1
             else:
                 if block is None or len(members) != len(in_play):
@@ -169,8 +169,8 @@ class Descent:
                 reduction = min(0.1, max(0.3 * allowed / found.gap, deepest))
             tolerance = max(reduction * found.violation, floor / 2)
             coef = self._solve_block(block, state, members, overshoot, found.intercept, tolerance)
-            changed, moves = working_set.commit(state, members, coef)
-            gain = working_set.absorb(
+            changed, moves = kernel_rounds.commit(state, members, coef)
+            gain = kernel_rounds.absorb(
                 state, changed, moves, cache.product(changed, moves), found.intercept
             )
             self.dual += gain
@@ -210,7 +210,7 @@ class Descent:
         intercept: float,
         tolerance: float,
     ) -> np.ndarray:
-        part = working_set.extract(state, members, overshoot, intercept)
+        part = kernel_rounds.extract(state, members, overshoot, intercept)
         problem = part[RESIDUAL], part[COEF], part[LOWER], part[UPPER]
         size = len(members)
         is_solved = smo(block, *problem, tolerance, 10 * size + min(size, 512) ** 2 // 8)

@@ -8,7 +8,7 @@ that then gains most (Fan, Chen and Lin, JMLR 6, 2005).
 import numpy as np
 
 from separatrix.compute.jit import compiled, inlined
-from separatrix.compute.lanes import (
+from separatrix.compute.registers import (
     aligned,
     fma,
     lane_count,
