@@ -29,7 +29,8 @@ def _compile(function: Callable[..., Any], **options: Any) -> Callable[..., Any]
     # Numba's cache overlooks a change to a callee in another file, so an upgrade could run old
     # code. It names its files after the function, so the name carries the callees' fingerprint.
     function.__qualname__ += f"_{_fingerprint(function.__module__)}"
-    jit = partial(numba.njit, nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)
+    options.setdefault("nogil", True)
+    jit = partial(numba.njit, error_model="numpy", no_cfunc_wrapper=True, **options)
     try:
         return jit(cache=True)(function)
     except RuntimeError:  # there is no writable folder for the cache
@@ -44,6 +45,16 @@ def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
 def vectorised(function: Callable[..., Any]) -> Callable[..., Any]:
     """Like `compiled`, but sums may be reordered and fused so that they run in SIMD lanes."""
     return _compile(function, fastmath=set(REORDERING))
+
+
+def brief(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Like `compiled`, for a call of microseconds: handing the GIL over would cost more."""
+    return _compile(function, fastmath=False, nogil=False)
+
+
+def borrowing(function: Callable[..., Any]) -> Callable[..., Any]:
+    """An inlined helper that allocates nothing, and so is spared atomic reference counts."""
+    return _compile(function, fastmath=False, forceinline=True, _nrt=False)
 
 
 def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
