@@ -1,0 +1,1 @@
+"""From a table's columns to features and back to labels, on Polars, NumPy and SciPy alone."""

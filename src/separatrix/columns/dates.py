@@ -1,0 +1,93 @@
+"""Dates and times, in their common spellings, as days since 1970 (UTC)."""
+
+import numpy as np
+import polars as pl
+
+from separatrix.columns.reading import Reading, as_text, tidy_cells
+from separatrix.columns.table import Table
+
+_MICROSECONDS_A_DAY = 86_400e6
+
+_DAY_AND_MONTH = r"^(\d{1,2})[/-](\d{1,2})[/-](\d{4}|\d\d)\b"
+
+# Each spelling is rewritten to the one that its format parses.
+_SPELLINGS = (
+    (r"^(\d{4})[/.-](\d{1,2})[/.-](\d{1,2})[T ]?", "${1}-${2}-${3} ", "%Y-%m-%d"),
+    (r"^(\d{1,2})\. ?(\d{1,2})\. ?(\d{4})\b,? ?", "${3}-${2}-${1} ", "%Y-%m-%d"),
+    (r"^(\d{1,2})[ -]([A-Za-z]{3})[a-z]*\.?[ -](\d{4})\b,? ?", "${3}-${2}-${1} ", "%Y-%b-%d"),
+    (r"^(\d{1,2})[ -]([A-Za-z]{3})[ -](\d\d)\b ?", "${3}-${2}-${1} ", "%y-%b-%d"),
+    (r"^([A-Za-z]{3})[a-z]*\.? (\d{1,2}),? (\d{4})\b,? ?", "${3}-${1}-${2} ", "%Y-%b-%d"),
+    (r"^(\d{1,2})[/-](\d{1,2})[/-](\d{4})\b,? ?", "${3}-${1}-${2} ", "%Y-{order}"),
+    (r"^(\d{1,2})/(\d{1,2})/(\d\d)\b,? ?", "${3}-${1}-${2} ", "%y-{order}"),
+)
+_TIMES = ("", "%H:%M:%S%.f", "%H:%M:%S%.f%#z", "%H:%M", "%H:%M%#z", "%I:%M:%S %p", "%I:%M %p")
+_ORDERS = {"day-first": "%d-%m", "month-first": "%m-%d"}
+
+LOOKS_LIKE_A_DATE = "|".join(pattern for pattern, _, _ in _SPELLINGS)
+
+
+def _days(moments: pl.Series) -> np.ndarray:
+    return moments.dt.epoch("us").to_numpy() / _MICROSECONDS_A_DAY
+
+
+def _parsed(cells: pl.Series, layout: str) -> np.ndarray:
+    return _days(cells.str.to_datetime(layout, time_unit="us", strict=False, cache=False))
+
+
+def shown_order(cells: pl.Series) -> str | None:
+    """The order that dates like 31/01/2024 prove, if any do."""
+    parts = cells.str.extract_groups(_DAY_AND_MONTH).struct.unnest().cast(pl.Int32, strict=False)
+    day_first, month_first = (int((parts[group] > 12).sum()) for group in "12")
+    if day_first or month_first:
+        return "day-first" if day_first >= month_first else "month-first"
+    return None
+
+
+def spelt_dates(cells: pl.Series, order: str) -> np.ndarray:
+    """The days of tidy cells, with NaN for any that is no date."""
+    days = np.full(len(cells), np.nan)
+    cells = cells.str.replace(r" ?(UTC|GMT|Z)$", "+00:00")
+    for pattern, rewritten, date in _SPELLINGS:
+        rows = np.flatnonzero(cells.str.contains(pattern).fill_null(False).to_numpy())
+        for time in _TIMES:
+            if not len(rows := rows[np.isnan(days[rows])]):
+                break
+            texts = cells[rows].str.replace(pattern, rewritten).str.strip_chars_end()
+            days[rows] = _parsed(texts, f"{date.format(order=_ORDERS[order])} {time}".strip())
+    return days
+
+
+def _iso_dates(cells: pl.Series) -> np.ndarray | None:
+    """The usual case, at the speed of Polars' own parser for it."""
+    layouts = {10: "%Y-%m-%d", 19: "%Y-%m-%d %H:%M:%S"}
+    layout = layouts.get(cells.str.len_bytes().max())  # type: ignore[arg-type]
+    if layout is None or not (cells.str.slice(4, 1) == "-").all():
+        return None
+    days = _parsed(cells.str.replace("T", " ", literal=True), layout)
+    return days if np.isnan(days).sum() == cells.null_count() else None
+
+
+def parse_dates(table: Table, name: str, reading: Reading, usual_order: str = "") -> np.ndarray:
+    """A column's days, with NaN for the missing ones. Any other cell is an error."""
+    cells = table.cells(name)
+    if isinstance(cells.dtype, pl.Date | pl.Datetime):
+        return _days(cells)
+    if (days := _iso_dates(as_text(cells))) is not None:
+        return days
+    cells = tidy_cells(cells, reading)
+    if name not in reading.date_orders_seen and (shown := shown_order(cells)):
+        reading.date_orders_seen[name] = shown
+    order = reading.date_order or reading.date_orders_seen.get(name) or usual_order
+    days = spelt_dates(cells, order or "day-first")
+    if (bad := np.isnan(days) & cells.is_not_null().to_numpy()).any():
+        problem = (
+            f"is not a date{f' ({order})' if order else ''}, in a column of dates. Correct it, or "
+            "name it with --missing if it stands for no value."
+        )
+        raise table.bad_cell(name, int(bad.argmax()), problem)
+    if not order and cells.str.contains(_DAY_AND_MONTH).any():
+        ambiguous = np.abs(days - spelt_dates(cells, "month-first")) > 0
+        if ambiguous.any():
+            problem = "could be read two ways. Give --date-order day-first or month-first."
+            raise table.bad_cell(name, int(ambiguous.argmax()), problem)
+    return days

@@ -1,0 +1,93 @@
+"""The label column: its classes in training, and which of them a later file's labels mean."""
+
+import re
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from separatrix.columns.levels import group_spellings, positions, respellings
+from separatrix.columns.reading import Distinct, Reading, fold
+from separatrix.columns.table import DataError, NumberedRows, Rows, listing
+
+MOST_CLASSES = 1000
+NO_LABEL, UNKNOWN_LABEL = -1, -2
+
+_WHOLE_NUMBER = re.compile(r"[+-]?(0|[1-9]\d{0,17})([.,]0*)?|\d\.\d+[eE]\+\d", re.ASCII)
+
+
+class Labels(NamedTuple):
+    """The sorted classes, each row's place among them or `NO_LABEL`, and what to tell the user."""
+
+    classes: np.ndarray
+    codes: np.ndarray
+    notes: list[str]
+
+
+def label_cells(rows: Rows, target: str | None) -> pl.Series:
+    if isinstance(rows, NumberedRows):
+        return pl.Series("label", rows.labels)
+    if target is None:
+        raise DataError("The model doesn't know which column holds the labels. Give --target.")
+    return rows.cells(target)
+
+
+def learn_labels(cells: pl.Series, reading: Reading) -> Labels:
+    """Whole numbers become integers and Booleans stay so; all other labels are text."""
+    _refuse_too_many(cells.name, cells.n_unique(), cells.count(), slack=10)
+    distinct = Distinct.of(cells)
+    counts = dict(zip(distinct.values, distinct.counts().tolist(), strict=True))
+    absent = [cell for cell in counts if reading.is_missing(cell)]
+    groups = group_spellings({cell: rows for cell, rows in counts.items() if cell not in absent})
+    n_unlabelled = sum(counts[cell] for cell in absent)
+    _refuse_too_many(cells.name, len(groups), len(cells) - n_unlabelled)
+    if len(groups) < 2:
+        found = f"only one class, {listing(groups)}" if groups else "no labels"
+        raise DataError(
+            f"{_subject(cells.name)} has {found}. A classifier needs 2 classes or more."
+        )
+    names = list(groups)
+    if cells.dtype == pl.Boolean:
+        named = np.array([name == "true" for name in names])
+    elif all(_WHOLE_NUMBER.fullmatch(name) and "." not in fold(name) for name in names):
+        named = np.array([int(fold(name)) for name in names])
+    else:
+        named = np.array(names, dtype=object)
+    classes, places = np.unique(named, return_inverse=True)
+    place_of = {
+        cell: place for name, place in zip(names, places, strict=True) for cell in groups[name]
+    }
+    codes = np.array([place_of.get(cell, NO_LABEL) for cell in distinct.values], np.int32)
+    notes = (
+        [f"The label {merged}." for merged in respellings(groups)] if named.dtype == object else []
+    )
+    return Labels(classes, codes[distinct.codes], notes)
+
+
+def _subject(name: str) -> str:
+    return f"The label column {name!r}" if name else "y"
+
+
+def _refuse_too_many(name: str, n_classes: int, n_rows: int, slack: int = 1) -> None:
+    """`slack` allows for spellings that are not merged yet."""
+    nearly_unique = n_classes > max(20, n_rows // 2) or n_classes == n_rows > 5
+    if n_classes > slack * MOST_CLASSES or (slack == 1 and nearly_unique):
+        raise DataError(
+            f"{_subject(name)} has {n_classes:,} different values in {n_rows:,} rows, so it looks "
+            f"like an identifier or a measurement. A classifier needs labels that repeat, and "
+            f"takes {MOST_CLASSES:,} classes at most."
+        )
+
+
+def match_labels(cells: pl.Series, classes: np.ndarray, reading: Reading) -> np.ndarray:
+    """Each row's place among the model's classes, or `NO_LABEL`, or `UNKNOWN_LABEL`."""
+    distinct = Distinct.of(cells)
+    places = np.array(positions(distinct.values, list(map(str, classes.tolist()))), np.int32)
+    absent = np.array([reading.is_missing(cell) for cell in distinct.values], bool) & (places < 0)
+    unknown = (places < 0) & ~absent
+    places[absent], places[unknown] = NO_LABEL, UNKNOWN_LABEL
+    counts = distinct.counts()
+    examples = [distinct.values[index].strip() for index in np.flatnonzero(unknown)[:3]]
+    reading.count("Not scored", "no label", counts[absent].sum())
+    reading.count("Not scored", "a label that the model never saw", counts[unknown].sum(), examples)
+    return places[distinct.codes]

@@ -1,0 +1,134 @@
+"""What kind of column each one is, judged from a sample of its cells and never from the labels."""
+
+import re
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from separatrix.columns.categories import Category
+from separatrix.columns.dates import LOOKS_LIKE_A_DATE, shown_order, spelt_dates
+from separatrix.columns.kinds import Column, LeftOut
+from separatrix.columns.numerals import common_unit, numerals
+from separatrix.columns.quantities import Date, Number
+from separatrix.columns.reading import Reading, as_text, tidy_cells
+from separatrix.columns.table import DataError, Table, listing
+from separatrix.columns.text import Text
+
+_SAMPLE = 20_000
+_ENOUGH_TO_JUDGE = 20  # in fewer rows, all values may differ by chance
+_STRAY_SHARE = 0.05
+_FEW_VALUES = 20
+
+_IDENTIFIER = re.compile(
+    r"(^|[\W_])(id|index|key|no|nr|uuid|guid)\W*$|(?-i:[a-z]I[dD])$|^id[\W_]"
+    r"|^(row|record|customer|user|account|order)[\W_]?(id|number|names?)?$"
+    r"|^column 1$|^unnamed: 0$|^$",
+    re.IGNORECASE,
+)
+
+
+class Roles(NamedTuple):
+    """The columns whose kind the user has given."""
+
+    text: Iterable[str] = ()
+    categorical: Iterable[str] = ()
+    numeric: Iterable[str] = ()
+    drop: Iterable[str] = ()
+
+
+def plan_columns(
+    table: Table, roles: Roles, reserved: Mapping[str, str], reading: Reading
+) -> list[Column | LeftOut]:
+    """A kind for every column but the `reserved` ones, such as the label's, named by their role."""
+    given = dict(reserved)
+    for role, names in roles._asdict().items():
+        for name in map(table.find, names):
+            if given.setdefault(name, role) != role:
+                raise DataError(f"The column {name!r} is given as both {given[name]} and {role}.")
+    names = [name for name in table.frame.columns if name not in reserved]
+    return [_plan(table.frame.get_column(name), given.get(name), reading) for name in names]
+
+
+def _plan(cells: pl.Series, role: str | None, reading: Reading) -> Column | LeftOut:
+    name = cells.name
+    if role == "drop":
+        return LeftOut(name, "as asked")
+    if cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Object):
+        return LeftOut(name, f"its type, {cells.dtype}, is not a number, a date or text")
+    if role in ("text", "categorical"):
+        return Text(name) if role == "text" else Category(name)
+    if isinstance(cells.dtype, pl.Date | pl.Datetime):
+        return Date(name)
+    if role is None and isinstance(cells.dtype, pl.Boolean | pl.Enum | pl.Categorical):
+        return Category(name)
+    sample = _sample(cells, reading)
+    if not len(sample):
+        return LeftOut(name, "empty")
+    unit = ""
+    if not _plainly_numbers(sample):
+        sample = tidy_cells(sample, reading).drop_nulls()
+        unit = common_unit(sample)
+    values, words, _ = numerals(sample, reading, unit)
+    if role is None and words.any() and not _are_strays(sample, words):
+        return _plan_words(sample, words)
+    if role is None and _is_identifier(cells, values, reading):
+        return LeftOut(name, "an identifier (--numeric keeps it)")
+    return Number(name, unit=unit)
+
+
+def _plainly_numbers(cells: pl.Series) -> bool:
+    return cells.dtype != pl.String or not cells.cast(pl.Float64, strict=False).has_nulls()
+
+
+def _sample(cells: pl.Series, reading: Reading) -> pl.Series:
+    """Cells that are present, from all over the column."""
+    cells = cells.drop_nulls()
+    if len(cells) > _SAMPLE:
+        sample = cells.sample(_SAMPLE, seed=0)
+        if _plainly_numbers(sample) or tidy_cells(sample.head(100), reading).count():
+            return sample
+        cells = tidy_cells(cells, reading).drop_nulls().head(_SAMPLE)
+    return cells
+
+
+def _are_strays(cells: pl.Series, words: np.ndarray) -> bool:
+    """Whether the words are mistakes among quantities, and not a sign of categories."""
+    count = int(words.sum())
+    if 2 * count >= len(cells):
+        return False
+    if count <= max(1, _STRAY_SHARE * len(cells)):
+        # A word that recurs among a few numbers is a level, as in 0, 1, 2 and 3+.
+        recurs = count >= 5 * cells.filter(words).n_unique()
+        return not recurs or cells.filter(~words).n_unique() > _FEW_VALUES
+    return cells.filter(words).n_unique() <= 3 and cells.filter(~words).n_unique() > _FEW_VALUES
+
+
+def _plan_words(cells: pl.Series, words: np.ndarray) -> Column | LeftOut:
+    name = cells.name
+    if 2 * cells.str.contains(LOOKS_LIKE_A_DATE).sum() > len(cells):
+        days = spelt_dates(cells, shown_order(cells) or "day-first")
+        if 2 * np.isnan(days).sum() < len(cells):
+            return Date(name)
+    different = cells.n_unique() / len(cells)
+    if len(cells) >= _ENOUGH_TO_JUDGE:
+        if different > 0.5 and cells.str.count_matches(" ", literal=True).sum() > 4 * len(cells):
+            return LeftOut(name, "free text (--text uses its words)")
+        if different > 0.95:
+            return LeftOut(name, "an identifier or a name (--text or --categorical keeps it)")
+    if 5 * words.sum() > 4 * len(cells):
+        return Category(name)
+    examples = listing(cells.filter(words).unique(maintain_order=True).head(2))
+    return Category(name, remark=f"it mixes numbers with words such as {examples}")
+
+
+def _is_identifier(cells: pl.Series, values: np.ndarray, reading: Reading) -> bool:
+    """Whole numbers that all differ, and are either named like an identifier or count the rows."""
+    if len(values) < _ENOUGH_TO_JUDGE or (values != np.round(values)).any():
+        return False
+    if _IDENTIFIER.search(cells.name):
+        return len(np.unique(values)) > 0.95 * len(values)
+    first = numerals(as_text(cells.head(1000)), reading).values
+    steps = np.diff(first)
+    return bool(first[0] in (0, 1) and (steps > 0).all() and (steps == 1).mean() > 0.9)

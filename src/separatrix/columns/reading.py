@@ -1,0 +1,99 @@
+"""How one file spells its values, and what its user should be told about it."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable
+from decimal import Decimal
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from separatrix.columns.table import counted, listing
+
+MISSING_WORDS = ("na", "n/a", "#n/a", "nan", "null", "?")
+
+# These can be a category, as in "discount: none", but never a number or a date.
+_NO_QUANTITY = (*MISSING_WORDS, "none", "nat", "<na>", "\\n", "-", "--", "–", "—", ".")
+
+_PLAIN_PUNCTUATION = str.maketrans("‘’“”–—−", "''\"\"---")
+_NUMBER = re.compile(r"[+-]?(\d{1,30}([.,]\d{0,30})?|\.\d{1,30})(e[+-]\d{1,2})?", re.ASCII)
+
+
+class Reading:
+    """The user's word on spelling, and what the batches of one file have shown so far."""
+
+    def __init__(
+        self,
+        missing: Iterable[str] | None = None,
+        decimal: str | None = None,
+        date_order: str | None = None,
+    ) -> None:
+        words = MISSING_WORDS if missing is None else [tidy(word).casefold() for word in missing]
+        self.missing_words = ["", *words]
+        self.no_quantity = sorted({*self.missing_words, *_NO_QUANTITY})
+        self.missing_numbers = [float(w) for w in words if re.fullmatch(r"-?\d+(\.\d+)?", w)]
+        self.decimal, self.date_order = decimal, date_order
+        self.decimal_seen: str | None = None
+        self.date_orders_seen: dict[str, str] = {}
+        self._oddities: Counter[tuple[str, str]] = Counter()
+        self._examples: dict[tuple[str, str], list[str]] = {}
+
+    def is_missing(self, cell: str | None) -> bool:
+        return cell is None or tidy(cell).casefold() in self.missing_words
+
+    def count(self, subject: str, what: str, rows: int, examples: Iterable[str] = ()) -> None:
+        """Add to a total that `notes` reports once, however many batches there are."""
+        if rows:
+            self._oddities[subject, what] += int(rows)
+            shown = [*self._examples.get((subject, what), ()), *examples]
+            self._examples[subject, what] = list(dict.fromkeys(shown))[:3]
+
+    def notes(self) -> list[str]:
+        notes = []
+        for (subject, what), rows in sorted(self._oddities.items()):
+            examples = self._examples[subject, what]
+            such_as = f", such as {listing(examples)}" if examples else ""
+            notes.append(f"{subject}: {counted(rows, 'row')} with {what}{such_as}.")
+        return notes
+
+
+def tidy(cell: str) -> str:
+    """Without surrounding or doubled spaces, and with one form of each character."""
+    return " ".join(unicodedata.normalize("NFKC", cell).translate(_PLAIN_PUNCTUATION).split())
+
+
+def fold(cell: str) -> str:
+    """What the spellings of one value share: "Red" and "red", or "3", "3.0" and "03"."""
+    folded = tidy(cell).casefold()
+    if _NUMBER.fullmatch(folded):
+        digits = f"{Decimal(folded.replace(',', '.')):f}"
+        return digits.rstrip("0").rstrip(".") if "." in digits else digits
+    return folded
+
+
+def as_text(cells: pl.Series) -> pl.Series:
+    return (cells.fill_nan(None) if cells.dtype.is_float() else cells).cast(pl.String)
+
+
+def tidy_cells(cells: pl.Series, reading: Reading) -> pl.Series:
+    """`tidy` for cells that should hold quantities, with null for the missing ones."""
+    cells = as_text(cells).str.normalize("NFKC").str.replace("−", "-").str.strip_chars()
+    return cells.set(cells.str.to_lowercase().is_in(reading.no_quantity).fill_null(False), None)
+
+
+class Distinct(NamedTuple):
+    """A column as its different values, "" for an empty cell, and each row's index among them."""
+
+    values: list[str]
+    codes: np.ndarray
+
+    @classmethod
+    def of(cls, cells: pl.Series) -> "Distinct":
+        text = as_text(cells).fill_null("")
+        values = text.unique().sort()
+        return cls(values.to_list(), text.cast(pl.Enum(values)).to_physical().to_numpy())
+
+    def counts(self) -> np.ndarray:
+        return np.bincount(self.codes, minlength=len(self.values))

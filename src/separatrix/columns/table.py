@@ -1,0 +1,158 @@
+"""Rows as they arrive, each knowing its place in the user's file or frame."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from difflib import get_close_matches
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+
+class DataError(ValueError):
+    """The data can't be read as asked. The message says where, but doesn't name the file."""
+
+
+def fold_name(name: str) -> str:
+    """What is left of a column's name without its letter case and the breaks between words."""
+    folded = unicodedata.normalize("NFKC", name).casefold()
+    return re.sub(r"(?<=\w)[\s_-]+(?=\w)|\s+", "", folded)
+
+
+def listing(values: Iterable[Any], most: int = 5) -> str:
+    """A few values, quoted, for a message."""
+    values = list(values)
+    shown = ", ".join(repr(_shortened(value)) for value in values[:most])
+    return shown if len(values) <= most else f"{shown} and {len(values) - most:,} more"
+
+
+def _shortened(value: Any) -> Any:
+    return value[:60] + "..." if isinstance(value, str) and len(value) > 63 else value
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+@dataclass(frozen=True)
+class Table:
+    """Named columns. A file's rows count as a spreadsheet shows them, and a frame's from 0."""
+
+    frame: pl.DataFrame
+    row_numbers: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.row_numbers)
+
+    @classmethod
+    def joined(cls, parts: Sequence["Table"]) -> "Table":
+        frame = pl.concat([part.frame for part in parts], rechunk=False)
+        return cls(frame, np.concatenate([part.row_numbers for part in parts]))
+
+    def take(self, rows: np.ndarray) -> "Table":
+        return replace(self, frame=self.frame[rows], row_numbers=self.row_numbers[rows])
+
+    @cached_property
+    def _spellings(self) -> dict[str, list[str]]:
+        spellings: dict[str, list[str]] = {}
+        for name in self.frame.columns:
+            spellings.setdefault(fold_name(name), []).append(name)
+        return spellings
+
+    def matches(self, name: str) -> list[str]:
+        """This table's names that stand for `name`: itself, or else its other spellings."""
+        spellings = self._spellings.get(fold_name(name), [])
+        return [name] if name in spellings else spellings
+
+    def find(self, name: str) -> str:
+        """The one column that stands for `name`."""
+        found = self.matches(name)
+        if not found:
+            raise no_such_columns([name], self.frame.columns)
+        if len(found) > 1:
+            raise DataError(f"The column {name!r} could be any of {listing(found)}. Rename them.")
+        return found[0]
+
+    def cells(self, name: str) -> pl.Series:
+        return self.frame.get_column(self.find(name))
+
+    def bad_cell(self, name: str, row: int, problem: str) -> DataError:
+        cell = self.cells(name)[row]
+        value = "an empty cell" if cell is None else listing([cell])
+        return DataError(f"Row {self.row_numbers[row]}, column {name!r}: {value} {problem}")
+
+
+def no_such_columns(wanted: Sequence[str], present: Sequence[str]) -> DataError:
+    near = [match for name in wanted[:5] for match in get_close_matches(name, present, 1, 0.75)]
+    hint = f"Did you mean {listing(near)}?" if near else f"The columns are {listing(present, 20)}."
+    return DataError(f"There is no column {listing(wanted)}. {hint}")
+
+
+@dataclass(frozen=True)
+class NumberedRows:
+    """The rows of a LIBSVM file: a CSR matrix whose column j is index j, and numeric labels."""
+
+    matrix: Any
+    labels: np.ndarray
+    row_numbers: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def take(self, rows: np.ndarray) -> "NumberedRows":
+        return NumberedRows(self.matrix[rows], self.labels[rows], self.row_numbers[rows])
+
+    def line_of(self, entry: int) -> int:
+        """The line of the file that holds this stored value of the matrix."""
+        return int(self.row_numbers[np.searchsorted(self.matrix.indptr, entry, "right") - 1])
+
+
+Rows = Table | NumberedRows
+
+
+def as_rows(data: Any) -> Rows:
+    """Wrap a pandas, Polars or Arrow frame, or a dict of columns."""
+    if isinstance(data, Table | NumberedRows):
+        return data
+    if isinstance(data, pl.LazyFrame):
+        data = data.collect()
+    if (hasattr(data, "iloc") and hasattr(data, "columns")) or isinstance(data, dict):
+        names = [str(name) for name, _ in data.items()]
+        refuse_repeated_names(names)
+        data = pl.DataFrame([as_cells(cells).alias(str(name)) for name, cells in data.items()])
+    elif not isinstance(data, pl.DataFrame):
+        if not hasattr(data, "__arrow_c_stream__"):
+            raise TypeError(
+                f"Expected a data frame or a dict of columns, got {type(data).__name__}."
+            )
+        data = pl.DataFrame(data)
+    return Table(data, np.arange(data.height))
+
+
+def refuse_repeated_names(names: Sequence[str]) -> None:
+    if len(set(names)) < len(names):
+        repeated = sorted({name for name in names if names.count(name) > 1})
+        raise DataError(f"More than one column is named {listing(repeated)}. Rename them.")
+
+
+def as_cells(values: Any) -> pl.Series:
+    """One column from pandas, NumPy or a list. Values of mixed types become their text."""
+    if isinstance(values, pl.Series):
+        return values
+    dtype = getattr(values, "dtype", None)
+    if isinstance(dtype, np.dtype) and dtype.kind in "biufMmU":
+        array = np.asarray(values)
+        if dtype.kind in "Mm":
+            array = array.astype(f"{dtype.char}8[us]")
+        return pl.Series(array, nan_to_null=True)
+    if getattr(dtype, "storage", None) == "pyarrow":
+        return pl.Series(values.array)
+    if hasattr(values, "isna"):
+        values = values.to_numpy(dtype=object, na_value=None)
+    values = list(values)
+    if len(set(map(type, values)) - {type(None)}) > 1:
+        values = [None if value is None or value != value else str(value) for value in values]
+    return pl.Series(values, strict=False, nan_to_null=True)

@@ -1,0 +1,72 @@
+"""How well predictions match the labels, by scikit-learn's metrics."""
+
+import warnings
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn import metrics
+
+from separatrix.models.scores import probabilities
+
+
+class Outcomes(NamedTuple):
+    """Scored rows. `truth` and `predicted` are places among `classes`."""
+
+    classes: np.ndarray
+    truth: np.ndarray
+    predicted: np.ndarray
+    scores: np.ndarray
+    probabilistic: bool
+
+
+def measure(outcomes: Outcomes) -> dict[str, Any]:
+    """The metrics, ready for JSON. One that these rows or this model leave undefined is None."""
+    classes, truth, predicted, scores, probabilistic = outcomes
+    places = np.arange(len(classes))
+    with warnings.catch_warnings(action="ignore"):  # about the undefined ones
+        confusion = metrics.confusion_matrix(truth, predicted, labels=places)
+        # The confusion matrix holds all that the label metrics need, in far fewer rows.
+        pairs, rows = np.nonzero(confusion), confusion[confusion > 0]
+        precision, recall, f1, _ = metrics.precision_recall_fscore_support(
+            *pairs, labels=places, sample_weight=rows, zero_division=np.nan
+        )
+        result = {
+            "rows": len(truth),
+            "accuracy": _plain(metrics.accuracy_score(*pairs, sample_weight=rows)),
+            "balanced_accuracy": _plain(np.nanmean(recall)),
+            "kappa": _plain(metrics.cohen_kappa_score(*pairs, labels=places, sample_weight=rows)),
+            "roc_auc": _roc_auc(outcomes),
+            "log_loss": None,
+            "brier_score": None,
+        }
+    if probabilistic:
+        chances = probabilities(scores)
+        result["log_loss"] = _plain(metrics.log_loss(truth, chances, labels=places))
+        result["brier_score"] = _plain(metrics.brier_score_loss(truth, chances, labels=places))
+    by_class = [
+        {
+            "label": label,
+            "rows": int(confusion[place].sum()),
+            "precision": _plain(precision[place]),
+            "recall": _plain(recall[place]),
+            "f1": _plain(f1[place]),
+        }
+        for place, label in enumerate(classes.tolist())
+    ]
+    return result | {"classes": by_class, "confusion_matrix": confusion.tolist()}
+
+
+def _roc_auc(outcomes: Outcomes) -> float | None:
+    """With many classes: the mean, over those present, of each against the rest."""
+    truth, scores = outcomes.truth, outcomes.scores
+    present = np.flatnonzero(np.bincount(truth))
+    if len(present) < 2:
+        return None
+    if scores.ndim == 1:
+        return _plain(metrics.roc_auc_score(truth, scores))
+    ranks = probabilities(scores) if outcomes.probabilistic else scores
+    return _plain(np.mean([metrics.roc_auc_score(truth == k, ranks[:, k]) for k in present]))
+
+
+def _plain(value: Any) -> float | None:
+    return None if np.isnan(value) else float(value)

@@ -1,0 +1,294 @@
+"""A classifier that trains from a data frame, exactly as the command line does from a file."""
+
+import warnings
+from collections.abc import Iterable
+from math import inf
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
+
+import separatrix
+from separatrix.columns.encoder import Encoder, NoFeaturesError
+from separatrix.columns.kinds import Style
+from separatrix.columns.labels import NO_LABEL, match_labels
+from separatrix.columns.numbered import NumberedEncoder
+from separatrix.columns.planning import Roles, plan_columns
+from separatrix.columns.predictor import Predictor
+from separatrix.columns.reading import Reading
+from separatrix.columns.table import DataError, Table, as_cells, as_rows
+from separatrix.estimators import parameters as rules
+from separatrix.estimators.examples import Examples, class_stakes, gather_examples, split_trial
+from separatrix.models.scores import log_probabilities, probabilities
+
+_MOST_WEIGHTS = 1 << 29
+
+_NAMES = rules.Rule(
+    "a column's name or a list of names",
+    lambda value: isinstance(value, Iterable) and all(isinstance(name, str) for name in value),
+)
+_RULES = {
+    "text": _NAMES,
+    "categorical": _NAMES,
+    "numeric": _NAMES,
+    "drop": _NAMES,
+    "weight": rules.NONE | rules.Rule("a column's name", lambda value: isinstance(value, str)),
+    "scale": rules.BOOLEAN,
+    "missing": rules.NONE | rules.Rule("a list of words", _NAMES.accepts),
+    "decimal": rules.one_of(None, ".", ","),
+    "date_order": rules.one_of(None, "day-first", "month-first"),
+    "balance": rules.BOOLEAN,
+    "costs": rules.NONE | rules.Rule("a dict", lambda value: isinstance(value, dict)),
+    "holdout": rules.number("a share from 0 to below 1", lambda value: 0 <= value < 1),
+    "random_state": rules.SEED,
+}
+
+
+def _as_list(names: Any) -> list[str]:
+    return [names] if isinstance(names, str) else list(names)
+
+
+class _Fit(NamedTuple):
+    estimator: Any
+    predictor: Predictor
+
+
+class TableClassifier(ClassifierMixin, BaseEstimator):
+    """Turns a data frame's columns into features, and fits a classifier to them.
+
+    Numbers and dates are standardised, missing values are filled and flagged, categories become
+    indicators, and identifiers are left out. Scoring matches the columns by name.
+
+    Parameters
+    ----------
+    estimator : classifier, default=LogisticRegression()
+    text, categorical, numeric, drop : str or list of str
+        Columns to use as TF-IDF, as categories, as numbers, or not at all.
+    weight : str, optional
+        The column of sample weights.
+    scale : bool, default=True
+        Whether to standardise numbers and dates.
+    missing : list of str, optional
+        The cells that stand for no value, in place of NA, N/A, NaN, null and "?".
+    decimal : {".", ","}, optional
+    date_order : {"day-first", "month-first"}, optional
+        For text cells such as 1,234 and 01/02/2024, where the data doesn't show their meaning.
+    balance : bool, default=False
+        Let each class count as much as any other in the decision.
+    costs : dict, optional
+        What it costs to misclassify a row of each class; 1 for a class that is not named.
+        With a model that gives probabilities, `balance` and `costs` move the threshold and leave
+        the probabilities alone. With any other, they weight the classes in the fit.
+    holdout : float, default=0
+        The share of rows on which to measure a trial fit. The model itself uses all rows.
+    random_state : int, default=0
+        Chooses the held-out rows.
+
+    Attributes
+    ----------
+    estimator_ : the fitted classifier
+    encoder_ : the preprocessing; `describe()` says what became of each column
+    classes_, class_counts_ : ndarray of shape (n_classes,)
+    target_ : str or None
+        The label column's name.
+    certificate_ : that of `estimator_`, on the features
+    threshold_ : float or None
+        The probability from which the second of two classes is predicted.
+    held_out_ : dict or None
+        The trial's "accuracy" and "balanced_accuracy", on "rows" rows, after "trained_on" others.
+    notes_ : list of str
+        What the user should know about the training rows, such as those without a label.
+    """
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        *,
+        text: Any = (),
+        categorical: Any = (),
+        numeric: Any = (),
+        drop: Any = (),
+        weight: str | None = None,
+        scale: bool = True,
+        missing: Any = None,
+        decimal: str | None = None,
+        date_order: str | None = None,
+        balance: bool = False,
+        costs: dict[Any, float] | None = None,
+        holdout: float = 0.0,
+        random_state: Any = 0,
+    ) -> None:
+        self.estimator = estimator
+        self.text = text
+        self.categorical = categorical
+        self.numeric = numeric
+        self.drop = drop
+        self.weight = weight
+        self.scale = scale
+        self.missing = missing
+        self.decimal = decimal
+        self.date_order = date_order
+        self.balance = balance
+        self.costs = costs
+        self.holdout = holdout
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """`X` is a pandas or Polars frame. `y` is the labels, or the name of their column."""
+        rules.check_parameters(self, _RULES)
+        missing = None if self.missing is None else _as_list(self.missing)
+        reading = Reading(missing, self.decimal, self.date_order)
+        examples, origin = gather_examples(as_rows(X), y, sample_weight, self.weight, reading)
+        plan = self._plan(examples, origin.reserved, reading)
+        self.estimator_, predictor = self._fit_rows(plan, examples, reading)
+        self.encoder_, self.classes_ = predictor.encoder, predictor.classes
+        self.probabilistic_, self.stakes_ = predictor.probabilistic, predictor.stakes
+        self.target_, self.notes_ = origin.target, origin.notes
+        self.class_counts_ = np.bincount(examples.codes)
+        self.held_out_ = self._trial(plan, examples, reading) if self.holdout else None
+        for note in self.notes_:
+            warnings.warn(note, UserWarning, stacklevel=2)
+        return self
+
+    def _plan(
+        self, examples: Examples, reserved: dict[str, str], reading: Reading
+    ) -> Encoder | NumberedEncoder:
+        roles = Roles(*(_as_list(getattr(self, role)) for role in Roles._fields))
+        if isinstance(examples.rows, Table):
+            return Encoder(plan_columns(examples.rows, roles, reserved, reading))
+        if any(roles):
+            raise DataError("A LIBSVM file has no named columns to drop or to give a kind.")
+        return NumberedEncoder()
+
+    def _fit_rows(self, plan: Any, examples: Examples, reading: Reading) -> _Fit:
+        """Learn the preprocessing, the stakes and the classifier from these rows alone."""
+        estimator = clone(self._template())
+        settings = estimator.get_params()
+        unpenalised = hasattr(estimator, "predict_log_proba") and "l1_ratio" in settings
+        unpenalised &= settings.get("C") == inf or settings.get("penalty", "") is None
+        n_rows, weights = len(examples.rows), examples.weights
+        parsed = plan.parse(examples.rows, reading)
+        style = Style(self.scale, drop_reference=unpenalised)
+        encoder = plan.learnt(plan.tally(parsed, n_rows, weights), reading, style)
+        if encoder.width * len(examples.classes) > _MOST_WEIGHTS:
+            raise DataError(
+                f"{encoder.width:,} features for each of {len(examples.classes):,} classes are "
+                f"more than the {_MOST_WEIGHTS:,} weights that a model may have."
+            )
+        features = encoder.encode(parsed, n_rows, reading)
+        del parsed
+        probabilistic = hasattr(estimator, "predict_proba")
+        stakes = class_stakes(examples, self.balance, self.costs)
+        if stakes is not None and not probabilistic:
+            if settings["class_weight"] is not None:
+                raise ValueError("Give either balance and costs, or the estimator's class_weight.")
+            by_class = zip(examples.classes.tolist(), stakes.tolist(), strict=True)
+            estimator.set_params(class_weight=dict(by_class))
+            stakes = None
+        if "decision_function_shape" in settings:
+            estimator.set_params(decision_function_shape="ovr")
+        weighted = {} if weights is None else {"sample_weight": weights}
+        estimator.fit(features, examples.classes[examples.codes], **weighted)
+        if len(estimator.classes_) != len(examples.classes):
+            raise ValueError("The estimator's class_weight gives a class no weight at all.")
+        scorer = estimator.decision_function
+        return _Fit(estimator, Predictor(encoder, scorer, examples.classes, probabilistic, stakes))
+
+    def _template(self) -> Any:
+        return separatrix.LogisticRegression() if self.estimator is None else self.estimator
+
+    def _trial(self, plan: Any, examples: Examples, reading: Reading) -> dict[str, Any] | None:
+        """Fit again without some rows, and score those. None if there are too few for that."""
+        training, held = split_trial(examples, self.holdout, self.random_state)
+        if not len(held.rows):
+            return None
+        try:
+            with warnings.catch_warnings(action="ignore"):  # the model's own fit has given them
+                predictor = self._fit_rows(plan, training, reading).predictor
+        except NoFeaturesError:
+            return None
+        right = predictor.decide(predictor.scores(held.rows, reading)) == held.codes
+        weights = np.ones(len(right)) if held.weights is None else held.weights
+        totals, hits = np.bincount(held.codes, weights), np.bincount(held.codes, weights * right)
+        return {
+            "accuracy": float(hits.sum() / totals.sum()),
+            "balanced_accuracy": float(np.mean(hits[totals > 0] / totals[totals > 0])),
+            "rows": len(held.rows),
+            "trained_on": len(training.rows),
+        }
+
+    def _predictor(self) -> Predictor:
+        check_is_fitted(self)
+        scorer = self.estimator_.decision_function
+        return Predictor(
+            self.encoder_, scorer, self.classes_, self.probabilistic_, self.stakes_, self.target_
+        )
+
+    def _scores(self, X: Any) -> np.ndarray:
+        predictor = self._predictor()
+        reading = predictor.reading()
+        scores = predictor.scores(as_rows(X), reading)
+        for note in reading.notes():
+            warnings.warn(note, UserWarning, stacklevel=3)
+        return scores
+
+    def predict(self, X: Any) -> np.ndarray:
+        predictor = self._predictor()
+        return predictor.classes[predictor.decide(self._scores(X))]
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """The scores, moved by any `balance` and `costs`, so that the top one is the label."""
+        return self._predictor().decision_scores(self._scores(X))
+
+    def _gives_probabilities(self) -> bool:
+        return hasattr(self._template(), "predict_proba")
+
+    @available_if(_gives_probabilities)
+    def predict_proba(self, X: Any) -> np.ndarray:
+        return probabilities(self._scores(X))
+
+    @available_if(_gives_probabilities)
+    def predict_log_proba(self, X: Any) -> np.ndarray:
+        return log_probabilities(self._scores(X))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy on the rows that have a label. `y` may be the name of a column."""
+        predictor, rows = self._predictor(), as_rows(X)
+        cells = rows.cells(y) if isinstance(y, str) and isinstance(rows, Table) else as_cells(y)
+        truth = match_labels(cells, self.classes_, predictor.reading())
+        right = predictor.decide(self._scores(rows)) == truth
+        weights = (truth != NO_LABEL) * np.asarray(1.0 if sample_weight is None else sample_weight)
+        return float(np.average(right, weights=weights))
+
+    def features(self, X: Any) -> Any:
+        """The matrix that `estimator_` sees. `get_feature_names_out` names its columns."""
+        predictor = self._predictor()
+        return predictor.encoder.transform(as_rows(X), predictor.reading())
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        return np.array(self._predictor().encoder.features(), dtype=object)
+
+    def coefficients(self) -> dict[str, Any]:
+        """A linear model's coefficients in the data's own units, by term.
+
+        A category's are against its first level. With many classes, each is an array.
+        """
+        units = self._predictor().encoder.file_units()
+        values = units.in_file_units(self.estimator_.intercept_, self.estimator_.coef_)
+        by_term = values[:, 0].tolist() if values.shape[1] == 1 else values
+        return dict(zip(units.names, by_term, strict=True))
+
+    @property
+    def certificate_(self) -> Any:
+        return self.estimator_.certificate_
+
+    @property
+    def threshold_(self) -> float | None:
+        return self._predictor().threshold
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.categorical = True
+        return tags
