@@ -1,7 +1,13 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: test lint
+.PHONY: demo test lint
+
+demo: .venv/base
+	mkdir -p build
+	$(BIN)/separatrix train examples/data/penguins.csv --target species -o build/penguins.model
+	$(BIN)/separatrix predict build/penguins.model examples/data/penguins.csv --keep species -o build/penguins.csv
+	head -n 4 build/penguins.csv
 
 test: .venv/dev
 	$(BIN)/pytest -q -n 2

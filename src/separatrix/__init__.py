@@ -7,6 +7,9 @@ if TYPE_CHECKING:
     from separatrix.errors import NotSeparableError as NotSeparableError
     from separatrix.errors import SeparationWarning as SeparationWarning
     from separatrix.estimators.svc import SVC as SVC
+    from separatrix.estimators.table import TableClassifier as TableClassifier
+    from separatrix.files.model_file import load as load
+    from separatrix.files.model_file import save as save
 
 __version__ = "0.1.0"
 
@@ -15,6 +18,9 @@ _HOMES = {
     "NotSeparableError": "errors",
     "SeparationWarning": "errors",
     "SVC": "estimators.svc",
+    "TableClassifier": "estimators.table",
+    "load": "files.model_file",
+    "save": "files.model_file",
 }
 
 __all__ = list(_HOMES)

@@ -1,0 +1,57 @@
+"""The command line. Each command is imported only when it runs, so that --help is instant."""
+
+import os
+import signal
+import sys
+import warnings
+from collections.abc import Sequence
+from importlib import import_module
+from typing import Any
+
+from separatrix.cli.arguments import parser
+from separatrix.cli.terminal import note
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = parser().parse_args(argv)
+    before = signal.signal(signal.SIGTERM, _terminate)
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("always", UserWarning)
+            warnings.showwarning = _show_warning
+            import_module(f"separatrix.cli.{arguments.command}").run(arguments)
+        sys.stdout.flush()
+    except BrokenPipeError:  # the reader has all that it wants, as `head` does
+        _discard_output()
+        return 141
+    except KeyboardInterrupt:
+        return _fail("Interrupted.", 130)
+    except OSError as error:
+        if error.filename is None:
+            _discard_output()
+        return _fail(f"{error.filename or 'The output'}: {error.strerror or error}.")
+    except MemoryError:
+        return _fail("There is not enough memory for this data.")
+    except ValueError as error:
+        return _fail(str(error))
+    finally:
+        signal.signal(signal.SIGTERM, before)
+    return 0
+
+
+def _terminate(number: int, frame: Any) -> None:
+    sys.exit(128 + number)  # by way of an exception, so that a half-written draft is removed
+
+
+def _show_warning(message: Warning | str, *details: Any, **more: Any) -> None:
+    note(str(message))
+
+
+def _discard_output() -> None:
+    """Or Python would try to flush it again at exit, and print that failure."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def _fail(message: str, status: int = 1) -> int:
+    note(message, "error")
+    return status

@@ -1,0 +1,144 @@
+"""The commands and their options."""
+
+import codecs
+from argparse import ArgumentParser, ArgumentTypeError
+from typing import Any
+
+from separatrix import __version__
+
+MODELS = {
+    "logistic": "LogisticRegression",
+    "perceptron": "SigmoidPerceptron",
+    "linear-svm": "LinearSVC",
+    "svm": "SVC",
+}
+
+
+def _gamma(text: str) -> str | float:
+    return text if text in ("scale", "auto") else float(text)
+
+
+def _learning_rate(text: str) -> str | float:
+    return text if text == "auto" else float(text)
+
+
+def _cost(text: str) -> tuple[str, float]:
+    label, equals, cost = text.rpartition("=")
+    if not equals:
+        raise ArgumentTypeError(f"write it as LABEL=COST, such as yes=5, not {text!r}")
+    return label, float(cost)
+
+
+def _encoding(text: str) -> str:
+    try:
+        return codecs.lookup(text).name
+    except LookupError:
+        raise ArgumentTypeError(f"{text!r} is not an encoding") from None
+
+
+# Each is the estimator's parameter of the same name, and is passed on only if it is given.
+MODEL_OPTIONS: dict[str, dict[str, Any]] = {
+    "-C": {"type": float, "help": "the cost of errors; inf: no penalty or a hard margin (1)"},
+    "--l1-ratio": {"type": float, "help": "logistic: from 0 (L2, the default) to 1 (L1)"},
+    "--loss": {"choices": ["hinge", "squared_hinge"], "help": "linear-svm (squared_hinge)"},
+    "--penalty": {"choices": ["l1", "l2"], "help": "linear-svm (l2)"},
+    "--kernel": {"choices": ["rbf", "poly", "sigmoid", "linear"], "help": "svm (rbf)"},
+    "--gamma": {"type": _gamma, "help": "svm: a number, scale (the default) or auto"},
+    "--degree": {"type": int, "help": "svm with the poly kernel (3)"},
+    "--coef0": {"type": float, "help": "svm with the poly or sigmoid kernel (0)"},
+    "--probability": {"action": "store_const", "const": True, "help": "svm: calibrate the scores"},
+    "--cache-size": {"type": float, "metavar": "MB", "help": "svm: memory for kernel values"},
+    "--learning-rate": {"type": _learning_rate, "metavar": "RATE", "help": "perceptron (auto)"},
+    "--batch-size": {"type": int, "metavar": "ROWS", "help": "perceptron: rows a step (all)"},
+    "--tol": {"type": float, "help": "the relative gap to reach"},
+    "--max-iter": {"type": int, "metavar": "N", "help": "stop after this many steps or epochs"},
+    "--max-time": {"type": float, "metavar": "SECONDS", "help": "stop each fit after this long"},
+    "--n-jobs": {"type": int, "metavar": "N", "help": "the solver's threads (all cores)"},
+}
+
+
+def parser() -> ArgumentParser:
+    root = ArgumentParser(
+        prog="separatrix",
+        description="Logistic regression and support vector machines, solved to a proven optimum.",
+        epilog="Start with: separatrix train data.csv --target COLUMN -o model",
+    )
+    root.add_argument("--version", action="version", version=f"separatrix {__version__}")
+    commands = root.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, purpose: str, model: bool = True, data: bool = True) -> ArgumentParser:
+        sub = commands.add_parser(name, help=purpose, description=purpose, allow_abbrev=False)
+        if model:
+            sub.add_argument("model", metavar="MODEL", help="a model file")
+        if data:
+            _add_data(sub)
+        return sub
+
+    _add_training(command("train", "fit a model to a file, and save it", model=False))
+
+    predict = command("predict", "write each row's prediction as CSV")
+    predict.add_argument("-o", "--output", metavar="OUT", help="a file (standard output)")
+    _add_columns(predict, "--keep", "copy this column to the output")
+    extras = predict.add_mutually_exclusive_group()
+    for flag, extra, purpose in (
+        ("--probabilities", "probabilities", "add probabilities (the default, if there are any)"),
+        ("--scores", "scores", "add scores (the default otherwise)"),
+        ("--labels-only", "nothing", "add neither"),
+    ):
+        extras.add_argument(flag, dest="extra", action="store_const", const=extra, help=purpose)
+
+    evaluate = command("evaluate", "compare the predictions with a file's labels")
+    evaluate.add_argument("--target", metavar="COLUMN", help="the label column (as in training)")
+    evaluate.add_argument("--json", action="store_true", help="print JSON")
+
+    inspect = command("inspect", "show what a model file holds", data=False)
+    inspect.add_argument("--all", action="store_true", help="every column and coefficient")
+
+    export = command("export", "write the model for another program", data=False)
+    export.add_argument("--format", required=True, choices=["onnx", "libsvm", "liblinear"])
+    export.add_argument("-o", "--output", metavar="OUT", required=True, help="the file to write")
+    return root
+
+
+def _add_columns(group: Any, flag: str, purpose: str) -> None:
+    group.add_argument(flag, metavar="COLUMN", action="append", default=[], help=purpose)
+
+
+def _add_data(sub: ArgumentParser) -> None:
+    formats = "CSV, TSV, Parquet, xlsx or LIBSVM, compressed or not; - is standard input"
+    sub.add_argument("data", metavar="DATA", help=formats)
+    add = sub.add_argument_group("reading").add_argument
+    add("--encoding", type=_encoding, default="utf-8", help="of a text file (utf-8)")
+    add("--sheet", metavar="NAME", help="of a workbook (the one that has the columns)")
+    add("--no-header", action="store_true", help='the columns are "column 1", "column 2", ...')
+    add("--missing", metavar="WORD", action="append", help="a cell that stands for no value")
+    add("--decimal", choices=[".", ","], metavar="MARK", help=". or , if 1,234 is ambiguous")
+    add("--date-order", choices=["day-first", "month-first"], help="if 01/02/2024 is ambiguous")
+
+
+def _add_training(train: ArgumentParser) -> None:
+    add = train.add_argument
+    add("--target", metavar="COLUMN", help="the label column; a LIBSVM file needs none")
+    add("-o", "--output", metavar="MODEL", required=True, help="the model file to write")
+    add(
+        "--holdout", type=float, default=0.2, metavar="SHARE", help="rows to test on; 0 skips (0.2)"
+    )
+    add("--seed", type=int, default=0, help="for the held-out rows and any shuffling (0)")
+
+    columns = train.add_argument_group("columns", "Repeat an option, or separate names by commas.")
+    _add_columns(columns, "--drop", "leave it out")
+    _add_columns(columns, "--categorical", "read it as categories")
+    _add_columns(columns, "--numeric", "read it as numbers")
+    _add_columns(columns, "--text", "use its words, as TF-IDF")
+    columns.add_argument("--weight", metavar="COLUMN", help="each row's weight")
+    columns.add_argument("--no-scale", action="store_true", help="don't standardise numbers")
+
+    add = train.add_argument_group("decisions").add_argument
+    add("--balance", action="store_true", help="let each class count as much as any other")
+    purpose = "the cost of misclassifying a row that has this label (1)"
+    add("--cost", type=_cost, action="append", default=[], metavar="LABEL=COST", help=purpose)
+
+    add = train.add_argument_group("model").add_argument
+    add("--model", choices=MODELS, default="logistic", help="the classifier (logistic)")
+    for flag, settings in MODEL_OPTIONS.items():
+        add(flag, **settings)

@@ -1,0 +1,75 @@
+"""separatrix evaluate"""
+
+import json
+from argparse import Namespace
+from typing import Any
+
+import numpy as np
+
+from separatrix.cli.predict import rows_to_score
+from separatrix.cli.terminal import say, say_table
+from separatrix.columns.labels import NO_LABEL, UNKNOWN_LABEL, label_cells, match_labels
+from separatrix.columns.predictor import Predictor
+from separatrix.columns.table import DataError, listing
+from separatrix.estimators.evaluation import Outcomes, measure
+from separatrix.files.model_file import read_saved
+from separatrix.files.predictors import predictor_of
+
+_TITLES = {
+    "accuracy": "Accuracy",
+    "balanced_accuracy": "Balanced accuracy",
+    "kappa": "Kappa",
+    "roc_auc": "ROC AUC",
+    "log_loss": "Log loss",
+    "brier_score": "Brier score",
+}
+
+
+def run(arguments: Namespace) -> None:
+    predictor = predictor_of(read_saved(arguments.model))
+    outcomes, unscored = score_file(predictor, arguments)
+    results = measure(outcomes) | unscored | {"threshold": predictor.threshold}
+    if arguments.json:
+        print(json.dumps(results, indent=2, default=str))
+    else:
+        _say_results(results)
+
+
+def score_file(predictor: Predictor, arguments: Namespace) -> tuple[Outcomes, dict[str, int]]:
+    """The rows of DATA whose label the model knows, scored, and the counts of the others."""
+    target = arguments.target or predictor.target
+    parts = []
+    with rows_to_score(predictor, arguments, [target] if target else []) as (batches, reading):
+        for rows in batches:
+            truth = match_labels(label_cells(rows, target), predictor.classes, reading)
+            parts.append((truth, predictor.scores(rows, reading)))
+        truth, scores = map(np.concatenate, zip(*parts, strict=True))
+        if not (known := truth >= 0).any():
+            labels = f"The model's labels are {listing(predictor.classes.tolist(), 20)}."
+            raise DataError(" ".join(["No row can be scored.", *reading.notes(), labels]))
+    unscored = {
+        "rows_without_label": int(np.count_nonzero(truth == NO_LABEL)),
+        "rows_with_unknown_label": int(np.count_nonzero(truth == UNKNOWN_LABEL)),
+    }
+    truth, scores = truth[known], scores[known]
+    predicted = predictor.decide(scores)
+    return Outcomes(predictor.classes, truth, predicted, scores, predictor.probabilistic), unscored
+
+
+def _figure(value: float | None) -> str:
+    return "-" if value is None else f"{value:.4f}"
+
+
+def _say_results(results: dict[str, Any]) -> None:
+    say(f"{'Rows scored:':<19}{results['rows']:,}")
+    for key, title in _TITLES.items():
+        if results[key] is not None:
+            say(f"{title + ':':<19}{_figure(results[key])}")
+    classes, rates = results["classes"], ("precision", "recall", "f1")
+    say("By class:")
+    lines = [[c["label"], f"{c['rows']:,}", *(_figure(c[rate]) for rate in rates)] for c in classes]
+    say_table([["", "rows", *rates], *lines], numbers=True)
+    say("Confusion matrix (a row for each true label, a column for each prediction):")
+    labels = [each["label"] for each in classes]
+    matrix = zip(labels, results["confusion_matrix"], strict=True)
+    say_table([["", *labels], *([label, *row] for label, row in matrix)], numbers=True)

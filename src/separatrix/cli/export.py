@@ -1,0 +1,37 @@
+"""separatrix export"""
+
+from argparse import Namespace
+from collections.abc import Callable
+from importlib.util import find_spec
+
+from separatrix.cli.paths import check_output
+from separatrix.cli.terminal import note
+from separatrix.files.exports import Export, ExportError
+from separatrix.files.exports.libsvm import as_liblinear, as_libsvm
+from separatrix.files.model_file import read_saved
+from separatrix.files.predictors import classifier_of, predictor_of
+from separatrix.files.writing import replacing
+
+
+def run(arguments: Namespace) -> None:
+    check_output(arguments.output, arguments.model)
+    saved = read_saved(arguments.model)
+    try:
+        content, notes = _exporter(arguments.format)(classifier_of(saved), predictor_of(saved))
+    except ExportError as reason:
+        refusal = f"The {arguments.format} format can't hold {arguments.model} exactly: {reason}."
+        raise ValueError(refusal) from None
+    with replacing(arguments.output) as output:
+        output.write(content)
+    for remark in notes:
+        note(remark)
+
+
+def _exporter(name: str) -> Callable[..., Export]:
+    if name != "onnx":
+        return as_libsvm if name == "libsvm" else as_liblinear
+    if not find_spec("onnx"):
+        raise ValueError('This needs the onnx package: pip install "separatrix[onnx]"')
+    from separatrix.files.exports.onnx import as_onnx
+
+    return as_onnx

@@ -1,0 +1,48 @@
+"""The files and column names that the user gives."""
+
+import errno
+import os
+import sys
+from argparse import Namespace
+from collections.abc import Iterable
+
+from separatrix.columns.table import Rows, Table
+from separatrix.files.data import STANDARD_INPUT, Source
+
+
+def source_of(arguments: Namespace) -> Source:
+    return Source(arguments.data, arguments.encoding, arguments.sheet, not arguments.no_header)
+
+
+def check_output(output: str | None, *inputs: str) -> None:
+    """Before any work is done: the output (None: standard output) is writable and is no input."""
+    written = _identity(sys.stdout if output is None else output)
+    for path in inputs:
+        if written and written == _identity(sys.stdin if path == STANDARD_INPUT else path):
+            raise ValueError(f"The output would overwrite the input, {path}. Choose another file.")
+    if output is not None:
+        folder = os.path.dirname(os.path.abspath(output))
+        if os.path.isdir(output) or not os.path.isdir(folder):
+            code = errno.EISDIR if os.path.isdir(output) else errno.ENOENT
+            raise OSError(code, os.strerror(code), output)
+
+
+def _identity(file: object) -> tuple[int, int] | None:
+    """The same for every name of one regular file, links included."""
+    try:
+        path = file if isinstance(file, str) else file.fileno()  # type: ignore[attr-defined]
+        status = os.stat(path)
+        return (status.st_dev, status.st_ino) if os.path.isfile(path) else None
+    except (OSError, ValueError):
+        return None
+
+
+def column_names(given: Iterable[str], rows: Rows) -> list[str]:
+    """Split each value at its commas, unless it is a column's name as it stands."""
+    return [
+        name
+        for value in given
+        for name in (
+            [value] if isinstance(rows, Table) and rows.matches(value) else value.split(",")
+        )
+    ]

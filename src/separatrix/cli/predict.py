@@ -1,0 +1,52 @@
+"""separatrix predict"""
+
+import sys
+from argparse import Namespace
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from itertools import chain
+
+from separatrix.cli.paths import check_output, column_names, source_of
+from separatrix.cli.terminal import note
+from separatrix.columns.encoder import Encoder
+from separatrix.columns.predictor import Predictor
+from separatrix.columns.reading import Reading
+from separatrix.columns.table import Rows
+from separatrix.files.data import naming, read_batches
+from separatrix.files.model_file import read_saved
+from separatrix.files.predictions import Extra, write_predictions
+from separatrix.files.predictors import predictor_of
+from separatrix.files.writing import replacing
+
+
+def run(arguments: Namespace) -> None:
+    path = None if arguments.output == "-" else arguments.output
+    check_output(path, arguments.data, arguments.model)
+    predictor = predictor_of(read_saved(arguments.model))
+    extra: Extra = arguments.extra or ("probabilities" if predictor.probabilistic else "scores")
+    if extra == "probabilities" and not predictor.probabilistic:
+        raise ValueError(
+            f"{arguments.model} gives scores, not probabilities. For those, train with "
+            "--model logistic, or with --model svm --probability."
+        )
+    with rows_to_score(predictor, arguments) as (batches, reading):
+        first = next(batches)
+        keep = column_names(arguments.keep, first)
+        with nullcontext(sys.stdout.buffer) if path is None else replacing(path) as output:
+            write_predictions(output, predictor, chain([first], batches), reading, keep, extra)
+
+
+@contextmanager
+def rows_to_score(
+    predictor: Predictor, arguments: Namespace, also: Sequence[str] = ()
+) -> Iterator[tuple[Iterator[Rows], Reading]]:
+    """The DATA argument's batches. Faults name the file, and its oddities are noted at the end."""
+    source = source_of(arguments)
+    reading = predictor.reading(arguments.missing, arguments.decimal, arguments.date_order)
+    wanted = []
+    if isinstance(predictor.encoder, Encoder):
+        wanted = [*(column.name for column in predictor.encoder.used), *also]
+    with naming(source):
+        yield read_batches(source, wanted, reading), reading
+    for remark in reading.notes():
+        note(remark)

@@ -1,0 +1,65 @@
+"""separatrix train"""
+
+import time
+from argparse import Namespace
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import separatrix
+from separatrix.cli.arguments import MODEL_OPTIONS, MODELS
+from separatrix.cli.inspect import describe
+from separatrix.cli.paths import check_output, column_names, source_of
+from separatrix.cli.terminal import note, progress_bar, say
+from separatrix.columns.reading import Reading
+from separatrix.columns.table import Rows, Table
+from separatrix.files.data import naming, read_all
+from separatrix.files.model_file import save
+
+
+def run(arguments: Namespace) -> None:
+    start = time.perf_counter()
+    if arguments.output == "-":
+        raise ValueError("train prints its report on standard output, so -o needs a file.")
+    check_output(arguments.output, arguments.data)
+    source, reading = source_of(arguments), Reading()
+    with naming(source):
+        # Importing scikit-learn takes as long as reading a large file, so do both at once.
+        with ThreadPoolExecutor(1) as pool:
+            estimator = pool.submit(_estimator, arguments)
+            rows = read_all(source, [arguments.target] if arguments.target else [], reading)
+        for remark in reading.notes():
+            note(remark)
+        model = _table_classifier(estimator.result(), arguments, rows)
+        with progress_bar():
+            model.fit(rows, arguments.target if isinstance(rows, Table) else None)
+    save(model, arguments.output)
+    describe(model)
+    say(f"Saved {arguments.output} in {time.perf_counter() - start:.2f} s.")
+
+
+def _estimator(arguments: Namespace) -> Any:
+    estimator = getattr(separatrix, MODELS[arguments.model])(random_state=arguments.seed)
+    for flag in MODEL_OPTIONS:
+        name = flag.lstrip("-").replace("-", "_")
+        if (value := getattr(arguments, name)) is not None:
+            if name not in estimator.get_params():
+                raise ValueError(f"{flag} doesn't apply to --model {arguments.model}.")
+            estimator.set_params(**{name: value})
+    return estimator
+
+
+def _table_classifier(estimator: Any, arguments: Namespace, rows: Rows) -> Any:
+    roles = ("text", "categorical", "numeric", "drop")
+    return separatrix.TableClassifier(
+        estimator,
+        **{role: column_names(getattr(arguments, role), rows) for role in roles},
+        weight=arguments.weight,
+        scale=not arguments.no_scale,
+        missing=arguments.missing,
+        decimal=arguments.decimal,
+        date_order=arguments.date_order,
+        balance=arguments.balance,
+        costs=dict(arguments.cost) or None,
+        holdout=arguments.holdout,
+        random_state=arguments.seed,
+    )

@@ -1,0 +1,1 @@
+"""Tables and LIBSVM text in; model files, predictions and exports out."""

@@ -1,0 +1,173 @@
+"""Any data file, or standard input, as batches of rows. Its first bytes tell its format."""
+
+import io
+import lzma
+import sys
+import zipfile
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from importlib import import_module
+from itertools import islice
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from separatrix.columns.reading import Reading
+from separatrix.columns.table import DataError, NumberedRows, Rows, Table, listing
+from separatrix.files.delimited import delimited_batches, find_layout
+from separatrix.files.header import MOST_ROWS_ABOVE, header_not_found
+from separatrix.files.libsvm import joined_rows, libsvm_batches, looks_like_libsvm
+
+STANDARD_INPUT = "-"
+
+_COMPRESSIONS = {
+    b"\x1f\x8b": "gzip",
+    **{b"BZh%d1AY" % level: "bz2" for level in range(1, 10)},
+    b"\xfd7zXZ\0": "lzma",
+    b"\x28\xb5\x2f\xfd": "zstandard",
+}
+_PARQUET, _ZIP, _OLD_EXCEL = b"PAR1", b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
+_CELLS_IN_A_BATCH = 1 << 21
+_TOTALS = ("total", "totals", "grand total", "total:", "sum")
+
+
+class Source(NamedTuple):
+    """A file, and what the user has said about its form."""
+
+    path: str
+    encoding: str = "utf-8"
+    sheet: str | None = None
+    has_header: bool = True
+
+    def __str__(self) -> str:
+        return "standard input" if self.path == STANDARD_INPUT else self.path
+
+
+@contextmanager
+def naming(source: Source) -> Iterator[None]:
+    """Put the file's name on any fault that is found in its data."""
+    try:
+        yield
+    except DataError as error:
+        raise DataError(f"{source}: {error}") from None
+
+
+def read_all(source: Source, wanted: Sequence[str], reading: Reading) -> Rows:
+    parts: list[Any] = list(read_batches(source, wanted, reading))
+    if len(parts) == 1:
+        return parts[0]
+    return joined_rows(parts) if isinstance(parts[0], NumberedRows) else Table.joined(parts)
+
+
+def read_batches(source: Source, wanted: Sequence[str], reading: Reading) -> Iterator[Rows]:
+    """At least one batch, of bounded size. A table's header is the row with the `wanted` names."""
+    with ExitStack() as stack:
+        stream = sys.stdin.buffer
+        if source.path != STANDARD_INPUT:
+            stream = stack.enter_context(open(source.path, "rb"))
+        try:
+            yield from _batches(stream, source, wanted, reading)
+        except UnicodeError:
+            raise DataError(
+                f"The file is not {source.encoding} text. Give its encoding, such as "
+                "--encoding cp1252 or --encoding utf-16."
+            ) from None
+        except _faults_of_damage() as error:
+            raise DataError(f"The file is damaged or cut short ({error}).") from None
+
+
+def _faults_of_damage() -> tuple[type[BaseException], ...]:
+    imported_on_demand = {"zstandard": "ZstdError", "python_calamine": "CalamineError"}
+    return (
+        *(EOFError, OSError, zlib.error, lzma.LZMAError, zipfile.BadZipFile),
+        pl.exceptions.PolarsError,
+        *(getattr(sys.modules[m], e) for m, e in imported_on_demand.items() if m in sys.modules),
+    )
+
+
+def _batches(
+    stream: Any, source: Source, wanted: Sequence[str], reading: Reading
+) -> Iterator[Rows]:
+    start = stream.peek(8)[:8]
+    for magic, module in _COMPRESSIONS.items():
+        if start.startswith(magic):
+            stream = io.BufferedReader(import_module(module).open(stream, "rb"))
+            start = stream.peek(8)[:8]
+    if start.startswith((_PARQUET, _ZIP, _OLD_EXCEL)):
+        if not (isinstance(stream.raw, io.FileIO) and stream.seekable()):
+            stream = io.BytesIO(stream.read())  # these formats keep their index at the end
+        if start.startswith(_PARQUET):
+            return _parquet_batches(stream)
+        if start.startswith(_ZIP) and (member := _only_member(stream)):
+            return _batches(io.BufferedReader(member), source, wanted, reading)
+        from separatrix.files.workbook import read_workbook
+
+        stream.seek(0)
+        table = read_workbook(stream, wanted, source.sheet, source.has_header)
+        return _without_decoration(iter([table]), reading)
+    encoding = "utf-8-sig" if source.encoding == "utf-8" else source.encoding
+    text = io.TextIOWrapper(stream, encoding)
+    head = list(islice(text, 2 * MOST_ROWS_ABOVE))
+    layout = find_layout(head, wanted, source.has_header)
+    if not layout.header.matches and looks_like_libsvm(head):
+        return libsvm_batches(head, text)
+    if not (layout.header.matches if source.has_header else layout.header.cells and wanted):
+        raise header_not_found(layout.header, wanted)
+    return _without_decoration(delimited_batches(head, text, layout), reading)
+
+
+def _only_member(stream: Any) -> Any:
+    """The file inside a zip archive, or None if the archive is a workbook."""
+    archive = zipfile.ZipFile(stream)
+    names = [name for name in archive.namelist() if not name.endswith("/")]
+    if "[Content_Types].xml" in names or "mimetype" in names:
+        return None
+    names = [name for name in names if not name.startswith("__MACOSX/")]
+    if len(names) != 1:
+        raise DataError(f"The archive should hold one file, and holds {listing(names) or 'none'}.")
+    return archive.open(names[0])
+
+
+def _parquet_batches(stream: Any) -> Iterator[Table]:
+    scan = pl.scan_parquet(stream)
+    schema, start = scan.collect_schema(), 1
+    for frame in scan.collect_batches(chunk_size=max(1, _CELLS_IN_A_BATCH // max(1, len(schema)))):
+        yield Table(frame, np.arange(start, start + frame.height))
+        start += frame.height
+    if start == 1:
+        yield Table(pl.DataFrame(schema=schema), np.arange(0))
+
+
+def _without_decoration(tables: Iterator[Table], reading: Reading) -> Iterator[Table]:
+    """Leave out empty rows and a last row of totals, and say so."""
+    table = next(tables)
+    if len(table) and table.row_numbers[0] > 2:
+        reading.count("Skipped", "a title or remarks, above the header", table.row_numbers[0] - 2)
+    table = _without_empty_rows(table, reading)
+    for following in tables:
+        if len(following := _without_empty_rows(following, reading)):
+            yield table
+            table = following
+    if len(table) > 2:
+        first = next(cells for cells in table.frame if cells[-1] is not None)
+        word = str(first[-1]).strip()
+        if word.casefold() in _TOTALS and (first == first[-1]).sum() == 1:
+            reading.count("Skipped", "totals, at the end", 1, [word])
+            table = table.take(np.arange(len(table) - 1))
+    yield table
+
+
+def _without_empty_rows(table: Table, reading: Reading) -> Table:
+    empty = np.arange(len(table))
+    for cells in table.frame:
+        if not len(empty):
+            break
+        cells = cells if len(empty) == len(table) else cells[empty]
+        blank = cells.str.strip_chars() == "" if cells.dtype == pl.String else cells.is_null()
+        empty = empty[blank.fill_null(True).to_numpy()]
+    if not len(empty):
+        return table
+    reading.count("Skipped", "nothing in any cell", len(empty))
+    return table.take(np.delete(np.arange(len(table)), empty))

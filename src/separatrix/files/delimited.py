@@ -1,0 +1,142 @@
+"""CSV and TSV, a block at a time, with every cell as text.
+
+Polars reads the regular blocks. Python's csv module, which knows its place in the file, takes
+those with blank lines, stray quotes or rows of the wrong length.
+"""
+
+import csv
+import io
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple, TextIO
+
+import numpy as np
+import polars as pl
+
+from separatrix.columns.table import DataError, Table, counted
+from separatrix.files.header import Header, best_header, without_header
+
+SEPARATORS = ",;\t|"
+
+_BLOCK = 1 << 23
+_LONGEST_OVERRUN = 1 << 20
+
+csv.field_size_limit(2**31 - 1)
+
+
+class Layout(NamedTuple):
+    separator: str
+    header: Header
+
+
+def _records(lines: Sequence[str], separator: str) -> Any:
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True)
+
+
+def find_layout(head: Sequence[str], wanted: Sequence[str], has_header: bool) -> Layout:
+    """The separator is the one under which a row of the first lines holds the wanted names."""
+    if has_header:
+        layouts = [Layout(each, best_header(_records(head, each), wanted)) for each in SEPARATORS]
+        return max(layouts, key=lambda layout: layout.header.rank)
+    content = [line for line in head if line.strip()]
+    layouts = [Layout(s, without_header(next(_records(content, s), []))) for s in SEPARATORS]
+    return max(layouts, key=lambda layout: len(layout.header.cells))
+
+
+def delimited_batches(head: list[str], stream: TextIO, layout: Layout) -> Iterator[Table]:
+    """The rows below the header. `head` is the lines that were already taken from the stream."""
+    above = _records(head, layout.separator)
+    for _ in range(layout.header.row):
+        next(above)
+    names, first_row = layout.header.names(), layout.header.row + 1
+    block = "".join([*head[above.line_num :], stream.read(_BLOCK)])
+    while True:
+        block = _completed(block, stream)
+        frame = _regular(block, layout.separator, names)
+        if frame is None:
+            frame = _irregular(block, stream, layout, first_row)
+        yield Table(frame, np.arange(first_row, first_row + frame.height))
+        first_row += frame.height
+        if not (block := stream.read(_BLOCK)):
+            return
+
+
+def _count(data: bytes, character: str) -> int:
+    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord(character)))
+
+
+def _completed(block: str, stream: TextIO) -> str:
+    """The block, read on to a line end that is outside quotes."""
+    more = [stream.readline()]
+    quotes = _count(block.encode(), '"') + more[0].count('"') if '"' in block + more[0] else 0
+    overrun = 0
+    while quotes % 2 and overrun < _LONGEST_OVERRUN and (line := stream.readline()):
+        more.append(line)
+        quotes += line.count('"')
+        overrun += len(line)
+    return block + "".join(more)
+
+
+def _regular(block: str, separator: str, names: list[str]) -> pl.DataFrame | None:
+    data, schema = block.encode(), dict.fromkeys(names, pl.String)
+    if not data.strip(b"\n") or (b" " in data and f'{separator} "'.encode() in data):
+        return None
+    try:
+        frame = pl.read_csv(data, has_header=False, separator=separator, schema=schema)
+    except pl.exceptions.PolarsError:
+        return None
+    if frame[names[-1]].has_nulls():  # which is also how Polars pads a row that is too short
+        in_cells = pl.sum_horizontal(pl.all().str.count_matches(separator, literal=True).sum())
+        between_cells = _count(data, separator) - frame.select(in_cells).item()
+        if between_cells != (len(names) - 1) * frame.height:
+            return None
+    return frame
+
+
+def _irregular(block: str, stream: TextIO, layout: Layout, first_row: int) -> pl.DataFrame:
+    separator, names = layout.separator, layout.header.names()
+    lines = list(io.StringIO(re.sub(rf'" +(?=[{separator}\n])', '"', block)))
+    rows, failure = _split(lines, stream, separator, csv.QUOTE_MINIMAL)
+    if failure and separator == "\t":  # in most TSV, a quote is a character like any other
+        rows, failure = _split(lines, stream, separator, csv.QUOTE_NONE)
+    if failure:
+        raise DataError(
+            f"Row {first_row + len(rows)} has a quote that is not closed at the end of its cell. "
+            'Inside a quoted cell, write a quote as "".'
+        )
+    width = len(names)
+    named = max((n for n, cell in enumerate(layout.header.cells, 1) if cell), default=width)
+    for place, row in enumerate(rows):
+        if len(row) != width:
+            if "".join(row[width:] if len(row) >= named else row).strip():
+                raise DataError(
+                    f"Row {first_row + place} has {counted(len(row), 'cell')}, and the table has "
+                    f"{counted(named, 'column')}: {separator.join(row)[:80]!r}."
+                )
+            rows[place] = (row + [""] * width)[:width]
+    frame = pl.DataFrame(rows, dict.fromkeys(names, pl.String), orient="row")
+    return frame.select(pl.all().replace("", None))
+
+
+def _split(
+    lines: list[str], stream: TextIO, separator: str, quoting: Any
+) -> tuple[list[list[str]], bool]:
+    """The lines' rows, and whether a bad quote ended them. The last row may add to `lines`."""
+    end = len(lines)
+
+    def supply() -> Iterator[str]:
+        yield from lines[:end]
+        for line in stream:
+            lines.append(line)
+            yield line
+
+    reader = csv.reader(
+        supply(), delimiter=separator, skipinitialspace=True, strict=True, quoting=quoting
+    )
+    rows = []
+    try:
+        while reader.line_num < end:
+            rows.append(next(reader))
+    except csv.Error:
+        return rows, True
+    return rows, False

@@ -1,0 +1,55 @@
+"""A saved model as something that scores rows. A linear one needs no scikit-learn or Numba."""
+
+from functools import partial
+from typing import Any
+
+from separatrix.columns.encoder import Encoder
+from separatrix.columns.numbered import NumberedEncoder
+from separatrix.columns.predictor import Predictor
+from separatrix.columns.quantities import Number
+from separatrix.files.values import Saved
+from separatrix.models.linear import linear_scores
+
+_LINEAR_WITH_PROBABILITIES = {
+    "LinearSVC": False,
+    "LinearSVCCV": False,
+    "LogisticRegression": True,
+    "LogisticRegressionCV": True,
+    "SigmoidPerceptron": True,
+}
+
+
+def classifier_of(saved: Saved) -> Saved:
+    """The estimator that scores the features: the model itself, or the one inside it."""
+    return saved.attributes["estimator_"] if saved.kind == "TableClassifier" else saved
+
+
+def linear_parts(classifier: Saved) -> tuple[Any, Any] | None:
+    """The coefficients and intercepts, if the scores are just w·x + b."""
+    if classifier.kind not in _LINEAR_WITH_PROBABILITIES:
+        return None
+    return classifier.attributes["coef_"], classifier.attributes["intercept_"]
+
+
+def predictor_of(saved: Saved) -> Predictor:
+    classifier, table = classifier_of(saved), saved.attributes
+    fitted = classifier.attributes
+    score: Any
+    if linear := linear_parts(classifier):
+        score = partial(linear_scores, coef=linear[0], intercept=linear[1])
+        probabilistic = _LINEAR_WITH_PROBABILITIES[classifier.kind]
+    else:
+        estimator = classifier.revived()
+        vars(estimator).pop("feature_names_in_", None)  # the encoder has matched them
+        estimator.decision_function_shape = "ovr"
+        score, probabilistic = estimator.decision_function, hasattr(estimator, "predict_proba")
+    encoder = table["encoder_"] if classifier is not saved else _unchanged_columns(fitted)
+    stakes, target = table.get("stakes_"), table.get("target_")
+    return Predictor(encoder, score, table["classes_"], probabilistic, stakes, target)
+
+
+def _unchanged_columns(fitted: dict[str, Any]) -> Encoder | NumberedEncoder:
+    """For an estimator fitted in Python: a frame's columns by name, or an array's by number."""
+    if "feature_names_in_" in fitted:
+        return Encoder([Number(name, required=True) for name in fitted["feature_names_in_"]])
+    return NumberedEncoder(base=1, width=fitted["n_features_in_"])
