@@ -90,7 +90,7 @@ def _features(graph: _Graph, predictor: Predictor) -> tuple[str, list[str]]:
         rows = graph.input("X", TensorProto.DOUBLE, encoder.width)
         return (rows if encoder.scales is None else graph.Div(rows, encoder.scales)), []
     parts: list[str] = []
-    notes = []
+    notes: list[str] = []
     for column in encoder.used:
         if isinstance(column, Quantity):
             parts += _quantity(graph, column, reading)
