@@ -6,6 +6,9 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from separatrix.errors import NotSeparableError as NotSeparableError
     from separatrix.errors import SeparationWarning as SeparationWarning
+    from separatrix.estimators.linear_svc import LinearSVC as LinearSVC
+    from separatrix.estimators.logistic import LogisticRegression as LogisticRegression
+    from separatrix.estimators.perceptron import SigmoidPerceptron as SigmoidPerceptron
     from separatrix.estimators.svc import SVC as SVC
     from separatrix.estimators.table import TableClassifier as TableClassifier
     from separatrix.files.model_file import load as load
@@ -15,6 +18,9 @@ __version__ = "0.1.0"
 
 # Imported on first use, so that the command line starts without scikit-learn and Numba.
 _HOMES = {
+    "LinearSVC": "estimators.linear_svc",
+    "LogisticRegression": "estimators.logistic",
+    "SigmoidPerceptron": "estimators.perceptron",
     "NotSeparableError": "errors",
     "SeparationWarning": "errors",
     "SVC": "estimators.svc",

@@ -54,6 +54,7 @@ class Targets(NamedTuple):
     sample_weights: np.ndarray | None  # before class weights; None when none were given
     class_weights: np.ndarray
     kept: np.ndarray | None  # the caller's indices of these rows; None when all count
+    n_given: int  # the caller's rows
 
 
 def as_targets(y: Any, n_rows: int, sample_weight: Any = None, class_weight: Any = None) -> Targets:
@@ -75,7 +76,42 @@ def as_targets(y: Any, n_rows: int, sample_weight: Any = None, class_weight: Any
         found = f"only one class: {classes.tolist()[0]!r}" if len(classes) else "no class"
         where = "the data contains" if kept is None else "the rows with weight above zero contain"
         raise ValueError(f"A classifier needs at least 2 classes, but {where} {found}.")
-    return Targets(classes, codes, weights, sample_weights, class_weights, kept)
+    return Targets(classes, codes, weights, sample_weights, class_weights, kept, n_rows)
+
+
+def as_batch_targets(
+    y: Any, n_rows: int, sample_weight: Any, class_weight: Any, classes: Any, known: Any
+) -> Targets:
+    """Like `as_targets` for one batch of many, which may lack some of the `classes`.
+
+    `known` holds the classes of the earlier batches, if there were any.
+    """
+    if class_weight == "balanced":
+        raise ValueError(
+            "class_weight='balanced' needs all the rows at once. Give partial_fit a dict, such as "
+            "sklearn.utils.compute_class_weight suggests."
+        )
+    present, codes = encode_labels(y, n_rows)
+    if classes is not None and known is not None and not np.array_equal(np.unique(classes), known):
+        raise ValueError(f"`classes={classes!r}` is not the same as on the last call: {known!r}.")
+    if known is None:
+        known = present if classes is None else np.unique(classes)
+    if len(known) < 2:
+        raise ValueError("y has only one class. Pass all of them as `classes` on the first call.")
+    positions = {label: code for code, label in enumerate(known.tolist())}
+    if strangers := [label for label in present.tolist() if label not in positions]:
+        raise ValueError(
+            f"y has labels {strangers} that are not among the classes {known.tolist()}."
+        )
+    codes = np.array([positions[label] for label in present.tolist()], np.int32)[codes]
+    sample_weights = as_sample_weights(sample_weight, n_rows)
+    class_weights = _class_weights(class_weight, known, codes, None)
+    weights = class_weights[codes] * (1.0 if sample_weights is None else sample_weights)
+    if not weights.any():
+        raise ValueError("Every row of this batch has a weight of zero.")
+    kept = None if weights.all() else np.flatnonzero(weights)
+    own = slice(None) if kept is None else kept
+    return Targets(known, codes[own], weights[own], None, class_weights, kept, n_rows)
 
 
 def encode_labels(y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray]:

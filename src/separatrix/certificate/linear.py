@@ -1,0 +1,201 @@
+"""The certificate of a linear model, from a pass of its own over the rows.
+
+For any slopes r on which the loss's conjugate is finite, and which sum to zero if there is an
+intercept, weak duality gives
+
+    optimum ≥ -Σ conjugate of loss(r) - conjugate of penalty(-Xᵀ r).
+
+A solver may *propose* slopes, but they are made feasible and scored here. A poor proposal can only
+loosen the bound.
+"""
+
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from separatrix.certificate import Certificate
+from separatrix.problems.loss import Loss
+from separatrix.problems.penalty import Penalty
+from separatrix.rows.blocks import Block
+from separatrix.rows.problem import Problem, add_flows
+
+# A sum counts as zero when it is this small beside the sizes of its terms. Then it is exactly
+# zero for data that differs from the caller's in the last few bits of each value.
+ROUNDING = 2.0**-40
+
+
+class Proposal(Protocol):
+    def slopes_for(self, block: Block) -> np.ndarray:
+        """A new array of slopes for the block's rows."""
+
+
+class ListedSlopes(NamedTuple):
+    """Proposes slopes that a solver holds for every row."""
+
+    slopes: np.ndarray
+
+    def slopes_for(self, block: Block) -> np.ndarray:
+        return self.slopes[block.first_id : block.first_id + len(block.labels)].copy()
+
+
+class SlopesAt(NamedTuple):
+    """Proposes the slopes of a smooth loss at some parameters."""
+
+    loss: Loss
+    parameters: np.ndarray
+
+    def slopes_for(self, block: Block) -> np.ndarray:
+        return self.loss.evaluate(block.matrix.scores(self.parameters), *block[1:3])[1]
+
+
+class Answer(NamedTuple):
+    """A model, what is proved about it, and the dual point that proves it."""
+
+    parameters: np.ndarray
+    certificate: Certificate
+    proposal: Proposal
+    balance: np.ndarray  # the factor on each class's proposed slopes
+    separating_columns: np.ndarray | None = None
+
+    def gap(self, problem: Problem) -> float:
+        return (self.certificate.objective - self.certificate.lower_bound) / problem.unit
+
+    def slopes(self, loss: Loss, block: Block) -> np.ndarray:
+        return _feasible(self.proposal.slopes_for(block), block, loss, self.balance)
+
+
+def _feasible(slopes: np.ndarray, block: Block, loss: Loss, balance: np.ndarray) -> np.ndarray:
+    factors = balance.take(block.labels)
+    slopes *= factors if slopes.ndim == 1 else factors[:, None]
+    return loss.feasible(slopes, block.labels, block.costs)
+
+
+class _Sums(NamedTuple):
+    loss: float
+    dual_value: float
+    combination: np.ndarray  # Xᵀ r
+    sizes: np.ndarray  # |X|ᵀ |r|
+    flows: np.ndarray
+
+
+def _examine(
+    block: Block,
+    loss: Loss,
+    parameters: np.ndarray,
+    proposal: Proposal | None,
+    balance: np.ndarray,
+    with_sizes: bool,
+) -> _Sums:
+    total = dual_value = 0.0
+    combination, flows = np.zeros(parameters.shape), np.zeros((len(balance), len(balance)))
+    sizes = np.zeros(parameters.shape if with_sizes else 0)
+    for chunk in block.chunks(parameters[-1].size):
+        matrix, labels, costs, _ = chunk
+        value, slopes = loss.evaluate(matrix.scores(parameters), labels, costs)
+        slopes = _feasible(
+            slopes if proposal is None else proposal.slopes_for(chunk), chunk, loss, balance
+        )
+        total += value
+        dual_value += loss.dual_value(slopes, labels, costs)
+        matrix.add_combination(slopes, combination)
+        add_flows(slopes, labels, flows)
+        if with_sizes:
+            matrix.transformed(np.absolute).add_combination(np.abs(slopes), sizes)
+    return _Sums(total, dual_value, combination, sizes, flows)
+
+
+def balancing_factors(flows: np.ndarray) -> np.ndarray:
+    """Factors up to 1 on each class's slopes, after which all slopes sum to zero.
+
+    They are the stationary distribution of the flows, found by elimination without a subtraction
+    (Grassmann, Taksar and Heyman), so that small flows keep their digits.
+    """
+    flows = flows + 1e-150
+    for k in range(len(flows) - 1, 1, -1):
+        flows[:k, k] /= flows[k, :k].sum()
+        flows[:k, :k] += np.multiply.outer(flows[:k, k], flows[k, :k])
+    factors = np.ones(len(flows))
+    factors[1] = flows[0, 1] / flows[1, 0]
+    for k in range(2, len(flows)):
+        factors[k] = factors[:k] @ flows[:k, k]
+    return factors / factors.max()
+
+
+def _is_balanced(flows: np.ndarray) -> bool:
+    outgoing, incoming = flows.sum(axis=1), flows.sum(axis=0)
+    return bool((np.abs(outgoing - incoming) <= ROUNDING * outgoing).all())
+
+
+def best_bound(dual_value: float, pulls: np.ndarray, penalty: Penalty) -> float:
+    """The best of the bounds from the slopes as they are, and shrunk by a common factor.
+
+    The dual value is concave and zero at zero, so shrinking keeps at least that share of it.
+    """
+    conjugate = penalty.conjugate(pulls)
+    if penalty.l1:
+        largest = max(float(np.abs(pulls).max()), penalty.l1)
+        return max(dual_value - conjugate, dual_value * penalty.l1 / largest, 0.0)
+    if dual_value <= 0.0:
+        return 0.0
+    if 2.0 * conjugate > dual_value:
+        return 0.25 * dual_value * (dual_value / conjugate)
+    return dual_value - conjugate
+
+
+def certify(
+    problem: Problem,
+    parameters: np.ndarray,
+    tol: float,
+    proposal: Proposal | None = None,
+    *,
+    flows: np.ndarray | None = None,
+    allow_rounding: bool = False,
+) -> Answer:
+    """Judge the parameters. Without a proposal, the dual point is the loss's own slopes.
+
+    `flows` is a guess at the proposal's, which saves a pass if it is right. `allow_rounding` spends
+    time on telling rounding error in Xᵀ r from a true pull, which matters with no penalty, or one
+    that is tiny beside the data.
+    """
+    # Judge the model as it will be returned, with its intercept rounded to float64.
+    rounded = problem.parameters_of(parameters[:-1], problem.intercept_of(parameters))
+
+    def examine(balance: np.ndarray) -> _Sums:
+        arguments = problem.loss, rounded, proposal, balance, allow_rounding
+        return _Sums(*problem.rows.sum(_examine, *arguments, part_size=parameters.size))
+
+    balance = np.ones(problem.rows.n_classes)
+    if problem.fit_intercept and flows is not None:
+        balance = balancing_factors(flows)
+    sums = examine(balance)
+    feasible = not problem.fit_intercept or _is_balanced(sums.flows)
+    if not feasible:
+        balance = balance * balancing_factors(sums.flows)
+        sums = examine(balance := balance / balance.max())
+        feasible = _is_balanced(sums.flows)
+
+    weights, pulls, dual_value = parameters[:-1], -sums.combination[:-1], sums.dual_value
+    if problem.fit_intercept:
+        dual_value -= np.vdot(np.abs(sums.combination[-1]), np.abs(rounded[-1]))
+    if allow_rounding:
+        forgiven = _rounding_part(pulls, weights, ROUNDING * sums.sizes[:-1], problem.penalty)
+        pulls, dual_value = (
+            pulls - forgiven,
+            dual_value - np.vdot(np.abs(forgiven), np.abs(weights)),
+        )
+    bound = best_bound(dual_value, pulls, problem.penalty) if feasible else 0.0
+    objective = sums.loss + problem.penalty.value(weights)
+    if not np.isfinite(objective + bound):
+        problem.rows.check_values()
+    certificate = Certificate.from_bounds(
+        problem.unit * objective, problem.unit * bound if bound > 0.0 else 0.0, tol
+    )
+    return Answer(parameters, certificate, proposal or SlopesAt(problem.loss, rounded), balance)
+
+
+def _rounding_part(
+    pulls: np.ndarray, weights: np.ndarray, allowances: np.ndarray, penalty: Penalty
+) -> np.ndarray:
+    """As much of each pull's excess over what the penalty answers as rounding could explain."""
+    excess = np.maximum(np.abs(pulls) - (penalty.l1 + penalty.l2 * np.abs(weights)), 0.0)
+    return np.copysign(np.minimum(excess, allowances), pulls)

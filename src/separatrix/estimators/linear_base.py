@@ -1,0 +1,106 @@
+"""What the linear estimators share: their rows, their scores and their labels."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, Self
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from separatrix.compute.threads import team
+from separatrix.estimators.inputs import Targets, as_features, as_targets
+from separatrix.estimators.linear_fit import naming_bad_values, rows_in_memory
+from separatrix.models.checks import refuse_nonfinite
+from separatrix.models.linear import linear_scores
+from separatrix.models.scores import log_probabilities, probabilities, top_class
+from separatrix.rows.blocks import Rows
+
+
+class LinearClassifier(ClassifierMixin, BaseEstimator):
+    classes_: np.ndarray
+    coef_: Any
+    intercept_: np.ndarray
+    class_weight: Any
+    fit_intercept: bool
+    n_jobs: int | None
+    warm_start: bool
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "coef_")
+
+    @contextmanager
+    def _training_rows(self, X: Any, y: Any, sample_weight: Any) -> Iterator[tuple[Rows, Targets]]:
+        """Check the inputs, and hold the threads while the rows are in use."""
+        X = as_features(self, X, reset=True)
+        targets = as_targets(y, X.shape[0], sample_weight, self.class_weight)
+        with team(self.n_jobs), naming_bad_values(X, self._column_names()):
+            if targets.kept is not None:
+                refuse_nonfinite(X, self._column_names())
+            kept = X if targets.kept is None else X[targets.kept]
+            n_classes = len(targets.classes)
+            rows = rows_in_memory(
+                kept, targets.codes, targets.weights, n_classes, self._may_centre()
+            )
+            yield rows, targets
+
+    def _may_centre(self) -> bool:
+        return bool(self.fit_intercept)
+
+    def _dense_coef(self) -> np.ndarray:
+        return self.coef_ if isinstance(self.coef_, np.ndarray) else self.coef_.toarray()
+
+    def _column_names(self) -> Any:
+        return getattr(self, "feature_names_in_", None)
+
+    def _warm_start(self, rows: Rows, classes: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+        """The last fit's weights, if they are wanted and belong to the same columns and classes."""
+        if not (self.warm_start and hasattr(self, "coef_")):
+            return None
+        shape = (1 if len(classes) == 2 else len(classes), rows.n_columns)
+        if self.coef_.shape != shape or not np.array_equal(
+            getattr(self, "classes_", classes), classes
+        ):
+            return None
+        return self._dense_coef(), np.broadcast_to(self.intercept_, shape[0])
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """The scores w·x + b: one a row for two classes, or else one for each class."""
+        if not hasattr(self, "coef_"):
+            check_is_fitted(self)
+        X = as_features(self, X, reset=False)
+        return linear_scores(X, self._dense_coef(), self.intercept_, self._column_names())
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The class with the top score. With two classes, a score of zero is the positive class."""
+        scores = self.decision_function(X)
+        return self.classes_[top_class(scores)]
+
+    def sparsify(self) -> Self:
+        """Store `coef_` as a sparse array, which saves memory when most weights are zero."""
+        check_is_fitted(self)
+        self.coef_ = sp.csr_array(self.coef_)
+        return self
+
+    def densify(self) -> Self:
+        """Undo `sparsify`."""
+        check_is_fitted(self)
+        self.coef_ = self._dense_coef()
+        return self
+
+
+class ProbabilisticClassifier(LinearClassifier):
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """The sigmoid or softmax of the scores, a column for each of `classes_`."""
+        return probabilities(self.decision_function(X))
+
+    def predict_log_proba(self, X: Any) -> np.ndarray:
+        """The log of `predict_proba`, finite even where that rounds to zero."""
+        return log_probabilities(self.decision_function(X))

@@ -1,0 +1,124 @@
+"""From checked inputs to a solved linear problem, in the caller's own terms."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from math import inf
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from separatrix.certificate import Certificate
+from separatrix.models.checks import refuse_nonfinite
+from separatrix.problems.hinge import HARD_MARGIN, HINGE, SQUARED_HINGE
+from separatrix.problems.logistic import Logistic
+from separatrix.problems.loss import Loss
+from separatrix.problems.penalty import Penalty
+from separatrix.problems.softmax import Softmax
+from separatrix.rows.blocks import LARGEST_VALUE, Block, MemoryRows, Rows, UnusableValuesError
+from separatrix.rows.intake import as_matrix
+from separatrix.rows.problem import Problem
+from separatrix.solvers.choice import solve
+from separatrix.solvers.control import Control
+
+DEFAULT_TOLS = {"logistic": 1e-6, "squared_hinge": 1e-6, "hinge": 1e-4}
+
+_MOST_WEIGHTS = 1 << 29  # 4 GB for each copy, of which a fit needs several
+
+
+class Objective(NamedTuple):
+    """What a linear model minimises. `loss` is one of `DEFAULT_TOLS`."""
+
+    loss: str
+    C: float
+    l1_ratio: float = 0.0
+    fit_intercept: bool = True
+
+    def on(self, rows: Rows) -> Problem:
+        loss: Loss = log_loss(rows.n_classes)
+        if self.loss != "logistic":
+            if inf == self.C:
+                return Problem(rows, HARD_MARGIN, Penalty(0.0, 1.0), self.fit_intercept)
+            loss = HINGE if self.loss == "hinge" else SQUARED_HINGE
+        penalty = Penalty(self.l1_ratio / self.C, (1.0 - self.l1_ratio) / self.C)
+        return Problem(rows, loss, penalty, self.fit_intercept, 1.0 if inf == self.C else self.C)
+
+
+def log_loss(n_classes: int) -> Loss:
+    return Logistic() if n_classes == 2 else Softmax()
+
+
+class LinearFit(NamedTuple):
+    coef: np.ndarray  # (scores, columns)
+    intercept: np.ndarray
+    certificate: Certificate
+    iterations: int
+    support: np.ndarray | None  # an L2 SVM's rows with λ > 0, if they are in memory
+    dual_coef: np.ndarray | None  # their λy
+    separating_columns: np.ndarray | None
+
+
+def rows_in_memory(
+    X: Any, codes: np.ndarray, weights: np.ndarray, n_classes: int, centred: bool
+) -> MemoryRows:
+    """`X` is from `as_features`, and the rest from `as_targets`, for the same rows."""
+    if (X.shape[1] + 1) * (1 if n_classes == 2 else n_classes) > _MOST_WEIGHTS:
+        raise ValueError(
+            f"{X.shape[1]:,} columns and {n_classes:,} classes need more than the limit of "
+            f"{_MOST_WEIGHTS:,} weights. Drop the unused columns, or merge rare classes."
+        )
+    costs = weights if weights.flags.writeable else weights.copy()
+    return MemoryRows(Block(as_matrix(X, centred), codes, costs), n_classes)
+
+
+@contextmanager
+def naming_bad_values(X: Any, column_names: Any = None) -> Iterator[None]:
+    """A pass only notices that some value is unusable. This finds out which."""
+    try:
+        yield
+    except UnusableValuesError:
+        refuse_nonfinite(X, column_names)
+        row, column = np.unravel_index(abs(X).argmax(), X.shape)
+        raise ValueError(
+            f"Input X contains {X[row, column]:g} at row {row}, column {column}, counting from 0. "
+            f"Values must be below about {LARGEST_VALUE:g} in size. Rescale that column."
+        ) from None
+
+
+def fit_linear(
+    rows: Rows,
+    objective: Objective,
+    control: Control,
+    start: tuple[np.ndarray, np.ndarray] | None = None,
+) -> LinearFit:
+    """Solve one problem; an SVM's has two classes. `start` is an earlier (coef, intercept).
+
+    Call it inside `threads.team` and `naming_bad_values`.
+    """
+    problem = objective.on(rows)
+    first = None if start is None else problem.start_from(*start)
+    if first is not None and first.ndim == 2 and not problem.penalty.l1:
+        first -= first.mean(axis=1, keepdims=True)  # softmax ignores what all classes share
+    answer = solve(problem, control, first)
+    coef, intercept = problem.model_of(answer.parameters)
+    if rows.n_classes > 2:
+        intercept -= intercept.mean()
+    support = dual_coef = None
+    if objective.loss != "logistic" and not objective.l1_ratio and isinstance(rows, MemoryRows):
+        supports, slopes = rows.sum(_support, problem, answer)
+        support, dual_coef = np.concatenate(supports), np.concatenate(slopes)
+        dual_coef *= -problem.unit
+    return LinearFit(
+        coef,
+        intercept,
+        answer.certificate,
+        control.iterations,
+        support,
+        dual_coef,
+        answer.separating_columns,
+    )
+
+
+def _support(block: Block, problem: Problem, answer: Any) -> tuple[list[Any], list[Any]]:
+    slopes = answer.slopes(problem.loss, block)
+    rows = (slopes != 0).nonzero()[0]
+    return [rows + block.first_id], [slopes[rows]]

@@ -1,0 +1,185 @@
+"""The linear support vector machine."""
+
+from math import inf
+from typing import Any, Self
+
+import numpy as np
+
+from separatrix.certificate import Certificate
+from separatrix.compute.threads import parallel_map
+from separatrix.errors import NotSeparableError
+from separatrix.estimators import parameters as rules
+from separatrix.estimators.inputs import Targets
+from separatrix.estimators.linear_base import LinearClassifier
+from separatrix.estimators.linear_fit import DEFAULT_TOLS, LinearFit, Objective, fit_linear
+from separatrix.estimators.reporting import control_for, warn_if_stopped
+from separatrix.rows.blocks import Rows
+from separatrix.solvers.control import Control
+
+RULES = rules.COMMON_RULES | {
+    "penalty": rules.one_of("l1", "l2"),
+    "loss": rules.one_of("hinge", "squared_hinge"),
+    "dual": rules.one_of("auto") | rules.BOOLEAN,
+    "C": rules.POSITIVE_OR_INFINITE,
+    "multi_class": rules.Rule(
+        "'ovr' (Crammer and Singer's joint SVM is not offered)", rules.one_of("ovr").accepts
+    ),
+    "fit_intercept": rules.BOOLEAN,
+    "intercept_scaling": rules.POSITIVE,
+}
+
+
+class LinearSVC(LinearClassifier):
+    """The maximum-margin linear classifier, solved to a proven optimum.
+
+    Minimises ``½‖w‖² + C Σ weight × max(0, 1 - y (w·x + b))``, or with that hinge squared. The
+    intercept is never penalised. With more than two classes, each stands against the rest.
+
+    Parameters
+    ----------
+    penalty : {"l2", "l1"}, default="l2"
+        "l1" puts ``‖w‖₁`` in place of ``½‖w‖²``. It needs the squared hinge and a finite C.
+    loss : {"squared_hinge", "hinge"}, default="squared_hinge"
+    tol : float, optional
+        The relative duality gap to reach: by default 1e-6, or 1e-4 for the hinge.
+    C : float, default=1.0
+        The cost of the loss beside the penalty. ``inf`` is the hard margin, which raises
+        `NotSeparableError` if no hyperplane separates the classes.
+    fit_intercept, class_weight, max_iter, max_time, verbose, warm_start, n_jobs
+        As in `LogisticRegression`.
+    dual, multi_class, intercept_scaling, random_state
+        Accepted for scikit-learn's sake. They have no effect.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (1, n_features) or (n_classes, n_features)
+    intercept_ : ndarray of shape (1,) or (n_classes,)
+    classes_ : ndarray of shape (n_classes,)
+    certificate_ : Certificate
+        The objective, a lower bound on the optimum, their relative gap, and a status.
+    margin_ : float, or ndarray of shape (n_classes,)
+        The width of the margin, ``2 / ‖w‖``.
+    support_ : ndarray of shape (n_support,)
+        The indices of the support vectors among the rows of `X`. Only with the L2 penalty.
+    dual_coef_ : ndarray of shape (len(coef_), n_support)
+        Their Lagrange multipliers times their labels, ``λy``.
+    n_iter_ : int
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features,)
+        Only after a fit on a data frame.
+    """
+
+    def __init__(
+        self,
+        penalty: str = "l2",
+        loss: str = "squared_hinge",
+        *,
+        dual: bool | str = "auto",
+        tol: float | None = None,
+        C: float = 1.0,
+        multi_class: str = "ovr",
+        fit_intercept: bool = True,
+        intercept_scaling: float = 1,
+        class_weight: Any = None,
+        verbose: int = 0,
+        random_state: Any = None,
+        max_iter: int | None = 10_000,
+        max_time: float | None = None,
+        warm_start: bool = False,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.penalty = penalty
+        self.loss = loss
+        self.dual = dual
+        self.tol = tol
+        self.C = C
+        self.multi_class = multi_class
+        self.fit_intercept = fit_intercept
+        self.intercept_scaling = intercept_scaling
+        self.class_weight = class_weight
+        self.verbose = verbose
+        self.random_state = random_state
+        self.max_iter = max_iter
+        self.max_time = max_time
+        self.warm_start = warm_start
+        self.n_jobs = n_jobs
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit to the rows of `X`. A weight of k counts a row k times, and 0 deletes it."""
+        rules.check_parameters(self, RULES)
+        objective = self._objective()
+        control = control_for(self, DEFAULT_TOLS[self.loss])
+        with self._training_rows(X, y, sample_weight) as (rows, targets):
+            start = self._warm_start(rows, targets.classes)
+            fits = fit_each_against_rest(rows, targets, objective, control, start)
+        self._keep(fits, targets)
+        warn_if_stopped(self.certificate_, control, self.n_iter_)
+        return self
+
+    def _objective(self) -> Objective:
+        if self.penalty == "l1" and (self.loss == "hinge" or inf == self.C):
+            raise ValueError(
+                f"Unsupported set of arguments: penalty='l1' with loss={self.loss!r} and "
+                f"C={self.C} is not supported. It needs loss='squared_hinge' and a finite C."
+            )
+        l1_ratio = float(self.penalty == "l1")
+        return Objective(self.loss, float(self.C), l1_ratio, bool(self.fit_intercept))
+
+    def _keep(self, fits: list[LinearFit], targets: Targets) -> None:
+        self.classes_ = targets.classes
+        self.coef_ = np.concatenate([fit.coef for fit in fits])
+        self.intercept_ = np.concatenate([fit.intercept for fit in fits])
+        self.certificate_ = Certificate.total(fit.certificate for fit in fits)
+        self.n_iter_ = max(fit.iterations for fit in fits)
+        with np.errstate(divide="ignore"):
+            margins = 2.0 / np.sqrt(np.einsum("ij,ij->i", self.coef_, self.coef_))
+        self.margin_ = float(margins[0]) if len(fits) == 1 else margins
+        for name in ("support_", "dual_coef_"):
+            self.__dict__.pop(name, None)
+        if fits[0].support is not None:
+            support, self.dual_coef_ = _joint_support(fits, len(targets.codes))
+            self.support_ = support if targets.kept is None else targets.kept[support]
+
+    def distance(self, X: Any) -> np.ndarray:
+        """How far each row lies from each hyperplane, ``|w·x + b| / ‖w‖``."""
+        return np.abs(self.decision_function(X)) * (0.5 * self.margin_)
+
+
+def fit_each_against_rest(
+    rows: Rows,
+    targets: Targets,
+    objective: Objective,
+    control: Control,
+    start: tuple[np.ndarray, np.ndarray] | None,
+) -> list[LinearFit]:
+    """One fit for two classes, or else one for each class."""
+
+    def fit_one(index: int) -> LinearFit:
+        own = slice(index, index + 1)
+        own_start = None if start is None else (start[0][own], start[1][own])
+        own_rows = rows if rows.n_classes == 2 else rows.one_against_rest(index)
+        try:
+            return fit_linear(own_rows, objective, control.sibling(), own_start)
+        except NotSeparableError as error:
+            weights = error.weights
+            if targets.kept is not None:
+                weights = np.bincount(targets.kept, weights, targets.n_given)
+            if rows.n_classes == 2:
+                raise NotSeparableError(weights) from None
+            subject = f"Class {targets.classes.tolist()[index]!r} and the other classes"
+            raise NotSeparableError(weights, subject) from None
+
+    return parallel_map(fit_one, range(1 if rows.n_classes == 2 else rows.n_classes))
+
+
+def _joint_support(fits: list[Any], n_rows: int) -> tuple[np.ndarray, np.ndarray]:
+    if len(fits) == 1:
+        return fits[0].support, fits[0].dual_coef[None]
+    used = np.zeros(n_rows, np.bool_)
+    for fit in fits:
+        used[fit.support] = True
+    places = np.cumsum(used) - 1
+    dual_coef = np.zeros((len(fits), places[-1] + 1))
+    for row, fit in zip(dual_coef, fits, strict=True):
+        row[places[fit.support]] = fit.dual_coef
+    return used.nonzero()[0], dual_coef

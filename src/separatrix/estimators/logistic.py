@@ -1,0 +1,150 @@
+"""Logistic regression."""
+
+import warnings
+from math import inf
+from typing import Any, Self
+
+import numpy as np
+
+from separatrix.errors import SeparationWarning
+from separatrix.estimators import parameters as rules
+from separatrix.estimators.linear_base import ProbabilisticClassifier
+from separatrix.estimators.linear_fit import DEFAULT_TOLS, LinearFit, Objective, fit_linear
+from separatrix.estimators.reporting import control_for, warn_if_stopped
+
+_SOLVERS = ("lbfgs", "liblinear", "newton-cg", "newton-cholesky", "sag", "saga")
+_MOST_NAMES = 12
+
+RULES = rules.COMMON_RULES | {
+    "penalty": rules.one_of("l1", "l2", "elasticnet", None, "deprecated"),
+    "C": rules.POSITIVE_OR_INFINITE,
+    "l1_ratio": rules.NONE | rules.number("a number from 0 to 1", lambda value: 0 <= value <= 1),
+    "dual": rules.BOOLEAN,
+    "fit_intercept": rules.BOOLEAN,
+    "intercept_scaling": rules.POSITIVE,
+    "solver": rules.one_of(*_SOLVERS),
+}
+
+
+class LogisticRegression(ProbabilisticClassifier):
+    """Logistic regression, solved to a proven optimum. Softmax for three or more classes.
+
+    Minimises ``r ‖w‖₁ + (1 - r)/2 ‖w‖² + C Σ weight × log(1 + exp(-y (w·x + b)))``, where r is
+    `l1_ratio`. The intercept is never penalised.
+
+    Parameters
+    ----------
+    penalty : {"l1", "l2", "elasticnet", None}, optional
+        The older way to set `l1_ratio`, or with None ``C=inf``. It overrides them.
+    C : float, default=1.0
+        The cost of the loss beside the penalty. ``inf`` drops the penalty.
+    l1_ratio : float, default=0.0
+        The L1 share of the penalty. Above 0, some weights are exactly zero.
+    tol : float, default=1e-6
+        The relative duality gap to reach.
+    fit_intercept : bool, default=True
+    class_weight : dict or "balanced", optional
+        Multiplies the weights of each class's rows.
+    max_iter : int, default=10000
+    max_time : float, optional
+        Seconds after which the fit returns what it has.
+    verbose : int, default=0
+        Print the gap as it closes.
+    warm_start : bool, default=False
+        Start from the last fit's weights.
+    n_jobs : int, optional
+        Threads; by default, all the cores that the process may use. The result is the same.
+    solver, dual, intercept_scaling, random_state
+        Accepted for scikit-learn's sake. They have no effect.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (1, n_features) or (n_classes, n_features)
+    intercept_ : ndarray of shape (1,) or (n_classes,)
+    classes_ : ndarray of shape (n_classes,)
+    certificate_ : Certificate
+        The objective, a lower bound on the optimum, their relative gap, and a status.
+    separating_columns_ : ndarray
+        The columns responsible when the status is "separated", and otherwise empty.
+    n_iter_ : ndarray of shape (1,)
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features,)
+        Only after a fit on a data frame.
+    """
+
+    def __init__(
+        self,
+        penalty: str | None = "deprecated",
+        *,
+        C: float = 1.0,
+        l1_ratio: float | None = 0.0,
+        dual: bool = False,
+        tol: float | None = 1e-6,
+        fit_intercept: bool = True,
+        intercept_scaling: float = 1,
+        class_weight: Any = None,
+        random_state: Any = None,
+        solver: str = "lbfgs",
+        max_iter: int | None = 10_000,
+        max_time: float | None = None,
+        verbose: int = 0,
+        warm_start: bool = False,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.penalty = penalty
+        self.C = C
+        self.l1_ratio = l1_ratio
+        self.dual = dual
+        self.tol = tol
+        self.fit_intercept = fit_intercept
+        self.intercept_scaling = intercept_scaling
+        self.class_weight = class_weight
+        self.random_state = random_state
+        self.solver = solver
+        self.max_iter = max_iter
+        self.max_time = max_time
+        self.verbose = verbose
+        self.warm_start = warm_start
+        self.n_jobs = n_jobs
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit to the rows of `X`. A weight of k counts a row k times, and 0 deletes it."""
+        rules.check_parameters(self, RULES)
+        objective = self._objective()
+        control = control_for(self, DEFAULT_TOLS["logistic"])
+        with self._training_rows(X, y, sample_weight) as (rows, targets):
+            fit = fit_linear(rows, objective, control, self._warm_start(rows, targets.classes))
+        self._keep(fit, targets.classes)
+        warn_if_stopped(fit.certificate, control, fit.iterations)
+        return self
+
+    def _objective(self) -> Objective:
+        if self.penalty == "elasticnet" and self.l1_ratio is None:
+            raise ValueError("l1_ratio must be specified when penalty is elasticnet.")
+        l1_ratio = {"l1": 1.0, "l2": 0.0}.get(str(self.penalty), self.l1_ratio or 0.0)
+        if self.l1_ratio and self.l1_ratio != l1_ratio:
+            message = f"penalty={self.penalty!r} overrides l1_ratio={self.l1_ratio}."
+            warnings.warn(message, UserWarning, stacklevel=3)
+        C = inf if self.penalty is None else float(self.C)
+        return Objective("logistic", C, float(l1_ratio), bool(self.fit_intercept))
+
+    def _keep(self, fit: LinearFit, classes: np.ndarray) -> None:
+        self.classes_, self.coef_, self.intercept_ = classes, fit.coef, fit.intercept
+        self.certificate_ = fit.certificate
+        self.n_iter_ = np.array([fit.iterations], np.int32)
+        self.separating_columns_ = np.zeros(0, np.intp)
+        if fit.separating_columns is not None:
+            self.separating_columns_ = fit.separating_columns
+            warnings.warn(self._separation_message(), SeparationWarning, stacklevel=3)
+
+    def _separation_message(self) -> str:
+        columns, names = self.separating_columns_, self._column_names()
+        shown = [str(c) if names is None else repr(str(names[c])) for c in columns[:_MOST_NAMES]]
+        listing = ("column " if len(columns) == 1 else "columns ") + ", ".join(shown)
+        if len(columns) > _MOST_NAMES:
+            listing += f" and {len(columns) - _MOST_NAMES:,} more (see separating_columns_)"
+        return (
+            f"No finite optimum exists: the classes are separated, in all rows or in some, by "
+            f"{listing}. The model still classifies, but those weights could grow without end and "
+            "their sizes mean nothing. Use a finite C, or drop the columns."
+        )

@@ -1,0 +1,111 @@
+"""The SVM's losses, as functions of a row's shortfall z = goal - y f, where goal is 1."""
+
+from dataclasses import dataclass
+from math import inf
+
+import numpy as np
+
+from separatrix.compute.jit import compiled, vectorised
+from separatrix.problems.logistic import clip_slopes
+from separatrix.problems.loss import sign_of, signs_of
+
+
+@vectorised
+def _evaluate(
+    scores: np.ndarray,
+    labels: np.ndarray,
+    costs: np.ndarray,
+    width: float,
+    cap: float,
+    goal: float,
+    slopes: np.ndarray,
+) -> float:
+    value, steepness = 0.0, 1.0 / max(width, 1e-100)
+    for row in range(len(scores)):
+        sign = sign_of(labels[row])
+        shortfall = goal - sign * scores[row]
+        share = min(max(shortfall * steepness, 0.0), cap)
+        value += costs[row] * share * (shortfall - 0.5 * width * share)
+        slopes[row] = -sign * costs[row] * share
+    return value
+
+
+@compiled
+def _curvatures(
+    scores: np.ndarray,
+    labels: np.ndarray,
+    costs: np.ndarray,
+    width: float,
+    cap: float,
+    goal: float,
+    curvatures: np.ndarray,
+) -> None:
+    for row in range(len(scores)):
+        shortfall = goal - sign_of(labels[row]) * scores[row]
+        curvatures[row] = costs[row] / width if 0.0 <= shortfall <= width * cap else 0.0
+
+
+@dataclass(frozen=True)
+class Hinge:
+    """The most that a z - width/2 a² can be for a share a between 0 and `cap`.
+
+    Width 0 and cap 1 is the hinge, and a width above 0 rounds its corner. Width ½ without a cap is
+    the squared hinge. A row's multiplier is its cost × the best share.
+    """
+
+    width: float
+    cap: float
+    goal: float = 1.0
+
+    def evaluate(
+        self, scores: np.ndarray, labels: np.ndarray, costs: np.ndarray
+    ) -> tuple[float, np.ndarray]:
+        slopes = np.empty(len(scores))
+        return _evaluate(scores, labels, costs, self.width, self.cap, self.goal, slopes), slopes
+
+    def curvatures(self, scores: np.ndarray, labels: np.ndarray, costs: np.ndarray) -> np.ndarray:
+        curvatures = np.empty(len(scores))
+        _curvatures(scores, labels, costs, self.width, self.cap, self.goal, curvatures)
+        return curvatures
+
+    def feasible(self, slopes: np.ndarray, labels: np.ndarray, costs: np.ndarray) -> np.ndarray:
+        clip_slopes(slopes, labels, costs, self.cap)
+        return slopes
+
+    def dual_value(self, slopes: np.ndarray, labels: np.ndarray, costs: np.ndarray) -> float:
+        squares = slopes @ (slopes / costs) if self.width else 0.0
+        return float(self.goal * np.abs(slopes).sum() - 0.5 * self.width * squares)
+
+    def best_intercept(self, class_costs: np.ndarray) -> float:
+        lighter, heavier = sorted(class_costs)
+        if lighter == heavier:
+            return 0.0
+        # The heavier class's share balances the lighter's, which is at its cap or in proportion.
+        shortfall = min(
+            2.0 * lighter / (lighter + heavier), self.width * self.cap * lighter / heavier
+        )
+        return (self.goal - shortfall) * (1.0 if class_costs[1] == heavier else -1.0)
+
+
+@dataclass(frozen=True)
+class HardMargin(Hinge):
+    """Zero where y f ≥ 1, to within rounding, and infinite elsewhere."""
+
+    width: float = 0.0
+    cap: float = inf
+
+    def evaluate(
+        self, scores: np.ndarray, labels: np.ndarray, costs: np.ndarray
+    ) -> tuple[float, np.ndarray]:
+        holds = (signs_of(labels) * scores >= 1.0 - 1e-12).all()
+        return (0.0 if holds else inf), np.zeros(len(scores))
+
+
+def rounded_hinge(width: float) -> Hinge:
+    """The hinge with its corner rounded over `width`, half on each side of the margin."""
+    return Hinge(width, cap=1.0, goal=1.0 + width / 2)
+
+
+HINGE = Hinge(width=0.0, cap=1.0)
+SQUARED_HINGE = Hinge(width=0.5, cap=inf)
+HARD_MARGIN = HardMargin()

@@ -1,0 +1,41 @@
+"""What a solver may ask of a loss.
+
+Every method takes the rows' `labels` (positions among the classes) and `costs`. With two classes a
+row has one score, and with more it has one for each class. A row's *slope* is the derivative of
+cost × loss with respect to its score. Slopes are also the dual variables: for an SVM, the slope is
+-λy, up to the factor C.
+"""
+
+from typing import Protocol
+
+import numpy as np
+
+from separatrix.compute.jit import inlined
+
+
+class Loss(Protocol):
+    def evaluate(
+        self, scores: np.ndarray, labels: np.ndarray, costs: np.ndarray
+    ) -> tuple[float, np.ndarray]:
+        """The sum of cost × loss, and the slopes."""
+
+    def curvatures(self, scores: np.ndarray, labels: np.ndarray, costs: np.ndarray) -> np.ndarray:
+        """The second derivative of cost × loss with respect to each score."""
+
+    def feasible(self, slopes: np.ndarray, labels: np.ndarray, costs: np.ndarray) -> np.ndarray:
+        """The slopes, moved into the set on which the conjugate is finite."""
+
+    def dual_value(self, slopes: np.ndarray, labels: np.ndarray, costs: np.ndarray) -> float:
+        """Minus the sum of the conjugates, at feasible slopes. Concave, and zero at zero."""
+
+    def best_intercept(self, class_costs: np.ndarray) -> np.ndarray | float:
+        """The optimal score when every row must get the same one."""
+
+
+@inlined
+def sign_of(label: int) -> float:
+    return 1.0 if label else -1.0
+
+
+def signs_of(labels: np.ndarray) -> np.ndarray:
+    return 2.0 * labels - 1.0

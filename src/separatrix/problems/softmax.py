@@ -1,0 +1,97 @@
+"""The log loss of many classes, log Σ e^f - f of the row's own class."""
+
+import numpy as np
+
+from separatrix.compute.elementary import exp_of_negative
+from separatrix.compute.jit import compiled, inlined
+from separatrix.problems.logistic import TINY
+
+
+@inlined
+def _shift_below_zero(scores: np.ndarray, shifted: np.ndarray) -> None:
+    for row in range(len(scores)):
+        top = scores[row, 0]
+        for k in range(1, scores.shape[1]):
+            top = scores[row, k] if scores[row, k] > top else top
+        for k in range(scores.shape[1]):
+            shifted[row, k] = scores[row, k] - top
+
+
+@compiled
+def fill_slopes(
+    scores: np.ndarray,
+    labels: np.ndarray,
+    costs: np.ndarray,
+    slopes: np.ndarray,
+    excesses: np.ndarray,
+) -> float:
+    """Write the slopes. The loss is the result plus Σ cost × log1p(excess)."""
+    _shift_below_zero(scores, slopes)
+    shortfall = 0.0
+    for row in range(len(scores)):
+        shortfall -= costs[row] * slopes[row, labels[row]]
+    flat = slopes.ravel()
+    for entry in range(len(flat)):
+        flat[entry] = exp_of_negative(flat[entry])
+    for row in range(len(scores)):
+        # The other classes are summed apart, so that a confident row keeps its digits.
+        own, others = slopes[row, labels[row]], 0.0
+        slopes[row, labels[row]] = 0.0
+        for k in range(scores.shape[1]):
+            others += slopes[row, k]
+        excesses[row] = (own - 1.0) + others
+        share = costs[row] / (own + others)
+        for k in range(scores.shape[1]):
+            slopes[row, k] *= share
+        slopes[row, labels[row]] = -others * share
+    return shortfall
+
+
+@compiled
+def _make_feasible(slopes: np.ndarray, labels: np.ndarray, costs: np.ndarray) -> None:
+    for row in range(len(slopes)):
+        slopes[row, labels[row]] = others = 0.0
+        for k in range(slopes.shape[1]):
+            slopes[row, k] = max(slopes[row, k], 0.0)
+            others += slopes[row, k]
+        if others > costs[row]:
+            for k in range(slopes.shape[1]):
+                slopes[row, k] *= costs[row] / others
+        slopes[row, labels[row]] = -min(others, costs[row])
+
+
+class Softmax:
+    def evaluate(
+        self, scores: np.ndarray, labels: np.ndarray, costs: np.ndarray
+    ) -> tuple[float, np.ndarray]:
+        slopes, excesses = np.empty(scores.shape), np.empty(len(scores))
+        shortfall = fill_slopes(scores, labels, costs, slopes, excesses)
+        return shortfall + float(costs @ np.log1p(excesses, out=excesses)), slopes
+
+    def probabilities(self, scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        rows = len(scores)
+        probabilities = np.empty(scores.shape)
+        fill_slopes(scores, labels, np.ones(rows), probabilities, np.empty(rows))
+        probabilities[np.arange(rows), labels] += 1.0
+        return np.maximum(probabilities, 0.0, out=probabilities)
+
+    def curvatures(self, scores: np.ndarray, labels: np.ndarray, costs: np.ndarray) -> np.ndarray:
+        """The diagonal of each row's Hessian, cost × (diag(p) - p pᵀ)."""
+        sizes = np.abs(self.evaluate(scores, labels, costs)[1])  # cost × p, or cost × (1 - p)
+        return sizes * np.maximum(1.0 - sizes / costs[:, None], 0.0)
+
+    def feasible(self, slopes: np.ndarray, labels: np.ndarray, costs: np.ndarray) -> np.ndarray:
+        _make_feasible(slopes, labels, costs)
+        return slopes
+
+    def dual_value(self, slopes: np.ndarray, labels: np.ndarray, costs: np.ndarray) -> float:
+        """The entropy of the probabilities."""
+        own = np.arange(len(slopes)), labels
+        shares = slopes / costs[:, None]
+        own_term = (costs + slopes[own]) @ np.log1p(np.maximum(shares[own], 2.0**-53 - 1.0))
+        shares[own] = 1.0
+        return -float(np.vdot(slopes, np.log(shares + TINY, out=shares)) + own_term)
+
+    def best_intercept(self, class_costs: np.ndarray) -> np.ndarray:
+        logs = np.log(class_costs)
+        return logs - logs.mean()

@@ -1,0 +1,185 @@
+"""Labelled rows in blocks. A solver that sees only sums over blocks runs anywhere they do."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from itertools import pairwise
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from separatrix.compute.threads import parallel_map, stop_if_abandoned
+from separatrix.rows.matrix import Matrix
+from separatrix.rows.sampling import draw_rows
+
+Part = TypeVar("Part")
+
+_CHUNK_WORK = 1 << 18  # entries that stay in cache between a pass's two sweeps
+_ROW_WORK = 16  # what a row costs besides its entries
+_LEAST_BLOCK_WORK = 1 << 17  # less than this is done before another thread has woken
+_MOST_BLOCKS = 64
+
+LARGEST_VALUE = 1e140
+
+
+class Block(NamedTuple):
+    """Consecutive rows. A row's *id* is `first_id` plus its position in the block."""
+
+    matrix: Matrix
+    labels: np.ndarray
+    costs: np.ndarray
+    first_id: int = 0
+
+    @property
+    def work(self) -> int:
+        return self.matrix.entries + _ROW_WORK * self.matrix.n_rows
+
+    def split(self, count: int) -> list["Block"]:
+        """Views of about equal length, none of them empty."""
+        rows = len(self.labels)
+        count = min(count, rows)
+        if count <= 1:
+            return [self]
+        matrix, labels, costs, first_id = self
+        return [
+            Block(
+                matrix.slice(start, stop), labels[start:stop], costs[start:stop], first_id + start
+            )
+            for start, stop in pairwise(rows * index // count for index in range(count + 1))
+        ]
+
+    def chunks(self, outputs: int = 1) -> Iterator["Block"]:
+        """Pieces that fit the cache, with `outputs` scores a row."""
+        for chunk in self.split((self.work + 4 * outputs * len(self.labels)) // _CHUNK_WORK):
+            stop_if_abandoned()
+            yield chunk
+
+    def take(self, rows: np.ndarray) -> "Block":
+        return Block(self.matrix.take(rows), self.labels[rows], self.costs[rows])
+
+    def one_against_rest(self, label: int) -> "Block":
+        return self._replace(labels=(self.labels == label).astype(np.int32))
+
+    @staticmethod
+    def stack(blocks: list["Block"]) -> "Block":
+        if len(blocks) == 1:
+            return blocks[0]
+        matrices, labels, costs, _ = zip(*blocks, strict=True)
+        matrix = matrices[0].stacked(list(matrices[1:]))
+        return Block(matrix, np.concatenate(labels), np.concatenate(costs))
+
+
+def add_parts(first: Any, second: Any) -> Any:
+    """Add two results of a pass: numbers, arrays, lists (joined), or tuples of these."""
+    if isinstance(first, tuple):
+        return tuple(map(add_parts, first, second))
+    return first + second
+
+
+def _sample(block: Block, chances_per_cost: np.ndarray) -> list[Block]:
+    pieces = []
+    for chunk in block.split(len(block.labels) >> 16):
+        rows, chances = draw_rows(chunk.costs * chances_per_cost[chunk.labels], 1.0)
+        pieces.append(
+            Block(chunk.matrix.take(rows), chunk.labels[rows], chunk.costs[rows] / chances)
+        )
+    return pieces
+
+
+def _survey(block: Block) -> list[float]:
+    ones = np.ones(block.matrix.n_columns)
+    return [chunk.matrix.squared_norms(ones).max() for chunk in block.chunks()]
+
+
+class UnusableValuesError(ValueError):
+    """Some value is NaN, infinite, or so large that its square overflows."""
+
+
+class Rows(ABC):
+    """All the rows of a fit, wherever they are. No block is empty, and every cost is positive."""
+
+    n_rows: int
+    n_columns: int
+    n_classes: int
+    entries: int
+    sparse: bool
+    centre: np.ndarray
+    class_costs: np.ndarray  # the sum of the costs in each class
+
+    @abstractmethod
+    def sum(self, function: Callable[..., Part], *arguments: Any, part_size: int = 0) -> Part:
+        """One pass: `add_parts` of function(block, *arguments), in the blocks' order.
+
+        `part_size` is roughly how many numbers a block returns, if that is large.
+        """
+
+    @abstractmethod
+    def fold(self, function: Callable[..., Part], state: Part, *arguments: Any) -> Part:
+        """Hand `state` from block to block, as state = function(block, state, *arguments)."""
+
+    @abstractmethod
+    def one_against_rest(self, label: int) -> "Rows":
+        """The same rows in two classes: 1 for `label`, and 0 for all the others."""
+
+    def sample(self, count: int) -> "MemoryRows":
+        """About `count` rows, with costs that stand for all. Rare classes get extra draws."""
+        shares = 0.5 / self.class_costs.sum() + 0.5 / (self.n_classes * self.class_costs)
+        return MemoryRows(Block.stack(self.sum(_sample, count * shares)), self.n_classes)
+
+    @cached_property
+    def squared_radius(self) -> float:
+        """Of the longest centred row. Asking for it also checks that the values are usable."""
+        squared_radius = float(np.max(self.sum(_survey)))
+        if not squared_radius < LARGEST_VALUE**2:
+            raise UnusableValuesError
+        return squared_radius
+
+    def check_values(self) -> None:
+        """Worth its pass only once something has gone wrong: bad values spoil any other pass."""
+        _ = self.squared_radius
+
+
+class MemoryRows(Rows):
+    """Rows in this process. How they are cut depends on the data alone, so results repeat."""
+
+    def __init__(self, block: Block, n_classes: int) -> None:
+        self.block = block
+        self.n_classes = n_classes
+        matrix = block.matrix
+        self.n_rows, self.n_columns, self.entries = matrix.n_rows, matrix.n_columns, matrix.entries
+        self.sparse = hasattr(matrix.storage, "starts")
+        self.centre = matrix.centre
+        self._splits: dict[int, list[Block]] = {}
+
+    def fold(self, function: Callable[..., Part], state: Part, *arguments: Any) -> Part:
+        return function(self.block, state, *arguments)
+
+    def one_against_rest(self, label: int) -> "MemoryRows":
+        return MemoryRows(self.block.one_against_rest(label), 2)
+
+    @cached_property
+    def class_costs(self) -> np.ndarray:  # type: ignore[override]
+        return self.sum(_class_costs, self.n_classes)
+
+    def sum(self, function: Callable[..., Part], *arguments: Any, part_size: int = 0) -> Part:
+        work = self.block.work * (1 if self.n_classes == 2 else 1 + self.n_classes // 4)
+        if work + 8 * part_size < 2 * _LEAST_BLOCK_WORK:
+            return function(self.block, *arguments)
+        # Blocks grow in number more slowly than the data, and their parts stay small beside it.
+        wanted = min((work / _LEAST_BLOCK_WORK) ** 0.5, self.entries / (16 * part_size + 1))
+        count = min(_MOST_BLOCKS, 2 ** int(np.log2(max(wanted, 2))))
+        if count not in self._splits:
+            self._splits[count] = self.block.split(count)
+        result, *others = parallel_map(
+            lambda block: function(block, *arguments), self._splits[count]
+        )
+        for part in others:
+            result = add_parts(result, part)
+        return result
+
+
+def _class_costs(block: Block, n_classes: int) -> np.ndarray:
+    if n_classes > 2:
+        return np.bincount(block.labels, block.costs, n_classes)
+    positive = block.costs * block.labels
+    return np.array([(block.costs - positive).sum(), positive.sum()])

@@ -1,0 +1,144 @@
+"""Rows in a C-ordered float32 or float64 array. Arithmetic is in float64 for both."""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from separatrix.compute.jit import compiled
+from separatrix.compute.lanes import LANES, add_product, load, minus, spread, store, times, total
+from separatrix.compute.row_access import DenseStorage, row_prefetch
+from separatrix.rows.matrix import Matrix, read_only
+
+
+@compiled
+def _add_combination(storage: DenseStorage, factors: np.ndarray, out: np.ndarray) -> None:
+    values, centre = storage
+    width = len(centre)
+    for first in range(0, len(factors), 16):  # a few rows at a time, so sums stay in registers
+        last = min(first + 16, len(factors))
+        for column in range(0, width, LANES):
+            left = width - column
+            middle, sums = load(centre, column, left), load(out, column, left)
+            for row in range(first, last):
+                centred = minus(load(values, row * width + column, left), middle)
+                sums = add_product(sums, centred, spread(factors[row]))
+            store(out, column, left, sums)
+        for row in range(first, last):
+            out[width] += factors[row]
+
+
+@compiled
+def _fill_norms(storage: DenseStorage, column_weights: np.ndarray, norms: np.ndarray) -> None:
+    values, centre = storage
+    width = len(centre)
+    for row in range(len(norms)):
+        sums = spread(0.0)
+        for column in range(0, width, LANES):
+            left = width - column
+            centred = minus(load(values, row * width + column, left), load(centre, column, left))
+            sums = add_product(sums, centred, times(centred, load(column_weights, column, left)))
+        norms[row] = total(sums)
+
+
+@compiled
+def _fill_weighted_rows(
+    storage: DenseStorage, rows: np.ndarray, weights: np.ndarray, out: np.ndarray
+) -> None:
+    values, centre = storage
+    width = len(centre)
+    for index in range(len(rows)):
+        row_prefetch(storage, rows[min(index + 2, len(rows) - 1)])
+        source, target, root = rows[index] * width, index * (width + 1), np.sqrt(weights[index])
+        for column in range(0, width, LANES):
+            left = width - column
+            centred = minus(load(values, source + column, left), load(centre, column, left))
+            store(out, target + column, left, times(centred, spread(root)))
+        out[index, width] = root
+
+
+class DenseMatrix(Matrix):
+    """`near_origin` says that the centre is small enough to subtract after a product."""
+
+    def __init__(self, values: np.ndarray, centre: np.ndarray, near_origin: bool = False) -> None:
+        self.values = read_only(values) if values.flags.writeable else values
+        self.centre = centre
+        self.near_origin = near_origin and values.dtype == np.float64
+        self.storage = DenseStorage(self.values, centre)
+        self.n_rows, self.n_columns = values.shape
+        self.entries = values.size
+
+    @classmethod
+    def uncentred(cls, values: np.ndarray) -> "DenseMatrix":
+        return cls(np.ascontiguousarray(values), np.zeros(values.shape[1]), near_origin=True)
+
+    def __reduce__(self) -> tuple[type, tuple[np.ndarray, np.ndarray, bool]]:
+        return DenseMatrix, (self.values, self.centre, self.near_origin)
+
+    def _class_scores(self, parameters: np.ndarray) -> np.ndarray:
+        weights, intercepts = parameters[:-1], parameters[-1]
+        if self.near_origin:
+            scores, intercepts = np.dot(self.values, weights), intercepts - self.centre @ weights
+        else:
+            scores = np.dot(self.values - self.centre, weights)
+        scores += intercepts
+        return scores
+
+    def add_combination(self, factors: np.ndarray, out: np.ndarray) -> None:
+        if factors.ndim == 1:
+            _add_combination(self.storage, factors, out)
+            return
+        sums = np.ones(self.n_rows) @ factors
+        if self.near_origin:
+            out[:-1] += np.dot(self.values.T, factors) - np.multiply.outer(self.centre, sums)
+        else:
+            out[:-1] += np.dot((self.values - self.centre).T, factors)
+        out[-1] += sums
+
+    def squared_norms(self, column_weights: np.ndarray) -> np.ndarray:
+        norms = np.empty(self.n_rows)
+        _fill_norms(self.storage, column_weights, norms)
+        return norms
+
+    def grams(
+        self, rows: np.ndarray, weights: np.ndarray, bounds: np.ndarray, dtype: type
+    ) -> np.ndarray:
+        return self.grams_by_tiles(rows, weights, bounds, dtype)
+
+    def weighted_rows(self, rows: np.ndarray, weights: np.ndarray, dtype: type) -> np.ndarray:
+        out: np.ndarray = np.empty((len(rows), self.n_columns + 1), dtype)
+        _fill_weighted_rows(self.storage, rows, weights, out)
+        return out
+
+    def inner_products(self) -> np.ndarray:
+        products = np.zeros((self.n_rows, self.n_rows))
+        for start in range(0, self.n_columns, 2048):
+            strip = self.values[:, start : start + 2048] - self.centre[start : start + 2048]
+            products += strip @ strip.T
+        return products
+
+    def to_scipy(self) -> Any:
+        return sp.csr_array(self.values - self.centre)
+
+    def transformed(self, function: np.ufunc) -> "DenseMatrix":
+        centred = self.values - self.centre
+        return DenseMatrix.uncentred(function(centred, out=centred))
+
+    def slice(self, start: int, stop: int) -> "DenseMatrix":
+        return DenseMatrix(self.values[start:stop], self.centre, self.near_origin)
+
+    def take(self, rows: np.ndarray) -> "DenseMatrix":
+        return DenseMatrix(self.values.take(rows, axis=0), self.centre, self.near_origin)
+
+    def take_columns(self, columns: np.ndarray) -> "DenseMatrix":
+        values = self.values.take(columns, axis=1)
+        return DenseMatrix(values, self.centre[columns], self.near_origin)
+
+    def stacked(self, others: list["DenseMatrix"]) -> "DenseMatrix":
+        if all(np.array_equal(other.centre, self.centre) for other in others):
+            values = np.concatenate([matrix.values for matrix in [self, *others]])
+            return DenseMatrix(values, self.centre, self.near_origin)
+        return self.like(np.concatenate([each.values - each.centre for each in [self, *others]]))
+
+    def like(self, centred_rows: np.ndarray) -> "DenseMatrix":
+        return DenseMatrix.uncentred(centred_rows)

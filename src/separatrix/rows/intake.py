@@ -1,0 +1,126 @@
+"""From the caller's array to a `Matrix`, in the form that its real density favours."""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from separatrix.compute.jit import compiled
+from separatrix.compute.row_access import SparseStorage
+from separatrix.compute.threads import parallel_map
+from separatrix.rows.dense import DenseMatrix
+from separatrix.rows.matrix import Matrix, read_only
+from separatrix.rows.sampling import spaced_rows
+from separatrix.rows.sparse import SparseMatrix
+
+_PROBE_ROWS = 33
+_DENSEST_WORTH_COMPRESSING = 0.1  # compressed, this is under half the size of float32 input
+_LEAST_CELLS_WORTH_COMPRESSING = 1 << 17
+_CELLS_AT_ONCE = 1 << 18
+_FAR = 16.0  # a centre this many spreads from the origin costs digits unless it is subtracted
+
+
+def as_matrix(X: Any, centred: bool) -> Matrix:
+    """Wrap a float array or a canonical CSR matrix. Only a model with an intercept may centre."""
+    if isinstance(X, np.ndarray):
+        if not (X.flags.c_contiguous and X.flags.aligned):
+            X = _in_c_order(X)
+        if not _is_mostly_zeros(X):
+            return DenseMatrix(X, *find_centre(X)) if centred else DenseMatrix.uncentred(X)
+        X = _compressed(X)
+    return sparse_matrix(X, _sparse_centre(X) if centred else np.zeros(X.shape[1]))
+
+
+def _probe(X: Any) -> Any:
+    return X[spaced_rows(X.shape[0], min(X.shape[0], _PROBE_ROWS))]
+
+
+def find_centre(X: np.ndarray) -> tuple[np.ndarray, bool]:
+    """The columns' medians over a few rows, and whether all lie near the origin.
+
+    A median is safe from outliers, and makes a constant column exactly zero.
+    """
+    ordered = np.sort(_probe(X), axis=0)
+    centre = ordered[len(ordered) // 2].astype(np.float64)
+    quarter = len(ordered) // 4
+    with np.errstate(all="ignore"):  # values that can't be used are reported by the first pass
+        near = np.abs(centre) <= _FAR * (ordered[-1 - quarter] - ordered[quarter])
+    return centre, bool(near.all())
+
+
+def _sparse_centre(X: Any) -> np.ndarray:
+    """Non-zero only for columns far from the origin. Those have an entry in every row."""
+    centre = np.zeros(X.shape[1])
+    candidates = X.indices[X.indptr[0] : X.indptr[1]]
+    for row in spaced_rows(X.shape[0], min(X.shape[0], _PROBE_ROWS)):
+        columns = X.indices[X.indptr[row] : X.indptr[row + 1]]
+        candidates = np.intersect1d(candidates, columns, assume_unique=True)
+        if not len(candidates):
+            return centre
+    probe = _probe(X)[:, candidates].toarray()
+    middle = np.median(probe, axis=0)
+    with np.errstate(all="ignore"):
+        far = np.abs(middle) > _FAR * np.ptp(probe, axis=0)
+    if far.any():
+        far &= np.bincount(X.indices, minlength=X.shape[1])[candidates] == X.shape[0]
+        centre[candidates[far]] = middle[far]
+    return centre
+
+
+def sparse_matrix(X: Any, centre: np.ndarray) -> SparseMatrix:
+    """`centre` must be zero in every column that lacks an entry in some row."""
+    if centre.any():
+        X = sp.csr_array((X.data - centre[X.indices], X.indices, X.indptr), shape=X.shape)
+    return SparseMatrix.from_scipy(X, centre)
+
+
+def _row_ranges(X: np.ndarray) -> list[slice]:
+    step = max(16, _CELLS_AT_ONCE // X.shape[1])
+    return [slice(start, start + step) for start in range(0, len(X), step)]
+
+
+def _in_c_order(X: np.ndarray) -> np.ndarray:
+    copy = np.empty(X.shape, X.dtype)
+    parallel_map(lambda rows: np.copyto(copy[rows], X[rows]), _row_ranges(X))
+    return copy
+
+
+def _is_mostly_zeros(X: np.ndarray) -> bool:
+    if X.size < _LEAST_CELLS_WORTH_COMPRESSING or X.shape[1] < 64 or isinstance(X.base, np.memmap):
+        return False
+    probe = _probe(X)
+    return bool(np.count_nonzero(probe) <= _DENSEST_WORTH_COMPRESSING * probe.size)
+
+
+@compiled
+def _count_entries(values: np.ndarray, counts: np.ndarray) -> None:
+    for row in range(len(values)):
+        count = 0
+        for column in range(values.shape[1]):
+            count += values[row, column] != 0
+        counts[row] = count
+
+
+@compiled
+def _copy_entries(values: np.ndarray, target: SparseStorage) -> None:
+    for row in range(len(values)):
+        position, stop, column = target.starts[row], target.starts[row + 1], 0
+        while position < stop:  # always write, and advance past non-zeros: no branch to mispredict
+            target.values[position], target.columns[position] = values[row, column], column
+            position += values[row, column] != 0
+            column += 1
+
+
+def _compressed(X: np.ndarray) -> Any:
+    X, ranges = read_only(X), _row_ranges(X)
+    starts = np.zeros(len(X) + 1, np.int64)
+    parallel_map(lambda rows: _count_entries(X[rows], starts[1:][rows]), ranges)
+    np.cumsum(starts, out=starts)
+    values, columns = np.empty(starts[-1]), np.empty(starts[-1], np.int32)
+
+    def copy(rows: slice) -> None:
+        _copy_entries(X[rows], SparseStorage(values, columns, starts[rows.start :]))
+
+    parallel_map(copy, ranges)
+    index_type = np.int32 if len(values) < 2**31 else np.int64
+    return sp.csr_array((values, columns, starts.astype(index_type)), shape=X.shape)

@@ -1,0 +1,127 @@
+"""The few products that solvers need of a matrix of rows.
+
+Rows are *centred*: the matrix subtracts its `centre` from each, without a copy. They also end in
+an implied 1 for the intercept. So `parameters` has a row for each column and then the intercept:
+it is flat for two classes, and has a column for each class otherwise.
+"""
+
+from abc import ABC, abstractmethod
+from typing import Any, Self
+
+import numpy as np
+
+from separatrix.compute.jit import compiled
+from separatrix.compute.row_access import row_dot
+from separatrix.compute.threads import stop_if_abandoned
+
+
+def read_only(array: np.ndarray) -> np.ndarray:
+    """A view that can't be written. Numba would compile twice if some inputs could be."""
+    view = array.view(np.ndarray)
+    view.flags.writeable = False
+    return view
+
+
+@compiled
+def fill_scores(storage: Any, parameters: np.ndarray, scores: np.ndarray) -> None:
+    intercept = parameters[-1]
+    for row in range(len(scores)):
+        scores[row] = row_dot(storage, row, parameters) + intercept
+
+
+class Matrix(ABC):
+    storage: Any  # for `compute.row_access`
+    centre: np.ndarray
+    n_rows: int
+    n_columns: int
+    entries: int  # the values stored
+
+    def scores(self, parameters: np.ndarray) -> np.ndarray:
+        """X w + b."""
+        if parameters.ndim == 2:
+            return self._class_scores(parameters)
+        scores = np.empty(self.n_rows)
+        fill_scores(self.storage, parameters, scores)
+        return scores
+
+    @abstractmethod
+    def _class_scores(self, parameters: np.ndarray) -> np.ndarray: ...
+
+    @abstractmethod
+    def add_combination(self, factors: np.ndarray, out: np.ndarray) -> None:
+        """out += Σ factor × row, which has the shape of the parameters."""
+
+    @abstractmethod
+    def squared_norms(self, column_weights: np.ndarray) -> np.ndarray:
+        """Σ column weight × value², for each row, without its implied 1."""
+
+    @abstractmethod
+    def grams(
+        self, rows: np.ndarray, weights: np.ndarray, bounds: np.ndarray, dtype: type
+    ) -> np.ndarray:
+        """Σ weight × x xᵀ over each run of `rows` between neighbouring `bounds`.
+
+        `dtype` is the least precision that will do.
+        """
+
+    @abstractmethod
+    def weighted_rows(self, rows: np.ndarray, weights: np.ndarray, dtype: type) -> np.ndarray:
+        """√weight × x as a dense array, with the implied 1 written out."""
+
+    @abstractmethod
+    def inner_products(self) -> np.ndarray:
+        """X Xᵀ, without the implied 1."""
+
+    @abstractmethod
+    def to_scipy(self) -> Any:
+        """The centred values as a CSR array."""
+
+    @abstractmethod
+    def transformed(self, function: np.ufunc) -> Self:
+        """A copy with `function` applied to each centred value. It must map zero to zero."""
+
+    @abstractmethod
+    def slice(self, start: int, stop: int) -> Self:
+        """A view of consecutive rows."""
+
+    @abstractmethod
+    def take(self, rows: np.ndarray) -> Self:
+        """A copy of some rows."""
+
+    @abstractmethod
+    def take_columns(self, columns: np.ndarray) -> Self:
+        """A copy of some columns, given in rising order."""
+
+    @abstractmethod
+    def stacked(self, others: list[Self]) -> Self:
+        """These rows followed by the others', which have the same centre."""
+
+    @abstractmethod
+    def like(self, centred_rows: np.ndarray) -> Self:
+        """A matrix of this kind that holds the given rows, centred already."""
+
+    def gram(self, rows: np.ndarray, weights: np.ndarray, dtype: type) -> np.ndarray:
+        return self.grams(rows, weights, np.array((0, len(rows))), dtype)[0]
+
+    def grams_by_tiles(
+        self, rows: np.ndarray, weights: np.ndarray, bounds: np.ndarray, dtype: type
+    ) -> np.ndarray:
+        """`grams` by BLAS, on tiles of rows that fit the cache."""
+        width = self.n_columns + 1
+        grams: np.ndarray = np.zeros((len(bounds) - 1, width, width), dtype)
+        tile_rows = max(1024, (1 << 17) // width)
+        edges, group = bounds.tolist(), 0
+        for start in range(0, len(rows), tile_rows):
+            stop_if_abandoned()
+            stop = min(start + tile_rows, len(rows))
+            tile = self.weighted_rows(rows[start:stop], weights[start:stop], dtype)
+            while group < len(grams) and edges[group] < stop:
+                run = tile[max(edges[group] - start, 0) : edges[group + 1] - start]
+                if edges[group] >= start:
+                    np.dot(run.T, run, out=grams[group])
+                else:
+                    grams[group] += np.dot(run.T, run)
+                if edges[group + 1] > stop:
+                    break
+                group += 1
+        return grams

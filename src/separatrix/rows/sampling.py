@@ -1,0 +1,105 @@
+"""Samples of rows, drawn evenly and without randomness so that fits repeat exactly."""
+
+import numpy as np
+
+from separatrix.compute.jit import compiled, inlined, vectorised
+
+_GOLDEN_RATIO = (5**0.5 - 1) / 2
+
+
+@inlined
+def _mark(index: int) -> float:
+    """A point between `index` and `index` + 1, placed so as to follow no period in the data."""
+    turns = (index + 1) * _GOLDEN_RATIO
+    return index + (turns - np.floor(turns))
+
+
+@compiled
+def _fill_spaced(n_rows: int, rows: np.ndarray) -> None:
+    for index in range(len(rows)):
+        start, stop = index * n_rows // len(rows), (index + 1) * n_rows // len(rows)
+        rows[index] = start + int((_mark(index) - index) * (stop - start))
+
+
+def spaced_rows(n_rows: int, count: int) -> np.ndarray:
+    """One row from each of `count` equal stretches, or all rows if there are fewer."""
+    rows = np.empty(min(count, n_rows), np.intp)
+    _fill_spaced(n_rows, rows)
+    return rows
+
+
+@compiled
+def _draw(importances: np.ndarray, rate: float, rows: np.ndarray, chances: np.ndarray) -> int:
+    drawn, passed, level, mark = 0, 0, 0.0, _mark(0)
+    for row in range(len(importances)):
+        chance = rate * importances[row]
+        if chance < 1.0:
+            level += chance
+            if level < mark or chance == 0.0:
+                continue
+            passed += 1
+            mark = _mark(passed)
+        rows[drawn], chances[drawn] = row, chance if chance < 1.0 else 1.0
+        drawn += 1
+    return drawn
+
+
+def draw_rows(importances: np.ndarray, rate: float) -> tuple[np.ndarray, np.ndarray]:
+    """Draw each row with the chance min(1, rate × importance). Returns rows and their chances."""
+    rows, chances = np.empty(len(importances), np.intp), np.empty(len(importances))
+    drawn = _draw(importances, rate, rows, chances)
+    return rows[:drawn], chances[:drawn]
+
+
+@vectorised
+def rate_for(importances: np.ndarray, count: float) -> float:
+    """The rate at which about `count` rows are drawn, allowing for those that are certain."""
+    rate = 1e-300
+    for _ in range(12):
+        certain, uncertain = 0.0, 1e-300
+        for importance in importances:
+            certain += 1.0 if rate * importance >= 1.0 else 0.0
+            uncertain += 0.0 if rate * importance >= 1.0 else importance
+        if certain + rate * uncertain >= 0.9 * count or rate > 1e250:
+            break
+        rate = min((count - certain) / uncertain, 1e290)
+    return rate
+
+
+@compiled
+def draw_class_pairs(
+    probabilities: np.ndarray,
+    row_rates: np.ndarray,
+    class_rates: np.ndarray,
+    entries: np.ndarray,
+    weights: np.ndarray,
+) -> int:
+    """Draw (row, k, l), k < l, with the chance row rate × p_k p_l × (rate of k + rate of l).
+
+    Fills `entries` and, with p_k p_l / chance, `weights`. Returns how many were drawn.
+    """
+    n_classes = probabilities.shape[1]
+    drawn, passed, level, mark = 0, 0, 0.0, _mark(0)
+    for row in range(len(probabilities)):
+        p = probabilities[row]
+        later, later_rated = 0.0, 0.0  # sums over l > k, with which most k need no inner loop
+        for k in range(n_classes - 1, -1, -1):
+            mass = row_rates[row] * p[k] * (class_rates[k] * later + later_rated)
+            later, later_rated = later + p[k], later_rated + class_rates[k] * p[k]
+            if level + mass < mark and mass < 1.0:
+                level += mass
+                continue
+            for other in range(k + 1, n_classes):
+                chance = row_rates[row] * p[k] * p[other] * (class_rates[k] + class_rates[other])
+                if chance < 1.0:
+                    level += chance
+                    if level < mark or chance == 0.0:
+                        continue
+                    passed += 1
+                    mark = _mark(passed)
+                if drawn == len(weights):
+                    return drawn
+                entries[drawn, 0], entries[drawn, 1], entries[drawn, 2] = row, k, other
+                weights[drawn] = p[k] * p[other] / min(chance, 1.0)
+                drawn += 1
+    return drawn

@@ -1,0 +1,199 @@
+"""Rows in compressed sparse form. Only columns without a zero can be centred, in the values."""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from separatrix.compute.jit import compiled
+from separatrix.compute.row_access import SparseStorage, row_add, row_adds, row_dots
+from separatrix.rows.matrix import Matrix, read_only
+
+# A scattered update of a Gram matrix takes about as long as this many of BLAS's multiplications.
+SCATTER_COST = 20
+
+
+@compiled
+def _fill_class_scores(storage: SparseStorage, parameters: np.ndarray, scores: np.ndarray) -> None:
+    for row in range(len(scores)):
+        row_dots(storage, row, parameters, scores, row * scores.shape[1])
+
+
+@compiled
+def _add_combination(storage: SparseStorage, factors: np.ndarray, out: np.ndarray) -> None:
+    factor_sum = 0.0
+    for row in range(len(factors)):
+        if factors[row] != 0.0:
+            row_add(storage, row, factors[row], out)
+            factor_sum += factors[row]
+    out[-1] += factor_sum
+
+
+@compiled
+def _add_class_combinations(storage: SparseStorage, factors: np.ndarray, out: np.ndarray) -> None:
+    for row in range(len(factors)):
+        row_adds(storage, row, factors, row * factors.shape[1], out)
+
+
+@compiled
+def _fill_norms(storage: SparseStorage, column_weights: np.ndarray, norms: np.ndarray) -> None:
+    values, columns, starts = storage
+    for row in range(len(norms)):
+        norm = 0.0
+        for position in range(starts[row], starts[row + 1]):
+            norm += column_weights[columns[position]] * values[position] ** 2
+        norms[row] = norm
+
+
+@compiled
+def _fill_gram(
+    storage: SparseStorage, rows: np.ndarray, weights: np.ndarray, gram: np.ndarray
+) -> None:
+    values, columns, starts = storage
+    last = len(gram) - 1
+    for index in range(len(rows)):
+        start, stop = starts[rows[index]], starts[rows[index] + 1]
+        for position in range(start, stop):
+            column, weighted = columns[position], weights[index] * values[position]
+            for other in range(position, stop):
+                gram[column, columns[other]] += weighted * values[other]
+            gram[column, last] += weighted
+        gram[last, last] += weights[index]
+    for column in range(last):
+        for other in range(column + 1, last + 1):
+            gram[other, column] = gram[column, other]
+
+
+@compiled
+def _fill_weighted_rows(
+    storage: SparseStorage, rows: np.ndarray, weights: np.ndarray, out: np.ndarray
+) -> None:
+    values, columns, starts = storage
+    for index in range(len(rows)):
+        out[index, -1] = root = np.sqrt(weights[index])
+        for position in range(starts[rows[index]], starts[rows[index] + 1]):
+            out[index, columns[position]] = root * values[position]
+
+
+@compiled
+def _copy_rows(source: SparseStorage, rows: np.ndarray, target: SparseStorage) -> None:
+    for index in range(len(rows)):
+        start, first = source.starts[rows[index]], target.starts[index]
+        for offset in range(target.starts[index + 1] - first):
+            target.values[first + offset] = source.values[start + offset]
+            target.columns[first + offset] = source.columns[start + offset]
+
+
+@compiled
+def _copy_columns(source: SparseStorage, places: np.ndarray, target: SparseStorage) -> None:
+    """`places` gives each column's new number, or -1. The target has one entry to spare."""
+    filled = np.uint64(0)
+    for row in range(len(source.starts) - 1):
+        for position in range(source.starts[row], source.starts[row + 1]):
+            # Always write, and advance only for a kept column: a branch would be unpredictable.
+            place = places[source.columns[position]]
+            target.values[filled], target.columns[filled] = source.values[position], place
+            filled += np.uint64(place >= 0)
+        target.starts[row + 1] = filled
+
+
+def _empty_storage(rows: int, entries: int) -> SparseStorage:
+    starts = np.zeros(rows + 1, np.uint64)
+    return SparseStorage(np.empty(entries), np.empty(entries, np.uint32), starts)
+
+
+class SparseMatrix(Matrix):
+    """Columns rise within each row. A slice shares `values` and `columns` with its parent."""
+
+    def __init__(self, storage: SparseStorage, centre: np.ndarray) -> None:
+        writeable = any(array.flags.writeable for array in storage)
+        self.storage = SparseStorage(*map(read_only, storage)) if writeable else storage
+        self.centre = centre
+        self.n_rows, self.n_columns = len(storage.starts) - 1, len(centre)
+        self.entries = int(storage.starts[-1] - storage.starts[0])
+
+    @classmethod
+    def from_scipy(cls, X: Any, centre: np.ndarray) -> "SparseMatrix":
+        """From a canonical CSR matrix whose values have `centre` subtracted already."""
+        columns = np.ascontiguousarray(X.indices, np.int32).view(np.uint32)
+        values = np.ascontiguousarray(X.data, np.float64)
+        return cls(SparseStorage(values, columns, X.indptr.astype(np.uint64)), centre)
+
+    def to_scipy(self) -> Any:
+        values, columns, starts = self.storage
+        used = slice(starts[0], starts[-1])
+        index_type = np.int32 if self.entries < 2**31 else np.int64
+        parts = values[used], columns[used].view(np.int32), (starts - starts[0]).astype(index_type)
+        return sp.csr_array(parts, shape=(self.n_rows, self.n_columns))
+
+    def __reduce__(self) -> tuple[Any, tuple[Any, np.ndarray]]:
+        return SparseMatrix.from_scipy, (self.to_scipy(), self.centre)
+
+    def _class_scores(self, parameters: np.ndarray) -> np.ndarray:
+        scores = np.empty((self.n_rows, parameters.shape[1]))
+        _fill_class_scores(self.storage, parameters, scores)
+        return scores
+
+    def add_combination(self, factors: np.ndarray, out: np.ndarray) -> None:
+        if factors.ndim == 1:
+            _add_combination(self.storage, factors, out)
+        else:
+            _add_class_combinations(self.storage, factors, out)
+            out[-1] += np.ones(self.n_rows) @ factors
+
+    def squared_norms(self, column_weights: np.ndarray) -> np.ndarray:
+        norms = np.empty(self.n_rows)
+        _fill_norms(self.storage, column_weights, norms)
+        return norms
+
+    def grams(
+        self, rows: np.ndarray, weights: np.ndarray, bounds: np.ndarray, dtype: type
+    ) -> np.ndarray:
+        width = self.n_columns + 1
+        if SCATTER_COST * (self.entries / max(self.n_rows, 1)) ** 2 > width**2:
+            # Uncentred columns leave single precision too few digits.
+            return self.grams_by_tiles(rows, weights, bounds, np.float64)
+        grams = np.zeros((len(bounds) - 1, width, width))
+        for gram, start, stop in zip(grams, bounds, bounds[1:], strict=False):
+            _fill_gram(self.storage, rows[start:stop], weights[start:stop], gram)
+        return grams
+
+    def weighted_rows(self, rows: np.ndarray, weights: np.ndarray, dtype: type) -> np.ndarray:
+        out: np.ndarray = np.zeros((len(rows), self.n_columns + 1), dtype)
+        _fill_weighted_rows(self.storage, rows, weights, out)
+        return out
+
+    def inner_products(self) -> np.ndarray:
+        rows = self.to_scipy()
+        return (rows @ rows.T).toarray()
+
+    def transformed(self, function: np.ufunc) -> "SparseMatrix":
+        values, columns, starts = self.storage
+        used = slice(starts[0], starts[-1])
+        storage = SparseStorage(function(values[used]), columns[used], starts - starts[0])
+        return SparseMatrix(storage, self.centre)
+
+    def slice(self, start: int, stop: int) -> "SparseMatrix":
+        values, columns, starts = self.storage
+        return SparseMatrix(SparseStorage(values, columns, starts[start : stop + 1]), self.centre)
+
+    def take(self, rows: np.ndarray) -> "SparseMatrix":
+        lengths = self.storage.starts[rows + 1] - self.storage.starts[rows]
+        target = _empty_storage(len(rows), int(lengths.sum()))
+        np.cumsum(lengths, out=target.starts[1:])
+        _copy_rows(self.storage, rows, target)
+        return SparseMatrix(target, self.centre)
+
+    def take_columns(self, columns: np.ndarray) -> "SparseMatrix":
+        places = np.full(self.n_columns, -1, np.int32)
+        places[columns] = np.arange(len(columns))
+        target = _empty_storage(self.n_rows, self.entries + 1)  # untouched pages cost nothing
+        _copy_columns(self.storage, places, target)
+        return SparseMatrix(target, self.centre[columns])
+
+    def stacked(self, others: list["SparseMatrix"]) -> "SparseMatrix":
+        parts = [matrix.to_scipy() for matrix in [self, *others]]
+        return SparseMatrix.from_scipy(sp.vstack(parts, format="csr"), self.centre)
+
+    def like(self, centred_rows: np.ndarray) -> "SparseMatrix":
+        return SparseMatrix.from_scipy(sp.csr_array(centred_rows), self.centre)

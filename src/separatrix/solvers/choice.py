@@ -1,0 +1,141 @@
+"""Which method suits a linear problem, from its loss, penalty, shape and density."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from separatrix.certificate.linear import Answer, ListedSlopes, certify
+from separatrix.problems.hinge import HARD_MARGIN, HINGE, SQUARED_HINGE
+from separatrix.rows.blocks import MemoryRows
+from separatrix.rows.problem import Problem
+from separatrix.solvers import costs
+from separatrix.solvers.cholesky import LARGEST_SYSTEM
+from separatrix.solvers.control import Control
+from separatrix.solvers.dual_descent import row_norms, solve_dual
+from separatrix.solvers.hard_margin import solve_hard_margin
+from separatrix.solvers.hinge import (
+    best_of,
+    is_good,
+    solve_hinge,
+    with_middle_intercept,
+    working_set_size,
+)
+from separatrix.solvers.interior_point import solve_exactly
+from separatrix.solvers.newton import solve_smooth
+from separatrix.solvers.preconditioners import Kind, Preconditioner
+from separatrix.solvers.proximal_newton import solve_l1
+from separatrix.solvers.row_space import RowSpace, is_worth_reducing
+from separatrix.solvers.unpenalised import solve_unpenalised
+
+_NEWTON_STEPS_BEFORE_INTERIOR = 25
+
+
+def solve(problem: Problem, control: Control, start: np.ndarray | None = None) -> Answer:
+    """The optimum with its certificate, or the best that the limits allowed.
+
+    Raises `NotSeparableError` and `UnusableValuesError`. Call it inside `threads.team`.
+    """
+    with np.errstate(all="ignore"):  # an overflow shows in the certificate, where it counts
+        if problem.loss == HARD_MARGIN:
+            return solve_hard_margin(problem, control)
+        if not problem.penalty:
+            return solve_unpenalised(problem, control, start)
+        if problem.penalty.l1:
+            return solve_l1(problem, control, start)
+        answer = _solve_l2(problem, control, start)
+        if problem.loss == HINGE and problem.fit_intercept:
+            return with_middle_intercept(problem, answer, control.tol)
+        return answer
+
+
+def _solve_l2(problem: Problem, control: Control, start: np.ndarray | None) -> Answer:
+    rows = problem.rows
+    if not isinstance(rows, MemoryRows):
+        return _solve_primal(problem, control, start)
+    patience = _primal_cost(problem) / (1.5 * costs.pass_cost(rows)) if rows.entries > 2e4 else 0
+    if patience > 30:
+        norms = row_norms(rows)
+        # On tall data, the epochs needed grow with the stiffness of a typical row.
+        stiffness = np.vdot(norms, rows.block.costs) / (rows.n_rows * problem.penalty.l2)
+        if rows.n_columns > rows.n_rows or stiffness < patience:
+            answer = solve_dual(problem, control, start, norms, min(patience, 1000.0))
+            if is_good(problem, answer, control.tol) or control.exhausted():
+                return answer
+            start = answer.parameters
+    if problem.loss != HINGE and _suits_row_space(rows):
+        return _solve_in_row_space(problem, rows, control)
+    return _solve_primal(problem, control, start)
+
+
+def _suits_row_space(rows: MemoryRows) -> bool:
+    return rows.n_rows < LARGEST_SYSTEM and is_worth_reducing(rows.n_rows, rows.n_columns)
+
+
+def _primal_cost(problem: Problem) -> float:
+    """Of a whole fit by the methods that use second derivatives."""
+    rows = problem.rows
+    assert isinstance(rows, MemoryRows)
+    passes = costs.pass_cost(rows)
+    if _suits_row_space(rows):
+        products = rows.n_rows * rows.entries * (0.1 if rows.sparse else 1 / 30)
+        steps = 20 if problem.loss == HINGE else 5
+        return products + 3 * steps * costs.factor_cost(rows.n_rows, single=False) + 3e6
+    if rows.n_columns >= LARGEST_SYSTEM:
+        return (2000 if problem.loss == HINGE else 150) * passes
+    if problem.loss == HINGE:
+        draws = min(rows.n_rows, working_set_size(rows.n_columns))
+        step = costs.gram_cost(rows, draws, False) + costs.factor_cost(rows.n_columns, False)
+        return 20 * step + 30 * passes
+    if rows.n_columns * costs.outputs(rows) < 200:
+        return 0.0
+    return min(150 * passes, 3 * Preconditioner(problem).cost(Kind.SAMPLED) + 10 * passes)
+
+
+def _solve_primal(problem: Problem, control: Control, start: np.ndarray | None) -> Answer:
+    if problem.loss == HINGE:
+        return solve_hinge(problem, control, start)
+    rows = problem.rows
+    small = isinstance(rows, MemoryRows) and rows.n_columns < LARGEST_SYSTEM
+    if (
+        problem.loss != SQUARED_HINGE
+        or not small
+        or rows.n_rows > 2 * working_set_size(rows.n_columns)
+    ):
+        return solve_smooth(problem, control, start)
+    # Near a hard margin, Newton's method meets the support vectors one at a time.
+    answer = _limited(solve_smooth, _NEWTON_STEPS_BEFORE_INTERIOR, problem, control, start)
+    if answer.certificate.status == "optimal" or control.exhausted():
+        return answer
+    exact = best_of(problem, solve_exactly(problem, control), ListedSlopes, control)
+    if exact.certificate.status == "optimal" or control.exhausted():
+        return min(exact, answer, key=lambda each: each.certificate.relative_gap)
+    return solve_smooth(problem, control, exact.parameters)
+
+
+def _limited(
+    solver: Callable[[Problem, Control, np.ndarray | None], Answer],
+    iterations: int,
+    problem: Problem,
+    control: Control,
+    start: np.ndarray | None,
+) -> Answer:
+    limit = control.max_iter
+    control.max_iter = min(limit, control.iterations + iterations)
+    try:
+        return solver(problem, control, start)
+    finally:
+        control.max_iter = limit
+
+
+def _solve_in_row_space(problem: Problem, rows: MemoryRows, control: Control) -> Answer:
+    rows.check_values()
+    space = RowSpace(rows.block)
+    narrow = _solve_primal(
+        problem.changed(rows=MemoryRows(space.block, rows.n_classes)), control, None
+    )
+    parameters = space.widen(narrow.parameters)
+    proposal = ListedSlopes(narrow.slopes(problem.loss, space.block))
+    answer = certify(problem, parameters, control.tol, proposal)
+    if answer.certificate.status == "optimal" or control.exhausted():
+        return answer
+    return solve_smooth(problem, control, parameters)

@@ -1,0 +1,37 @@
+"""Rough times of the basic steps, in nanoseconds of one core, from which methods are chosen.
+
+They depend on the data's shape alone. A clock would make the choice, and so the result, vary.
+"""
+
+from separatrix.rows.blocks import Rows
+from separatrix.rows.sparse import SCATTER_COST
+
+_OVERHEAD = 40_000.0  # of Python around any step
+
+
+def outputs(rows: Rows) -> int:
+    return 1 if rows.n_classes == 2 else rows.n_classes
+
+
+def pass_cost(rows: Rows) -> float:
+    """Of the objective and gradient."""
+    scores = outputs(rows)
+    per_entry = 1.8 + 0.2 * (scores - 1) if rows.sparse else 0.5 + 0.09 * (scores - 1)
+    per_row = 3.0 + 2.0 * scores
+    return (
+        _OVERHEAD + per_entry * rows.entries + per_row * rows.n_rows + 10 * scores * rows.n_columns
+    )
+
+
+def gram_cost(rows: Rows, draws: float, single: bool, columns: int | None = None) -> float:
+    """Of the outer products of `draws` rows, on all or some of the columns."""
+    width = 1 + (rows.n_columns if columns is None else columns)
+    if not rows.sparse:
+        return _OVERHEAD + draws * (width**2 / (130 if single else 65) + width + 10)
+    length = min(rows.entries / rows.n_rows, width)
+    return _OVERHEAD + draws * (min(width**2, 2 * SCATTER_COST * length**2) / 65 + 2 * length + 10)
+
+
+def factor_cost(size: int, single: bool) -> float:
+    """Doubled, as the other cores wait."""
+    return size**3 / (120 if single else 60) + 8 * size**2

@@ -1,0 +1,155 @@
+"""Maximise the dual of an L2 problem one row at a time, for wide data in memory.
+
+The weights are kept equal to -Xᵀ slopes / l2. The intercept is the multiplier of Σ slopes = 0 in an
+augmented Lagrangian: it moves like the weight of one more column, and again after each epoch.
+"""
+
+from collections.abc import Iterator
+from math import inf, log
+from typing import NamedTuple
+
+import numpy as np
+
+from separatrix.certificate.linear import Answer, ListedSlopes, certify
+from separatrix.problems.hinge import Hinge
+from separatrix.rows.blocks import Block, MemoryRows
+from separatrix.rows.problem import Problem, add_flows
+from separatrix.solvers import dual_steps
+from separatrix.solvers.control import Control
+
+_ENTRIES_BETWEEN_CHECKS = 1 << 24
+_INTERCEPT_SHARE = 0.02  # the squared value of the intercept's column, beside a typical row's
+
+
+class Epoch(NamedTuple):
+    parameters: np.ndarray  # both arrays go on changing
+    slopes: np.ndarray
+    dual_objective: float
+    gap: float  # as each row saw it on its turn, so it lags behind
+    work: float  # in epochs over all rows, so far
+
+
+def _norms(block: Block, ones: np.ndarray) -> list[np.ndarray]:
+    return [block.matrix.squared_norms(ones)]
+
+
+def row_norms(rows: MemoryRows) -> np.ndarray:
+    norms = np.concatenate(rows.sum(_norms, np.ones(rows.n_columns)))
+    if not norms.max() < 1e200:
+        rows.check_values()
+    return norms
+
+
+def epochs(
+    problem: Problem, norms: np.ndarray, start: np.ndarray | None, control: Control
+) -> Iterator[Epoch]:
+    """Sweep the rows in a new order each time, skipping those that rest at a bound."""
+    rows, loss, l2 = problem.rows, problem.loss, problem.penalty.l2
+    assert isinstance(rows, MemoryRows)
+    matrix, labels, costs, _ = rows.block
+    parameters, slopes = _first_point(problem, rows, start)
+    intercept_norm = _INTERCEPT_SHARE * (norms.mean() or 1.0) if problem.fit_intercept else 0.0
+    state = dual_steps.State(
+        labels,
+        costs,
+        (norms + intercept_norm) / l2,
+        slopes,
+        parameters,
+        1 / l2,
+        intercept_norm / l2,
+    )
+    shuffler = np.random.default_rng(0)
+    piece = max(1, _ENTRIES_BETWEEN_CHECKS * rows.n_rows // ((rows.entries + 1) * slopes[0].size))
+    order = everyone = np.arange(rows.n_rows)
+    threshold, work, gap_of_all = inf, 0.0, inf
+    while True:
+        order = shuffler.permutation(order)
+        resting = np.zeros(len(order), np.bool_)
+        gap = violation = 0.0
+        for first in range(0, len(order), piece):
+            turn = slice(first, first + piece)
+            if isinstance(loss, Hinge):
+                arguments = loss.width, loss.cap, threshold, resting[turn]
+                part, worst = dual_steps.sweep_hinge(matrix.storage, state, order[turn], *arguments)
+                violation = max(violation, worst)
+            elif slopes.ndim == 1:
+                part = dual_steps.sweep_logistic(matrix.storage, state, order[turn])
+            else:
+                part = dual_steps.sweep_softmax(matrix.storage, state, order[turn])
+            gap += part
+            if control.out_of_time():
+                break
+        parameters[-1] -= state.intercept_rate * slopes.sum(axis=0)
+        work += len(order) / rows.n_rows
+        dual = loss.dual_value(slopes, labels, costs) - problem.penalty.value(parameters[:-1])
+        yield Epoch(parameters, slopes, dual, gap, work)
+        gap_of_all = gap if len(order) == rows.n_rows else gap_of_all
+        order, threshold = order[~resting], 0.5 * violation
+        if gap < 0.01 * gap_of_all or not len(order):
+            order = everyone  # some that rested may have been disturbed since
+
+
+def _first_point(
+    problem: Problem, rows: MemoryRows, start: np.ndarray | None
+) -> tuple[np.ndarray, np.ndarray]:
+    matrix, labels, costs, _ = rows.block
+    if start is not None:
+        slopes = problem.loss.evaluate(matrix.scores(start), labels, costs)[1]
+        parameters = np.zeros(problem.shape)
+        matrix.add_combination(slopes / -problem.penalty.l2, parameters)
+        parameters[-1] = start[-1]
+        if problem.loss.dual_value(slopes, labels, costs) > problem.penalty.value(parameters[:-1]):
+            return parameters, slopes
+    return problem.intercept_alone(), np.zeros((rows.n_rows, *problem.shape[1:]))
+
+
+def flows_of(slopes: np.ndarray, rows: MemoryRows) -> np.ndarray:
+    flows = np.zeros((rows.n_classes, rows.n_classes))
+    add_flows(slopes, rows.block.labels, flows)
+    return flows
+
+
+def solve_dual(
+    problem: Problem,
+    control: Control,
+    start: np.ndarray | None,
+    norms: np.ndarray,
+    patience: float,
+) -> Answer:
+    """Gives up once it expects to need more work than `patience` epochs."""
+    rows = problem.rows
+    assert isinstance(rows, MemoryRows)
+    seen: list[tuple[float, float]] = []  # the work and the lowest gap so far
+    optimism, counted = 1.0, 0.0
+
+    def judge(epoch: Epoch) -> Answer:
+        proposal, flows = ListedSlopes(epoch.slopes), flows_of(epoch.slopes, rows)
+        return certify(problem, epoch.parameters, control.tol, proposal, flows=flows)
+
+    for epoch in epochs(problem, norms, start, control):
+        objective = max(epoch.dual_objective, 0.0) + epoch.gap
+        if epoch.work >= counted + 1:  # sweeps over a few rows add up to one iteration
+            control.record(problem.unit * objective, problem.unit * (objective - epoch.gap))
+            counted = epoch.work
+        goal = max(
+            problem.gap_to_reach(control.tol, epoch.parameters, objective), 1e-15 * objective
+        )
+        earlier = seen[-1][1] if seen else epoch.gap
+        seen.append((epoch.work + 0.02 * len(seen), min(epoch.gap, earlier) + 1e-300))
+        expected = epoch.gap * min(1.0, epoch.gap / (earlier + 1e-300)) ** 0.7
+        if optimism * expected <= goal:
+            answer = judge(epoch)
+            if answer.gap(problem) <= max(goal, 1e-13 * objective) or not epoch.gap:
+                return answer
+            optimism = min(1e6, answer.gap(problem) / expected)
+        if control.exhausted() or not _is_promising(seen, goal / optimism, patience):
+            break
+    return judge(epoch)
+
+
+def _is_promising(seen: list[tuple[float, float]], goal: float, patience: float) -> bool:
+    (middle_work, middle_gap), (work, gap) = seen[len(seen) // 2], seen[-1]
+    if work < min(6.0 + 0.05 * patience, patience) or len(seen) < 4:
+        return True
+    rate = log(middle_gap / gap) / (work - middle_work)
+    return work < 2 * patience and log(gap / (goal + 1e-300)) < rate * patience

@@ -1,0 +1,143 @@
+"""Minimise ½‖w‖² subject to y f ≥ 1 on every row, or prove that no w does.
+
+A working set of rows grows by the worst offenders. On each set, the hinge without a penalty, a
+linear programme, finds either a separating w₀ or the proof. The multipliers of the hard margin sum
+to ‖w‖² ≤ ‖w₀‖², so a soft margin with a C above that has exactly the same optimum.
+"""
+
+import numpy as np
+
+from separatrix.certificate.linear import Answer, ListedSlopes, Proposal, certify
+from separatrix.certificate.separability import hull_weights
+from separatrix.errors import NotSeparableError
+from separatrix.problems.hinge import HINGE
+from separatrix.problems.penalty import Penalty
+from separatrix.rows.blocks import Block, MemoryRows
+from separatrix.rows.problem import Problem
+from separatrix.solvers.cholesky import LARGEST_SYSTEM
+from separatrix.solvers.control import Control
+from separatrix.solvers.dual_descent import epochs, row_norms
+from separatrix.solvers.hinge import working_set_size
+from separatrix.solvers.interior_point import Candidate, Path, solve_exactly
+from separatrix.solvers.row_space import RowSpace, is_worth_reducing
+from separatrix.solvers.working_set import SpreadSlopes, shortfalls
+
+_EXACT = 1e-7  # the most by which a margin may fall short before the model is scaled up to it
+_WIDE = 1000  # rows and columns from which dual descent is tried first
+
+
+def solve_hard_margin(problem: Problem, control: Control) -> Answer:
+    """Raises `NotSeparableError`. The rows' costs play no part."""
+    rows = problem.rows
+    rows.check_values()
+    size = working_set_size(rows.n_columns)
+    parameters, ids = np.zeros(problem.shape), np.zeros(0, np.intp)
+    proposal: Proposal = SpreadSlopes(parameters, ids, np.zeros(0), np.zeros(2))
+    if isinstance(rows, MemoryRows) and min(rows.n_rows, rows.n_columns) > _WIDE:
+        parameters, slopes, solved = _descend_dual(problem, rows, control)
+        proposal = ListedSlopes(slopes)
+        if solved:
+            return _judge(problem, parameters, proposal, control.tol)
+        # Rows that can't be separated are those whose multipliers grow fastest.
+        ids, size = np.sort(np.argsort(-np.abs(slopes))[: _WIDE // 4]), _WIDE // 4
+    while not control.exhausted():
+        working, grown = _grow(problem, parameters, ids, size)
+        if len(grown) == len(ids) or min(len(grown), rows.n_columns) > LARGEST_SYSTEM:
+            break
+        ids, size = grown, max(size, len(grown) // 2)
+        candidate = _solve_working_set(problem, working, ids, control)
+        if candidate is None:
+            break
+        parameters = candidate.parameters
+        proposal = SpreadSlopes(parameters, ids, candidate.slopes, np.zeros(2))
+    return _judge(problem, parameters, proposal, control.tol)
+
+
+def _descend_dual(
+    problem: Problem, rows: MemoryRows, control: Control
+) -> tuple[np.ndarray, np.ndarray, bool]:
+    gaps = []
+    for epoch in epochs(problem, row_norms(rows), None, control):
+        control.record(epoch.dual_objective + epoch.gap, epoch.dual_objective)
+        gaps.append(epoch.gap)
+        close = epoch.gap <= 0.01 * _EXACT * epoch.dual_objective
+        if close and _worst_shortfall(problem, epoch.parameters) <= _EXACT:
+            return epoch.parameters, epoch.slopes, True
+        stuck = len(gaps) >= 60 and min(gaps[len(gaps) // 2 :]) > 0.5 * min(gaps[: len(gaps) // 2])
+        if stuck or control.exhausted():
+            break
+    return epoch.parameters, epoch.slopes, False
+
+
+def _offenders(
+    block: Block, parameters: np.ndarray, ids: np.ndarray, share: float
+) -> tuple[list[Block], list[np.ndarray]]:
+    """The rows in `ids`, and of each class the others that fall shortest."""
+    shortfall = shortfalls(block, parameters)
+    chosen = [
+        ids[(ids >= block.first_id) & (ids < block.first_id + len(shortfall))] - block.first_id
+    ]
+    shortfall[chosen[0]] = 0.0
+    count = int(np.ceil(share * len(shortfall)))
+    for label in (0, 1):
+        rows = np.flatnonzero((shortfall > _EXACT) & (block.labels == label))
+        if len(rows) > count:
+            rows = rows[np.argpartition(-shortfall[rows], count)[:count]]
+        chosen.append(rows)
+    rows = np.sort(np.concatenate(chosen))
+    return [block.take(rows)._replace(costs=np.ones(len(rows)))], [rows + block.first_id]
+
+
+def _grow(
+    problem: Problem, parameters: np.ndarray, ids: np.ndarray, count: int
+) -> tuple[Block, np.ndarray]:
+    pieces, grown = problem.rows.sum(_offenders, parameters, ids, count / problem.rows.n_rows)
+    return Block.stack(pieces), np.concatenate(grown)
+
+
+def _solve_working_set(
+    problem: Problem, working: Block, ids: np.ndarray, control: Control
+) -> Candidate | None:
+    space = RowSpace(working) if is_worth_reducing(len(ids), problem.rows.n_columns) else None
+    rows = MemoryRows(space.block if space else working, 2)
+    unpenalised = Problem(rows, HINGE, Penalty(0.0, 0.0), problem.fit_intercept)
+    path = Path(unpenalised)
+    for _ in path.steps():
+        if (least := path.margins.min()) > 0.1:
+            weights = path.parameters[:-1] / least
+            C = 2.0 * float(weights @ weights)
+            soft = unpenalised.changed(penalty=Penalty(0.0, 1 / C), unit=C)
+            candidates = solve_exactly(soft, control)
+            parameters, slopes = min(candidates, key=lambda each: _is_off(rows, each.parameters))
+            return Candidate(space.widen(parameters) if space else parameters, C * slopes)
+        if path.gap <= 1e-6 * path.objective():
+            for slopes in (path.vertex()[1], path.slopes):
+                proof = hull_weights(working, slopes, problem.fit_intercept)
+                if proof is not None:
+                    raise NotSeparableError(np.bincount(ids, proof, problem.rows.n_rows))
+        if control.out_of_time():
+            break
+    return None
+
+
+def _is_off(rows: MemoryRows, parameters: np.ndarray) -> bool:
+    return not abs(shortfalls(rows.block, parameters).max()) <= _EXACT
+
+
+def _largest_shortfall(block: Block, parameters: np.ndarray) -> list[float]:
+    return [shortfalls(chunk, parameters).max() for chunk in block.chunks()]
+
+
+def _worst_shortfall(problem: Problem, parameters: np.ndarray) -> float:
+    rounded = problem.parameters_of(parameters[:-1], problem.intercept_of(parameters))
+    return float(np.max(problem.rows.sum(_largest_shortfall, rounded)))
+
+
+def _judge(problem: Problem, parameters: np.ndarray, proposal: Proposal, tol: float) -> Answer:
+    """Scale the model until every constraint holds, if any scale will do, and certify it."""
+    for overshoot in 2.0 ** np.arange(8):  # rounding the intercept may undo a step
+        shortfall = _worst_shortfall(problem, parameters)
+        if not 1e-13 < shortfall < 1.0:
+            break
+        parameters = parameters / (1.0 - shortfall) ** overshoot
+    return certify(problem, parameters, tol, proposal, allow_rounding=True)

@@ -1,0 +1,178 @@
+"""Minimise l2/2 ‖w‖² + Σ cost × max(0, 1 - y f).
+
+Few rows go straight to the interior-point method. On many, the hinge's corner is rounded less and
+less, and Newton's method follows, until the rows near the margin are few enough to solve exactly.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+
+import numpy as np
+
+from separatrix.certificate.linear import Answer, ListedSlopes, Proposal, SlopesAt, certify
+from separatrix.problems.hinge import rounded_hinge
+from separatrix.problems.loss import signs_of
+from separatrix.rows.blocks import Block, MemoryRows
+from separatrix.rows.problem import Problem
+from separatrix.solvers.cholesky import LARGEST_SYSTEM
+from separatrix.solvers.control import Control
+from separatrix.solvers.interior_point import Candidate, solve_exactly
+from separatrix.solvers.newton import approach, solve_smooth
+from separatrix.solvers.working_set import WorkingSet, radius_holding
+
+_NARROWING = 4.0
+_NARROWEST = 1e-12
+
+
+def working_set_size(n_columns: int) -> int:
+    """At most a row for each column lies on the margin, unless rows repeat."""
+    return max(1000, 5 * n_columns) if n_columns < LARGEST_SYSTEM else LARGEST_SYSTEM // 2
+
+
+def solve_hinge(problem: Problem, control: Control, start: np.ndarray | None = None) -> Answer:
+    boost = _boost(problem)
+    if boost > 1.0:
+        return _solve_boosted(problem, boost, control)
+    rows = problem.rows
+    if isinstance(rows, MemoryRows) and rows.n_rows <= 2 * working_set_size(rows.n_columns):
+        answer = best_of(problem, solve_exactly(problem, control), ListedSlopes, control)
+    else:
+        answer = _first_good(problem, _attempts(problem, control, start), control)
+    return answer
+
+
+def is_good(problem: Problem, answer: Answer, tol: float) -> bool:
+    objective = answer.certificate.objective / problem.unit
+    goal = max(problem.gap_to_reach(tol, answer.parameters, objective), 1e-11 * objective)
+    return answer.certificate.status == "optimal" and answer.gap(problem) <= goal
+
+
+def _first_good(problem: Problem, answers: Iterable[Answer], control: Control) -> Answer:
+    """The first answer that is good enough, or else the best."""
+    seen = []
+    for answer in answers:
+        if is_good(problem, answer, control.tol):
+            return answer
+        seen.append(answer)
+    return min(seen, key=lambda answer: np.nan_to_num(answer.certificate.relative_gap, nan=np.inf))
+
+
+def best_of(
+    problem: Problem,
+    candidates: list[Candidate],
+    propose: Callable[[np.ndarray], Proposal],
+    control: Control,
+) -> Answer:
+    answers = (
+        certify(problem, parameters, control.tol, propose(slopes), allow_rounding=allow_rounding)
+        for parameters, slopes in candidates
+        for allow_rounding in (False, True)
+    )
+    return _first_good(problem, answers, control)
+
+
+def _attempts(problem: Problem, control: Control, start: np.ndarray | None) -> Iterator[Answer]:
+    size, tol = working_set_size(problem.rows.n_columns), control.tol
+    width, wider = 1.0, None
+    while True:
+        rounded = problem.changed(loss=rounded_hinge(width))
+        accuracy = max(1e-3 * width**2, 1e-3 * tol * width)
+        parameters, _ = approach(rounded, start, accuracy, control.subtask(0.0, max_iter=300))
+        control.iterations += 1
+        proposal = SlopesAt(rounded.loss, parameters)
+        last = control.exhausted() or width < _NARROWEST
+        radius = 0.0 if last else radius_holding(problem, parameters, size)
+        if radius >= 0.6 * width:
+            yield from _exact_attempts(problem, parameters, radius, size, control)
+        elif last or width**2 < tol:
+            # So many rows lie on the margin that the rounded problem may be the better proof.
+            answer = certify(problem, parameters, tol, proposal)
+            if not last and _rounding_gap(problem, rounded, parameters) < 0.5 * tol:
+                parameters = solve_smooth(
+                    rounded, control.subtask(0.1 * tol), parameters
+                ).parameters
+                proposal = SlopesAt(rounded.loss, parameters)
+                answer = certify(problem, parameters, tol, proposal, allow_rounding=True)
+            yield answer
+        if last:
+            return
+        # Near the end the optimum moves in proportion to the width.
+        start = parameters if wider is None else parameters + (parameters - wider) / _NARROWING
+        width, wider = width / _NARROWING, parameters
+
+
+def _rounding_gap(problem: Problem, rounded: Problem, parameters: np.ndarray) -> float:
+    """The share of the objective that would stay as a gap at the rounded problem's optimum."""
+    proposal = SlopesAt(rounded.loss, parameters)
+    gap = problem.rows.sum(_loss_gap, problem.changed(rows=None), parameters, proposal)
+    return gap / problem.objective(parameters)
+
+
+def _loss_gap(block: Block, problem: Problem, parameters: np.ndarray, proposal: Proposal) -> float:
+    gap = 0.0
+    for chunk in block.chunks():
+        scores, slopes = chunk.matrix.scores(parameters), proposal.slopes_for(chunk)
+        gap += problem.loss.evaluate(scores, chunk.labels, chunk.costs)[0] - slopes @ scores
+        gap -= problem.loss.dual_value(slopes, chunk.labels, chunk.costs)
+    return gap
+
+
+def _exact_attempts(
+    problem: Problem, reference: np.ndarray, radius: float, size: int, control: Control
+) -> Iterator[Answer]:
+    tried: list[np.ndarray] = []
+    while len(tried) < 4 and not control.exhausted():
+        working = WorkingSet.gather(problem, reference, radius, tried, 2 * size)
+        if working is None:
+            return
+        candidates = solve_exactly(problem.changed(rows=working.rows), control)
+        parameters, slopes = candidates[0]
+        yield certify(problem, parameters, control.tol, working.spread(slopes))
+        if tried and np.allclose(parameters, tried[-1], rtol=1e-6, atol=0.0):
+            yield best_of(problem, candidates, working.spread, control)  # rounding is at fault
+            return
+        tried.append(parameters)
+
+
+def _boost(problem: Problem) -> float:
+    """How many times larger C could be with |w·x| still below ½ on every row."""
+    rows = problem.rows
+    pulling = 2 * rows.class_costs.min() if problem.fit_intercept else rows.class_costs.sum()
+    reach = pulling * rows.squared_radius / problem.penalty.l2
+    return 0.5 / reach if 1e-250 < reach < 0.25 else 1.0
+
+
+def _solve_boosted(problem: Problem, boost: float, control: Control) -> Answer:
+    """Below that C the shares stay the same, so solve where float64 can tell the rows apart."""
+    larger = problem.changed(penalty=problem.penalty.scaled(1 / boost), unit=problem.unit * boost)
+    answer = solve_hinge(larger, control)
+    parameters = answer.parameters / boost
+    if problem.fit_intercept:  # the heavier class's margin stays where it is
+        parameters[-1] += (1 - 1 / boost) * problem.loss.best_intercept(problem.rows.class_costs)
+    return certify(problem, parameters, control.tol, answer.proposal)
+
+
+def _intercept_limits(block: Block, problem: Problem, answer: Answer) -> list[tuple[float, float]]:
+    limits = []
+    for chunk in block.chunks():
+        shares = np.abs(answer.slopes(problem.loss, chunk)) / chunk.costs
+        signs = signs_of(chunk.labels)
+        on_margin = signs - chunk.matrix.scores(answer.parameters)  # this shift puts a row there
+        not_inside, not_outside = shares < 1 - 1e-9, shares > 1e-9
+        floors = np.where(signs > 0, not_inside, not_outside)
+        ceilings = np.where(signs > 0, not_outside, not_inside)
+        limits.append(
+            (on_margin[floors].max(initial=-np.inf), on_margin[ceilings].min(initial=np.inf))
+        )
+    return limits
+
+
+def with_middle_intercept(problem: Problem, answer: Answer, tol: float) -> Answer:
+    """Where no row is held on the margin, an interval of intercepts is optimal. Take its middle."""
+    limits = np.array(problem.rows.sum(_intercept_limits, problem.changed(rows=None), answer))
+    lowest, highest = limits[:, 0].max(), limits[:, 1].min()
+    if not 0 < highest - lowest < np.inf:
+        return answer
+    parameters = answer.parameters.copy()
+    parameters[-1] += 0.5 * (lowest + highest)
+    moved = certify(problem, parameters, tol, answer.proposal, allow_rounding=True)
+    return moved if moved.certificate.status == "optimal" else answer

@@ -1,0 +1,125 @@
+"""One epoch of gradient descent on the log loss, a batch of rows at a time."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from separatrix.compute.jit import compiled, inlined
+from separatrix.compute.row_access import (
+    row_add,
+    row_adds,
+    row_dot,
+    row_dots,
+    row_entry,
+    row_prefetch,
+    row_span,
+)
+from separatrix.problems.logistic import error_probability
+from separatrix.problems.loss import sign_of
+from separatrix.problems.softmax import fill_slopes
+from separatrix.rows.blocks import Block
+from separatrix.solvers.control import Control
+
+_ENTRIES_BETWEEN_CHECKS = 1 << 24
+
+
+class Steps(NamedTuple):
+    rate: float  # for a row of cost 1
+    intercept_share: float  # 1, or 0 without an intercept
+    batch_size: int
+    column_rates: np.ndarray  # a further factor for each column; empty for none
+
+
+@inlined
+def _add_rescaled(
+    storage: Any, row: int, step: float, column_rates: np.ndarray, weights: np.ndarray
+) -> None:
+    start, stop = row_span(storage, row)
+    for position in range(start, stop):
+        column, value = row_entry(storage, row, position)
+        weights[column] += step * value * column_rates[column]
+
+
+@compiled
+def _two_class_epoch(
+    storage: Any,
+    labels: np.ndarray,
+    costs: np.ndarray,
+    order: np.ndarray,
+    steps: Steps,
+    parameters: np.ndarray,
+    moves: np.ndarray,
+) -> None:
+    for first in range(0, len(order), steps.batch_size):
+        size = min(steps.batch_size, len(order) - first)
+        rate = steps.rate / size
+        for turn in range(size):
+            row_prefetch(storage, order[min(first + turn + 3, len(order) - 1)])
+            row = order[first + turn]
+            sign = sign_of(labels[row])
+            margin = sign * (row_dot(storage, row, parameters) + parameters[-1])
+            moves[turn] = rate * costs[row] * sign * error_probability(margin)  # rate × (t - p)
+        for turn in range(size):
+            if len(steps.column_rates):
+                _add_rescaled(
+                    storage, order[first + turn], moves[turn], steps.column_rates, parameters
+                )
+            else:
+                row_add(storage, order[first + turn], moves[turn], parameters)
+            parameters[-1] += steps.intercept_share * moves[turn]
+
+
+@compiled
+def _many_class_epoch(
+    storage: Any,
+    labels: np.ndarray,
+    costs: np.ndarray,
+    order: np.ndarray,
+    steps: Steps,
+    parameters: np.ndarray,
+    moves: np.ndarray,
+) -> None:
+    n_classes = parameters.shape[1]
+    scores, rates, unused = np.empty_like(moves), np.empty(len(moves)), np.empty(len(moves))
+    batch_labels = np.empty(len(moves), np.int32)
+    for first in range(0, len(order), steps.batch_size):
+        size = min(steps.batch_size, len(order) - first)
+        for turn in range(size):
+            row_prefetch(storage, order[min(first + turn + 3, len(order) - 1)])
+            row = order[first + turn]
+            row_dots(storage, row, parameters, scores, turn * n_classes)
+            batch_labels[turn], rates[turn] = labels[row], -steps.rate * costs[row] / size
+        fill_slopes(scores[:size], batch_labels, rates, moves[:size], unused)
+        for turn in range(size):
+            row = order[first + turn]
+            if len(steps.column_rates):
+                start, stop = row_span(storage, row)
+                for position in range(start, stop):
+                    column, value = row_entry(storage, row, position)
+                    for k in range(n_classes):
+                        parameters[column, k] += value * steps.column_rates[column] * moves[turn, k]
+            else:
+                row_adds(storage, row, moves, turn * n_classes, parameters)
+            for k in range(n_classes):
+                parameters[-1, k] += steps.intercept_share * moves[turn, k]
+
+
+def run_epoch(
+    block: Block, parameters: np.ndarray, steps: Steps, seed: int | None, control: Control | None
+) -> np.ndarray:
+    """New parameters, after a visit to each row: in the order given, or shuffled by `seed`."""
+    matrix, labels, costs, first_id = block
+    if seed is None:
+        order = np.arange(matrix.n_rows)
+    else:
+        order = np.random.default_rng((seed, first_id)).permutation(matrix.n_rows)
+    parameters = parameters.copy()
+    epoch = _two_class_epoch if parameters.ndim == 1 else _many_class_epoch
+    moves = np.empty((min(steps.batch_size, len(order)), *parameters.shape[1:]))
+    rows_between_checks = _ENTRIES_BETWEEN_CHECKS * len(order) // (block.work * moves[0].size)
+    piece = steps.batch_size * max(1, rows_between_checks // steps.batch_size)
+    for first in range(0, len(order), piece):
+        epoch(matrix.storage, labels, costs, order[first : first + piece], steps, parameters, moves)
+        if control is not None and control.out_of_time():
+            break
+    return parameters

@@ -1,0 +1,201 @@
+"""Minimise l2/2 ‖w‖² + Σ cost × loss for a smooth loss: L-BFGS on top of a Hessian's stand-in.
+
+With a fresh exact Hessian this is Newton's method. It sees only sums over blocks of rows.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from separatrix.certificate.linear import Answer, certify
+from separatrix.compute.jit import vectorised
+from separatrix.rows.blocks import Rows
+from separatrix.rows.problem import Evaluation, Problem
+from separatrix.solvers import costs
+from separatrix.solvers.control import Control
+from separatrix.solvers.line_search import NOISE, search_line
+from separatrix.solvers.preconditioners import Kind, Preconditioner
+
+_MOST_HISTORY_ENTRIES = 1 << 25
+_SMALL_PROBLEM = 4000  # entries: every digit costs next to nothing
+AT_ROUNDING = 1e-25  # an expected relative decrease at which the gradient is all rounding error
+
+
+@vectorised
+def _dot(left: np.ndarray, right: np.ndarray) -> float:
+    total = 0.0
+    for index in range(len(left)):
+        total += left[index] * right[index]
+    return total
+
+
+@vectorised
+def _two_loop(
+    pairs: np.ndarray,
+    count: int,
+    scale: float,
+    gradient: np.ndarray,
+    step: np.ndarray,
+    shares: np.ndarray,
+) -> None:
+    """L-BFGS. `step` enters as the preconditioned gradient; `gradient` is used up."""
+    kept = min(count, len(pairs))
+    for age in range(kept):
+        pair = pairs[(count - 1 - age) % len(pairs)]
+        shares[age] = share = _dot(pair[0], gradient)
+        for index in range(len(step)):
+            gradient[index] -= share * pair[1, index]
+            step[index] -= share * pair[2, index]
+    for index in range(len(step)):
+        step[index] *= scale
+    for age in range(kept - 1, -1, -1):
+        pair = pairs[(count - 1 - age) % len(pairs)]
+        share = shares[age] - _dot(pair[1], step)
+        for index in range(len(step)):
+            step[index] += share * pair[0, index]
+
+
+class _History:
+    """Recent moves, with the changes in the gradient before and after preconditioning."""
+
+    def __init__(self, size: int) -> None:
+        self._pairs = np.empty((max(3, min(24, _MOST_HISTORY_ENTRIES // (3 * size))), 3, size))
+        self.count = 0
+        self._scale = 1.0
+
+    def add(self, move: np.ndarray, change: np.ndarray, solved_change: np.ndarray) -> None:
+        curvature, length = np.vdot(move, change), np.vdot(change, solved_change)
+        if curvature > 1e-290 and length > 1e-290:
+            pair = self._pairs[self.count % len(self._pairs)]
+            pair[0], pair[1], pair[2] = move.ravel(), change.ravel(), solved_change.ravel()
+            pair *= curvature**-0.5  # so that move·change = 1
+            self._scale = curvature / length
+            self.count += 1
+
+    def direction(self, gradient: np.ndarray, solved: np.ndarray) -> np.ndarray:
+        step = -solved
+        if self.count:
+            shares = np.empty(len(self._pairs))
+            _two_loop(self._pairs, self.count, self._scale, -gradient.ravel(), step.ravel(), shares)
+        return step
+
+
+def descend(
+    problem: Problem, here: Evaluation, preconditioner: Preconditioner, control: Control
+) -> Iterator[tuple[Evaluation, float]]:
+    """Yield each point with twice the decrease expected from it, until no step helps."""
+    history = _History(here.gradient.size)
+    solve = preconditioner.solve or preconditioner.build(here.parameters, here.objective)
+    solved = solve(here.gradient)
+    direction = -solved
+    decrement = lowest = float(np.vdot(here.gradient, solved))
+    idle = 0
+    while True:
+        yield here, decrement
+        there, passes = None, 0
+        if decrement > 0:
+            # While a Hessian is dear and the optimum far, a longer look along the line pays.
+            far = decrement > 0.01 * here.objective and preconditioner.kind > Kind.DIAGONAL
+            there, passes = search_line(problem, here, direction, 0.2 if far else 0.7, control)
+        if there is None or idle > (3 if preconditioner.kind >= Kind.SAMPLED else 40):
+            if control.out_of_time():
+                return
+            if not preconditioner.upgrade() and (there is not None or not history.count):
+                return
+            rebuild, idle, lowest = True, 0, np.inf
+        else:
+            solved, earlier = solve(there.gradient), solved
+            move, change = there.parameters - here.parameters, there.gradient - here.gradient
+            history.add(move, change, solved - earlier)
+            direction = history.direction(there.gradient, solved)
+            decrement, earlier_decrement = -float(np.vdot(there.gradient, direction)), decrement
+            helped = there.objective < here.objective * (1 - NOISE) or decrement < 0.5 * lowest
+            idle, lowest = 0 if helped else idle + 1, min(lowest, decrement)
+            here = there
+            rebuild = preconditioner.is_due(passes, decrement / earlier_decrement, here.objective)
+        if rebuild:
+            solve = preconditioner.build(here.parameters, here.objective)
+            history.count = 0
+            solved = solve(here.gradient)
+            direction = -solved
+            decrement = float(np.vdot(here.gradient, solved))
+
+
+def approach(
+    problem: Problem, start: np.ndarray | None, accuracy: float, control: Control
+) -> tuple[np.ndarray, Preconditioner]:
+    """Come within about `accuracy` of the optimum, relatively, without any proof."""
+    here, preconditioner = first_point(problem, start, control)
+    for here, decrement in descend(problem, here, preconditioner, control):  # noqa: B020
+        if decrement <= 2 * accuracy * here.objective or control.exhausted():
+            break
+        control.iterations += 1
+    return here.parameters, preconditioner
+
+
+def first_point(
+    problem: Problem, start: np.ndarray | None, control: Control
+) -> tuple[Evaluation, Preconditioner]:
+    """`start`, or else the fit on a sample, unless the intercept alone is better."""
+    preconditioner, rows = Preconditioner(problem), problem.rows
+    width = problem.shape[0]
+    count = min(rows.n_rows // 8, max(600 * width, 20 * width * rows.n_classes, 10_000))
+    rough = None
+    if start is None and count >= 6 * width and costs.pass_cost(rows) > 400_000:
+        sample = rows.sample(count)
+        if sample.class_costs.all():
+            # A sample says less than the whole, so it leans more on the penalty.
+            penalty = problem.penalty.scaled((rows.n_rows / count) ** 0.5)
+            on_sample = problem.changed(rows=sample, penalty=penalty)
+            start, rough = approach(
+                on_sample, None, 0.02 * width / count, control.subtask(0.0, max_iter=15)
+            )
+    if start is not None:
+        here = problem.evaluate(start)
+        if here.objective <= problem.baseline:
+            if rough is not None:
+                preconditioner.inherit(rough, with_hessian=count >= 100 * start.size)
+            return here, preconditioner
+    return problem.evaluate(problem.intercept_alone()), preconditioner
+
+
+def wants_every_digit(rows: Rows, tol: float) -> bool:
+    return rows.entries <= _SMALL_PROBLEM and tol <= 1e-6
+
+
+def solve_smooth(problem: Problem, control: Control, start: np.ndarray | None = None) -> Answer:
+    here, preconditioner = first_point(problem, start, control)
+    return finish_smooth(problem, here, descend(problem, here, preconditioner, control), control)
+
+
+def finish_smooth(
+    problem: Problem, here: Evaluation, points: Iterator[tuple[Evaluation, float]], control: Control
+) -> Answer:
+    """Follow a descent until a point is certified, or can go no further."""
+    l2, tol = problem.penalty.l2, control.tol
+    polish = wants_every_digit(problem.rows, tol)
+    optimism = 1.0  # how far the estimate fell short of the last certificate's gap
+    next_look = AT_ROUNDING
+    for steps, (here, decrement) in enumerate(points):
+        # The gap of the loss's own slopes, apart from balancing them.
+        gradient = here.gradient[:-1]
+        gap = max(np.vdot(gradient, gradient) / (2 * l2), decrement) if l2 else np.inf
+        if steps:
+            bound = here.objective - (gap if l2 else decrement / 2)
+            control.record(problem.unit * here.objective, problem.unit * max(bound, 0.0))
+        if control.exhausted():
+            break
+        goal = problem.gap_to_reach(tol, here.parameters, here.objective)
+        at_rounding = decrement <= next_look * here.objective and steps > 0
+        close = optimism * gap <= goal and (not polish or decrement <= 1e-21 * here.objective)
+        if close or at_rounding:
+            answer = certify(
+                problem, here.parameters, tol, flows=here.flows, allow_rounding=not close
+            )
+            if answer.certificate.status == "optimal":
+                return answer
+            if at_rounding:
+                next_look = 1e-3 * decrement / here.objective
+            if close:
+                optimism = 2 * answer.gap(problem) / max(gap, 1e-300)
+    return certify(problem, here.parameters, tol, flows=here.flows, allow_rounding=True)

@@ -1,0 +1,190 @@
+"""Stand-ins for the inverse Hessian, from cheap to exact, and the choice among them.
+
+The rule is to rent until buying would have paid: a better stand-in is built once slow steps have
+cost as much as it does.
+"""
+
+from collections.abc import Callable
+from enum import IntEnum
+
+import numpy as np
+
+from separatrix.rows.hessians import Sampling, class_hessians, column_moments, hessian
+from separatrix.rows.problem import Problem
+from separatrix.solvers import costs
+from separatrix.solvers.cholesky import LARGEST_SYSTEM, Cholesky
+
+_DRAWS_PER_UNKNOWN = 12.0
+_MOST_BLOCK_ENTRIES = 1 << 25
+
+Solve = Callable[[np.ndarray], np.ndarray]
+
+
+class Kind(IntEnum):
+    DIAGONAL = 0  # of the Hessian in columns centred by curvature
+    BY_CLASS = 1  # a sampled block for each class
+    SAMPLED = 2  # the whole Hessian from some rows, in single precision
+    EXACT = 3
+
+
+def ridge_of(problem: Problem, shape: tuple[int, ...]) -> np.ndarray:
+    """The penalty's second derivative for each parameter. An absent intercept's is infinite."""
+    ridge = np.full(shape, problem.penalty.l2)
+    ridge[-1] = 0.0 if problem.fit_intercept else np.inf
+    return ridge
+
+
+def leverage_weights(diagonal: np.ndarray) -> np.ndarray:
+    """Column weights for `Sampling`, from a Hessian's diagonal, penalty included."""
+    return 1.0 / np.maximum(diagonal if diagonal.ndim == 1 else diagonal.mean(axis=1), 1e-200)
+
+
+class Preconditioner:
+    def __init__(self, problem: Problem) -> None:
+        self.problem = problem
+        self.solve: Solve | None = None
+        self._ridge = ridge_of(problem, problem.shape)
+        self._pass_cost = costs.pass_cost(problem.rows)
+        self._column_weights: np.ndarray | None = None
+        self._hessian: np.ndarray | None = None
+        self._spent = self._spent_since_build = 0.0
+        self._built_at = np.inf  # the objective there
+        self._patience = 0.5
+        size = self._ridge.size
+        # Rows that cost no more than a pass to add are worth adding.
+        row_cost = costs.gram_cost(problem.rows, 1e9, single=True) / 1e9
+        self._draws = max(_DRAWS_PER_UNKNOWN * size, self._pass_cost / row_cost)
+        self._kinds = [Kind.DIAGONAL]
+        width = problem.shape[0]
+        if size > width and size * width <= _MOST_BLOCK_ENTRIES and width <= LARGEST_SYSTEM:
+            self._kinds.append(Kind.BY_CLASS)
+        if size <= LARGEST_SYSTEM:
+            self._kinds += [Kind.SAMPLED, Kind.EXACT]
+        cheap = [kind for kind in self._kinds if self.cost(kind) <= 20 * self._pass_cost + 2e6]
+        self.kind = min(max(cheap, default=Kind.DIAGONAL), Kind.SAMPLED)
+        self._skip_useless_sampling()
+
+    def cost(self, kind: Kind) -> float:
+        rows, size, width = self.problem.rows, self._ridge.size, len(self._ridge)
+        if kind == Kind.DIAGONAL:
+            return 3 * self._pass_cost
+        if kind == Kind.BY_CLASS:
+            factors = size / width * costs.factor_cost(width, single=True)
+            grams = costs.gram_cost(rows, min(self._draws, rows.n_rows * size / width), single=True)
+            return self._pass_cost + grams + factors
+        pairs = rows.n_classes * (rows.n_classes - 1) // 2
+        single = kind == Kind.SAMPLED
+        draws = min(self._draws if single else np.inf, rows.n_rows * pairs)
+        grams = costs.gram_cost(rows, draws, single) + (3e3 if single else 1e4) * pairs
+        return (1.0 if single else 0.3) * self._pass_cost + grams + costs.factor_cost(size, single)
+
+    def _skip_useless_sampling(self) -> None:
+        if self.kind == Kind.SAMPLED and self.cost(Kind.EXACT) <= self.cost(Kind.SAMPLED) + 1e5:
+            self.kind = Kind.EXACT
+
+    def inherit(self, other: "Preconditioner", with_hessian: bool) -> None:
+        """Take over from the preconditioner of a like problem, such as one on a sample."""
+        self._column_weights = other._column_weights
+        if with_hessian and other._hessian is not None:
+            self._factorise(other._hessian)
+
+    def is_due(self, passes: int, contraction: float, objective: float) -> bool:
+        """Count a step that shrank the expected decrease by `contraction`. Is a rebuild due?"""
+        self._spent += passes * self._pass_cost
+        self._spent_since_build += passes * self._pass_cost
+        cost = self.cost(self.kind)
+        if contraction < min(0.25, 0.02 * cost / self._pass_cost):
+            return False
+        settled = objective > 0.98 * self._built_at
+        if self.kind < Kind.SAMPLED:
+            better = [kind for kind in self._kinds if self.kind < kind <= Kind.SAMPLED]
+            if better and self._spent >= min(map(self.cost, better)):
+                self.kind = max(kind for kind in better if self.cost(kind) <= self._spent)
+                self._patience = 0.5
+                return True
+        if self._spent_since_build < self._patience * cost * (1.0 if settled else 0.5):
+            return False
+        if settled and self.kind < Kind.SAMPLED:
+            self._patience *= 3.0  # the curvature hardly moves now, and rebuilding loses history
+        if settled and self.kind > Kind.DIAGONAL:
+            self._draws *= 2.0
+            if self.kind == Kind.SAMPLED and self._draws > 64 * self.problem.rows.n_rows:
+                self.kind = Kind.EXACT  # only single precision can be at fault now
+            self._skip_useless_sampling()
+        return True
+
+    def upgrade(self) -> bool:
+        """Go to the best kind, after a step has failed. False if that is in use already."""
+        improved, self.kind = self.kind < self._kinds[-1], self._kinds[-1]
+        return improved
+
+    def build(self, parameters: np.ndarray, objective: float) -> Solve:
+        self._spent_since_build, self._built_at = 0.0, objective
+        self.solve = self._hessian = None  # frees their memory first
+        sampling = Sampling(self._draws / self.problem.rows.n_rows, self._column_weights)
+        try:
+            if self.kind == Kind.DIAGONAL:
+                self._build_diagonal(parameters)
+            elif self.kind == Kind.BY_CLASS:
+                draws = sampling.draws_per_row / parameters.shape[1]
+                self._build_by_class(parameters, sampling._replace(draws_per_row=draws))
+            else:
+                exact = self.kind == Kind.EXACT
+                self._factorise(hessian(self.problem, parameters, None if exact else sampling))
+        except FloatingPointError:  # the squares overflow single precision
+            self.problem.rows.check_values()
+            self._kinds = [kind for kind in self._kinds if kind in (Kind.DIAGONAL, Kind.EXACT)]
+            self.kind = self._kinds[0 if self.kind == Kind.EXACT else -1]
+            return self.build(parameters, objective)
+        assert self.solve is not None
+        return self.solve
+
+    def _build_diagonal(self, parameters: np.ndarray) -> None:
+        first, second = column_moments(self.problem, parameters)
+        self._column_weights = leverage_weights(second + self._ridge)
+        total = np.maximum(first[-1], 1e-12 * self.problem.rows.class_costs.min())
+        means = first[:-1] / total if self.problem.fit_intercept else np.zeros_like(first[:-1])
+        second[:-1] = np.maximum(second[:-1] - means * first[:-1], 1e-12 * second[:-1])
+        second[-1] = total
+        second += self._ridge
+        inverse = np.divide(1.0, second, out=np.zeros_like(second), where=second > 1e-305)
+
+        def solve(gradient: np.ndarray) -> np.ndarray:
+            step = gradient * inverse
+            step[:-1] -= means * gradient[-1] * inverse[:-1]
+            step[-1] -= np.einsum("j...,j...->...", means, step[:-1])
+            return _without_common_shift(step)
+
+        self.solve = solve
+
+    def _build_by_class(self, parameters: np.ndarray, sampling: Sampling) -> None:
+        blocks = class_hessians(self.problem, parameters, sampling)
+        self._column_weights = leverage_weights(blocks.diagonal(0, 1, 2).T + self._ridge)
+        factors = [Cholesky(block, self._ridge[:, 0].copy()) for block in blocks]
+
+        def solve(gradient: np.ndarray) -> np.ndarray:
+            steps = [factor.solve(part) for factor, part in zip(factors, gradient.T, strict=True)]
+            return _without_common_shift(np.stack(steps, axis=1))
+
+        self.solve = solve
+
+    def _factorise(self, matrix: np.ndarray) -> None:
+        self._hessian, ridge, shape = matrix, self._ridge, self._ridge.shape
+        diagonal = matrix.diagonal().reshape(shape)
+        if self.kind != Kind.EXACT or self.problem.rows.n_rows > 1000:
+            self._column_weights = leverage_weights(diagonal + ridge)
+        if diagonal.flat[-1] == 0 and self.problem.fit_intercept:
+            ridge = ridge.copy()  # no row has curvature: the line search will find the length
+            ridge[-1] = self.problem.rows.class_costs.sum()
+        factor = Cholesky(matrix, ridge.ravel())
+        if len(shape) == 1:
+            self.solve = factor.solve
+        else:
+            self.solve = lambda g: _without_common_shift(factor.solve(g.ravel()).reshape(shape))
+
+
+def _without_common_shift(step: np.ndarray) -> np.ndarray:
+    """Softmax ignores what all classes share, and the L2 penalty is least without it."""
+    if step.ndim == 2:
+        step -= (step @ np.full(step.shape[1], 1.0 / step.shape[1]))[:, None]
+    return step

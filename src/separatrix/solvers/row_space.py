@@ -1,0 +1,51 @@
+"""With an L2 penalty the weights lie in the span of the rows, so n rows need only n columns."""
+
+import numpy as np
+from scipy.linalg import lapack, qr, solve_triangular
+
+from separatrix.rows.blocks import Block
+from separatrix.rows.dense import DenseMatrix
+
+_MOST_QR_WORK = 2e8  # rows² × columns
+
+
+class RowSpace:
+    """`block` has the same rows in an orthonormal basis of their span."""
+
+    def __init__(self, wide: Block) -> None:
+        matrix = self._matrix = wide.matrix
+        self._basis = None
+        if matrix.n_rows**2 * matrix.n_columns <= _MOST_QR_WORK:
+            # Inner products would lose the small columns beside the large. Pivoted QR with the
+            # large ones first does not.
+            ones = np.ones(matrix.n_rows)
+            columns = matrix.weighted_rows(np.arange(matrix.n_rows), ones, np.float64)[:, :-1].T
+            order = np.argsort(-np.abs(columns).max(axis=1), kind="stable")
+            basis, triangle, pivots = qr(columns[order], mode="economic", pivoting=True)
+            self._basis = basis[np.argsort(order)]
+            coordinates = triangle.T
+        else:
+            factor, pivots, rank, _ = lapack.dpstrf(matrix.inner_products(), lower=1)
+            pivots, rank = pivots - 1, max(rank, 1)
+            coordinates = np.tril(factor[:, :rank])
+            self._spanning_rows, self._triangle = pivots[:rank], coordinates[:rank].copy()
+            self._triangle[0, 0] = self._triangle[0, 0] or 1.0  # all rows are zero
+        self.block = wide._replace(matrix=DenseMatrix.uncentred(coordinates[np.argsort(pivots)]))
+
+    def widen(self, parameters: np.ndarray) -> np.ndarray:
+        """The same model, on the original columns."""
+        wide = np.zeros((self._matrix.n_columns + 1, *parameters.shape[1:]))
+        if self._basis is not None:
+            wide[:-1] = self._basis @ parameters[:-1]
+        else:
+            factors = np.zeros((self._matrix.n_rows, *parameters.shape[1:]))
+            factors[self._spanning_rows] = solve_triangular(
+                self._triangle, parameters[:-1], lower=True, trans="T", check_finite=False
+            )
+            self._matrix.add_combination(factors, wide)
+        wide[-1] = parameters[-1]
+        return wide
+
+
+def is_worth_reducing(n_rows: int, n_columns: int) -> bool:
+    return n_columns > max(64, 1.5 * n_rows)

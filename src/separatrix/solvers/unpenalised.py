@@ -1,0 +1,126 @@
+"""Minimise the log loss without a penalty, or show that it has no minimum.
+
+It has none exactly when some direction raises a row's margin and lowers none. Descent then drifts
+along that direction, and the rows that it raises become ever more certain. So the direction is
+sought among those that leave all the uncertain rows alone.
+"""
+
+from dataclasses import dataclass, replace
+from itertools import chain
+
+import numpy as np
+
+from separatrix.certificate.linear import Answer, certify
+from separatrix.certificate.separability import columns_that_separate_alone, separates
+from separatrix.problems.logistic import Logistic
+from separatrix.problems.loss import signs_of
+from separatrix.problems.softmax import Softmax
+from separatrix.rows.hessians import column_moments, hessian
+from separatrix.rows.problem import Evaluation, Problem
+from separatrix.solvers.cholesky import LARGEST_SYSTEM
+from separatrix.solvers.control import Control
+from separatrix.solvers.newton import descend, finish_smooth, first_point
+
+_CERTAIN_FROM = (7.0, 12.0, 18.0)  # margins, tried in turn
+_NULL = 1e-10  # of an eigenvalue, beside the largest
+
+
+@dataclass
+class _UncertainRows(Logistic):
+    """In place of curvature, counts the rows whose margin is below a limit."""
+
+    limit: float
+
+    def curvatures(self, scores: np.ndarray, labels: np.ndarray, costs: np.ndarray) -> np.ndarray:
+        return 1.0 * (signs_of(labels) * scores < self.limit)
+
+
+@dataclass
+class _UncertainPairs(Softmax):
+    """Counts the pairs of classes that a row's own class beats by less than a limit."""
+
+    limit: float
+
+    def probabilities(self, scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        return 1.0 * (np.take_along_axis(scores, labels[:, None], 1) - scores < self.limit)
+
+
+def solve_unpenalised(
+    problem: Problem, control: Control, start: np.ndarray | None = None
+) -> Answer:
+    here, preconditioner = first_point(problem, start, control)
+    narrow = here.parameters.size <= LARGEST_SYSTEM
+    settled = 1e-11 if narrow else 1e-8
+    points = descend(problem, here, preconditioner, control)
+    for steps, (here, decrement) in enumerate(points):
+        if steps:
+            control.record(here.objective, max(here.objective - decrement / 2, 0.0))
+        vanished = here.objective <= 1e-9 * problem.baseline
+        if vanished or decrement <= settled * here.objective or control.exhausted():
+            break
+    columns = _separating_columns(problem, here, narrow, control)
+    if columns is None:
+        return finish_smooth(problem, here, chain([(here, decrement)], points), control)
+    answer = certify(problem, here.parameters, control.tol, flows=here.flows, allow_rounding=True)
+    certificate = replace(answer.certificate, status="separated")
+    return answer._replace(certificate=certificate, separating_columns=columns)
+
+
+def _separating_columns(
+    problem: Problem, here: Evaluation, narrow: bool, control: Control
+) -> np.ndarray | None:
+    """The columns responsible, or None if no separation was found."""
+    parameters = here.parameters
+    if here.objective < 0.01 * problem.baseline and separates(problem, parameters):
+        alone = columns_that_separate_alone(problem)
+        return alone if len(alone) else _main_columns(problem, parameters, 0.1)
+    if not narrow:
+        alone = columns_that_separate_alone(problem)
+        return alone if len(alone) else None
+    whitening = None
+    for limit in _CERTAIN_FROM:
+        if control.out_of_time():
+            break
+        whitening = whitening or _whitening(_count_rows(problem, parameters, np.inf))
+        to_white, from_white = whitening
+        uncertain = from_white.T @ _count_rows(problem, parameters, limit) @ from_white
+        sizes, directions = np.linalg.eigh(uncertain)
+        free = directions[:, sizes < 1e-8]
+        if not free.size:
+            break
+        drift = from_white @ (free @ (free.T @ (to_white @ parameters.ravel())))
+        direction = drift.reshape(parameters.shape)
+        if separates(problem, direction):
+            alone = columns_that_separate_alone(problem)
+            return np.union1d(alone, _main_columns(problem, direction, 0.1 if len(alone) else 1e-3))
+    else:
+        alone = columns_that_separate_alone(problem)
+        return alone if len(alone) else None
+    return None
+
+
+def _count_rows(problem: Problem, parameters: np.ndarray, limit: float) -> np.ndarray:
+    counter = _UncertainRows(limit) if parameters.ndim == 1 else _UncertainPairs(limit)
+    gram = hessian(problem.changed(loss=counter), parameters)
+    if not problem.fit_intercept:
+        intercepts = slice(-parameters[-1].size, None)
+        gram[intercepts] = gram[:, intercepts] = 0.0
+    return gram
+
+
+def _whitening(gram: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Maps to and from coordinates in which `gram` is the identity, without its null space."""
+    lengths = np.sqrt(np.where(gram.diagonal() > 0, gram.diagonal(), 1.0))
+    sizes, directions = np.linalg.eigh(gram / lengths / lengths[:, None])
+    kept = sizes > _NULL * sizes[-1]
+    roots, directions = np.sqrt(sizes[kept]), directions[:, kept]
+    return (directions * roots * lengths[:, None]).T, directions / roots / lengths[:, None]
+
+
+def _main_columns(problem: Problem, direction: np.ndarray, share: float) -> np.ndarray:
+    """Those that move the scores by at least `share` of the most that any does."""
+    first, second = column_moments(problem, np.zeros(problem.shape))
+    spreads = second[:-1] - problem.fit_intercept * first[:-1] ** 2 / first[-1]
+    effects = np.abs(direction[:-1]) * np.sqrt(np.maximum(spreads, 0.0))
+    effects = effects.reshape(len(effects), -1).max(axis=1)
+    return np.flatnonzero(effects >= share * effects.max())
