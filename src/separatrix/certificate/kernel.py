@@ -8,17 +8,19 @@ when a cheaper bound proves it beyond the margin, where its loss is exactly zero
 """
 
 from math import inf, sqrt
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from separatrix.certificate import Certificate
-from separatrix.compute.jit import compiled
+from separatrix.compute.jit import brief
+from separatrix.rows.kernel_cache import KernelCache
 from separatrix.rows.kernel_matrix import KernelMatrix
 
 EPS = float(np.finfo(np.float64).eps)
 
-_WORTH_SCREENING = 1e7  # the work of scoring the rows outside the support in float64
+_SAFETY = 3  # over the largest rounding errors seen against extended precision
+_WORTH_SCREENING = 4e7  # the work of scoring the rows outside the support in float64
 
 
 class KernelProblem(NamedTuple):
@@ -34,17 +36,18 @@ class Verdict(NamedTuple):
     coef: np.ndarray
     intercept: float
     objective: float
-    dual: float
-    rounding: float  # how far float64 may have moved the two together
+    doubt: float  # how far rounding may have moved the objective
+    dual: float  # already lowered by its own doubt
+    dual_doubt: float
     squared_norm: float  # ‖w‖² = βᵀKβ
 
     @property
     def gap(self) -> float:
-        return self.objective - self.dual + self.rounding
+        return self.objective - self.dual + self.doubt
 
     def certificate(self, tol: float, positive_semidefinite: bool) -> Certificate:
         if positive_semidefinite:
-            return Certificate.from_bounds(self.objective, max(self.dual - self.rounding, 0), tol)
+            return Certificate.from_bounds(self.objective, max(self.dual - self.doubt, 0), tol)
         # The gap still measures how far the optimality conditions are from holding.
         is_stationary = self.gap <= tol * abs(self.dual)
         return Certificate(self.objective, -inf, inf, "stationary" if is_stationary else "stopped")
@@ -69,7 +72,8 @@ class KernelJudge:
         self.errors = np.full(len(problem.rows), inf)
         self.noise = 0.0  # float64's error in a row's score, per unit of that row's size
 
-    def __call__(self, coef: np.ndarray) -> Verdict:
+    def __call__(self, coef: np.ndarray, cache: KernelCache) -> Verdict:
+        """`cache` holds kernel values of the problem's rows, and nothing of a solver's."""
         matrix, _, signs, costs = self.problem
         support = coef.nonzero()[0]
         others = self._score_support(coef, support)
@@ -79,7 +83,7 @@ class KernelJudge:
             self._score_exactly(others, support)
         else:
             is_fresh = np.isinf(self.errors[others[0]])
-            self._screen(others if is_fresh else self._intercept()[1], support, matrix.screening)
+            self._screen(others if is_fresh else self._intercept()[1], support, cache)
         intercept, doubtful = self._intercept()
         while len(doubtful):
             self._score_exactly(doubtful, support)
@@ -123,14 +127,14 @@ class KernelJudge:
             scores = matrix.exact.product(rows[positions], rows[support], self.coef[None, support])
             self.scores[positions], self.errors[positions] = scores[0], 0.0
 
-    def _screen(self, positions: np.ndarray, support: np.ndarray, screening: np.ndarray) -> None:
+    def _screen(self, positions: np.ndarray, support: np.ndarray, cache: KernelCache) -> None:
         """Score in float32, with a proven bound on the error."""
-        matrix, rows = self.problem.matrix, self.problem.rows
+        rows, screening = self.problem.rows, cast(np.ndarray, self.problem.matrix.screening)
         weights = np.empty((2, len(support)))
         unit = np.abs(self.coef[support]).max()  # keeps the weights within float32's range
         weights[0] = self.coef[support] / unit
         weights[1] = np.abs(weights[0]) * screening[rows[support]]
-        scores, spread = matrix.rough.product(rows[positions], rows[support], weights)
+        scores, spread = cache.product(support, weights, positions)
         spread += 2.0**-30 * weights[1].sum()
         self.scores[positions] = unit * scores
         self.errors[positions] = unit * screening[rows[positions]] * spread
@@ -142,16 +146,16 @@ class KernelJudge:
         return _best_intercept(residuals, residuals.argsort(), signs, costs, self.errors)
 
 
-@compiled
+@brief
 def _noise(coef: np.ndarray, sizes: np.ndarray) -> float:
     """Rounding errors of different terms are unrelated, so they add in quadrature."""
     squares = 0.0
     for k in range(len(coef)):
         squares += (coef[k] * sizes[k]) ** 2
-    return EPS * np.sqrt(squares)
+    return _SAFETY * EPS * np.sqrt(squares)
 
 
-@compiled
+@brief
 def _best_intercept(residuals: Any, order: Any, signs: Any, costs: Any, errors: Any) -> Any:
     """The loss is piecewise linear in the intercept, with a kink at each residual."""
     # Start at both ends, and cancel the pull of negatives below against that of positives above.
@@ -190,11 +194,11 @@ def _best_intercept(residuals: Any, order: Any, signs: Any, costs: Any, errors: 
     return (lowest + highest) / 2, doubtful[:count]
 
 
-@compiled
+@brief
 def _bounds(
     coef: Any, scores: Any, signs: Any, costs: Any, intercept: float, sizes: Any, noise: float
-) -> tuple[float, float, float, float]:
-    squared_norm = mass = balance = loss = rounding = weighted_size = 0.0
+) -> tuple[float, float, float, float, float]:
+    squared_norm = mass = balance = loss = loss_doubt = weighted_size = 0.0
     for k in range(len(coef)):
         multiplier = coef[k] * signs[k]
         mass += multiplier if 0 <= multiplier <= costs[k] else -np.inf
@@ -205,7 +209,8 @@ def _bounds(
         if shortfall > 0:
             loss += costs[k] * shortfall
         if shortfall > -noise * sizes[k]:
-            rounding += (costs[k] * min(noise * sizes[k], shortfall + noise * sizes[k])) ** 2
-    rounding = np.sqrt(rounding) + noise * np.sqrt(weighted_size) + abs(balance * intercept)
-    rounding += 4 * EPS * mass
-    return squared_norm / 2 + loss, mass - squared_norm / 2, rounding, squared_norm
+            loss_doubt += (costs[k] * min(noise * sizes[k], shortfall + noise * sizes[k])) ** 2
+    norm_doubt = noise * np.sqrt(weighted_size) / 2 + 2 * EPS * abs(mass)
+    dual_doubt = norm_doubt + abs(balance * intercept)
+    objective, dual = squared_norm / 2 + loss, mass - squared_norm / 2 - dual_doubt
+    return objective, np.sqrt(loss_doubt) + norm_doubt, dual, dual_doubt, squared_norm

@@ -17,7 +17,7 @@ from numba.core import cgutils
 from numba.core.codegen import get_host_cpu_features
 from numba.extending import models, overload, register_model
 
-from separatrix.compute.jit import inlined
+from separatrix.compute.jit import brief
 
 # Six values and one more must fit in the registers together.
 _BITS = 2048 if "+avx512f" in get_host_cpu_features() else 512
@@ -183,6 +183,16 @@ def minimum(_: Any, a: Any, b: Any) -> Any:
 
 
 @intrinsic
+def if_less(_: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
+    """`then` in the lanes where a < b, and `otherwise` in the rest."""
+
+    def emit(builder: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
+        return builder.select(builder.fcmp_ordered("<", a, b), then, otherwise)
+
+    return _lanewise(emit, a, b, then, otherwise)
+
+
+@intrinsic
 def largest(_: Any, lanes: Any) -> Any:
     return lanes.dtype(lanes), lambda _, builder, __, values: _fold(builder, values[0], _larger)
 
@@ -240,13 +250,52 @@ def tag_of_largest(_: Any, lanes: Any, mask: Any) -> Any:
     return types.int64(lanes, types.int64), generate
 
 
-@inlined
+@intrinsic
+def transpose_square(_: Any, target: Any, offset: Any, source: Any, starts: Any, column: Any) -> Any:
+    """Lay source[starts[i] + column + k] at target[offset + k × lanes + i], for i and k below 8."""
+    lanes = _Lanes(target.dtype)
+    eight = ir.VectorType(lanes.floats.element, 8)
+    zips = [ir.VectorType(_INT32, 8)([at + k // 2 + k % 2 * 8 for k in range(8)]) for at in (0, 4)]
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        to, data, firsts = (
+            context.make_array(signature.args[k])(context, builder, arguments[k]).data
+            for k in (0, 2, 3)
+        )
+
+        def square_row(base: Any, *offsets: Any) -> Any:
+            return builder.bitcast(builder.gep(base, [builder.add(*offsets)]), eight.as_pointer())
+
+        rows = [builder.load(builder.gep(firsts, [_INT64(i)])) for i in range(8)]
+        rows = [builder.load(square_row(data, row, arguments[4]), align=4) for row in rows]
+        for _ in range(3):  # three perfect shuffles of 64 cards
+            rows = [builder.shuffle_vector(rows[i], rows[i + 4], z) for i in range(4) for z in zips]
+        for k, row in enumerate(rows):
+            builder.store(row, square_row(to, arguments[1], _INT64(k * lanes.count)), align=4)
+
+    return types.void(target, types.int64, source, starts, types.int64), generate
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, offset: Any) -> Any:
+    """Ask for a cache line ahead of its use. Any offset is harmless."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        address = _address(context, builder, signature, arguments, ir.IntType(8))
+        kind = ir.FunctionType(ir.VoidType(), [address.type, _INT32, _INT32, _INT32])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [address, _INT32(0), _INT32(2), _INT32(1)])
+
+    return types.void(array, offset), generate
+
+
+@brief
 def padded(count: int) -> int:
     """The next length that whole lanes fill."""
     return -(-count // MOST_LANES) * MOST_LANES
 
 
-@inlined
+@brief
 def aligned(size: int, like: np.ndarray) -> np.ndarray:
     """An uninitialised flat array that starts on a cache line, so no load straddles two."""
     spare = np.empty(size + 16, like.dtype)

@@ -15,6 +15,7 @@ from separatrix.models.kernel import KernelModel
 from separatrix.problems.kernels import Kernel
 from separatrix.rows.kernel_given import MOST_ROWS_CHECKED, CalledKernel, StoredKernel
 from separatrix.rows.kernel_matrix import ComputedKernel, KernelMatrix
+from separatrix.rows.kernel_tiles import Tiles
 
 _CELLS_AT_ONCE = 1 << 17
 _BATCH_CELLS = 1 << 23
@@ -121,6 +122,13 @@ def _compiled_pair_scores(model: KernelModel, X: Any) -> np.ndarray:
         both = np.concatenate([vectors, X])
     tiles = ComputedKernel(both, model.kernel).exact
     centres, rows = np.split(np.arange(both.shape[0]), [len(model.support)])
+    return tiled_pair_scores(model, tiles, rows, centres)
+
+
+def tiled_pair_scores(
+    model: KernelModel, tiles: Tiles, rows: np.ndarray, centres: np.ndarray
+) -> np.ndarray:
+    """The pairs' scores of `rows`, where `centres` are the model's support vectors."""
     if len(model.spans) == 2:
         return tiles.product(rows, centres, model.dual_coef).T + model.intercept
     sums = np.empty((len(rows), len(model.spans), len(model.dual_coef)))

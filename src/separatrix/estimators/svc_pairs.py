@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 from math import inf, isinf
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
@@ -12,6 +12,8 @@ from separatrix.certificate import Certificate
 from separatrix.certificate.kernel import EPS, KernelProblem
 from separatrix.compute.threads import parallel_map, team_size
 from separatrix.errors import NotSeparableError
+from separatrix.estimators.svc_kernels import tiled_pair_scores
+from separatrix.models.kernel import KernelModel
 from separatrix.rows.kernel_matrix import KernelMatrix
 from separatrix.solvers.control import Control
 from separatrix.solvers.decomposition import solve_dual
@@ -59,6 +61,9 @@ class Machine(Protocol):
 
     def scores(self, fit: PairFit, rows: np.ndarray) -> np.ndarray: ...
 
+    def pair_scores(self, model: KernelModel, rows: np.ndarray) -> np.ndarray:
+        """For a model whose support is rows of the training set."""
+
 
 @dataclass
 class KernelMachine:
@@ -83,6 +88,9 @@ class KernelMachine:
 
     def scores(self, fit: PairFit, rows: np.ndarray) -> np.ndarray:
         return self.matrix.exact.product(rows, fit.support, fit.dual_coef[None])[0] + fit.intercept
+
+    def pair_scores(self, model: KernelModel, rows: np.ndarray) -> np.ndarray:
+        return tiled_pair_scores(model, self.matrix.exact, rows, model.support)
 
     def _refuse_if_hulls_meet(
         self, pair: Pair, coef: np.ndarray, squared_norm: float, n_rows: int
@@ -137,7 +145,7 @@ def lay_out(
     return support, np.bincount(codes[support], minlength=n_classes).astype(np.int32), dual_coef
 
 
-def earlier_fits(model: Any, pairs: list[Pair], positions: np.ndarray) -> list[PairFit]:
+def earlier_fits(model: KernelModel, pairs: list[Pair], positions: np.ndarray) -> list[PairFit]:
     """A model's pairs as starting points. `positions` places its support among today's rows."""
     unproved = Certificate(inf, 0.0, 1.0, "stopped")
     fits = []

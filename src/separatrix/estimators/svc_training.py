@@ -1,5 +1,6 @@
 """Fitting a kernel SVM at one C and gamma, from checked arguments to fitted attributes."""
 
+from dataclasses import replace
 from math import inf, isinf
 from numbers import Real
 from typing import Any, NamedTuple
@@ -138,6 +139,14 @@ def costs_of(C: float, weights: np.ndarray) -> np.ndarray:
     return float(C) * weights
 
 
+def model_of(kernel: Kernel, pairs: list[Pair], fits: list[PairFit], codes: np.ndarray) -> KernelModel:
+    """With its support as rows of the training set, and no copy of them."""
+    support, n_support, dual_coef = lay_out(pairs, fits, codes)
+    intercept = np.array([fit.intercept for fit in fits])
+    coef = None if fits[0].weights is None else np.array([fit.weights for fit in fits])
+    return KernelModel(kernel, support, None, n_support, dual_coef, intercept, None, coef)
+
+
 def _publish(
     estimator: Any,
     data: TrainingSet,
@@ -146,21 +155,19 @@ def _publish(
     fits: list[PairFit],
     calibration: np.ndarray | None,
 ) -> None:
-    support, n_support, dual_coef = lay_out(pairs, fits, data.targets.codes)
+    model = model_of(kernel, pairs, fits, data.targets.codes)
+    support = model.support
     if callable(estimator.kernel):
         vectors = svc_kernels.take_rows(data.X, support)
     elif kernel.name == "precomputed":
         vectors = np.empty((0, 0))
     else:
         vectors = data.X[support].astype(np.float64, copy=False)
-    coef = None
-    if kernel.name == "linear":
-        coef = np.array([data.X[fit.support].T @ fit.dual_coef for fit in fits])
-    intercept = np.array([fit.intercept for fit in fits])
     support = data.as_given(support).astype(np.int32)
-    estimator.model_ = KernelModel(
-        kernel, support, vectors, n_support, dual_coef, intercept, calibration, coef
-    )
+    model = replace(model, support=support, support_vectors=vectors, calibration=calibration)
+    if kernel.name == "linear":  # LINEAR
+        model = replace(model, coef=np.array([data.X[f.support].T @ f.dual_coef for f in fits]))  # LINEAR
+    estimator.model_ = model
     margins = [2 / fit.norm if fit.norm else inf for fit in fits]
     estimator.margin_ = margins[0] if len(fits) == 1 else np.array(margins)
     estimator.classes_, estimator.class_weight_ = data.targets.classes, data.targets.class_weights

@@ -11,7 +11,8 @@ from separatrix.compute.jit import vectorised
 from separatrix.compute.registers import MOST_LANES
 from separatrix.compute.threads import parallel_map, stop_if_abandoned
 from separatrix.rows.kernel_loops import STORED, Form, Task, sweep_stored
-from separatrix.rows.kernel_matrix import KernelMatrix, Tiles, split_rows
+from separatrix.rows.kernel_matrix import KernelMatrix
+from separatrix.rows.kernel_tiles import Tiles, split_rows
 
 MOST_ROWS_CHECKED = 2000  # for positive semi-definiteness, which takes cubic time
 
@@ -41,7 +42,7 @@ class StoredKernel(KernelMatrix):
             )
         if asymmetry > _ROUNDING_ASYMMETRY * largest:
             gram = (gram + gram.T) / 2
-        self.exact, self.suits_float32 = stored_tiles(gram), False
+        self.exact = stored_tiles(gram)
         self.positive_semidefinite = len(gram) <= MOST_ROWS_CHECKED and _is_semidefinite(gram)
         diagonal = np.abs(np.diagonal(gram))
         self.sizes = np.sqrt(diagonal if diagonal.max() >= largest else np.full(len(gram), largest))
@@ -53,7 +54,7 @@ class CalledKernel(KernelMatrix):
     def __init__(self, between: Callable[[np.ndarray, np.ndarray], np.ndarray], size: int) -> None:
         form = stored_tiles(np.empty((0, 0))).form
         self.exact = Tiles(_sweep_called, between, form, _CALL_COST)
-        self.positive_semidefinite = self.suits_float32 = False
+        self.positive_semidefinite = False
         sample = np.arange(0, size, 1 + size // 256)
         self.sizes = np.full(size, sqrt(np.abs(between(sample, sample)).max()))
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from separatrix.compute.jit import compiled, inlined
+from separatrix.compute.jit import borrowing, compiled
 from separatrix.compute.registers import (
     add_into,
     aligned,
@@ -18,9 +18,11 @@ from separatrix.compute.registers import (
     load,
     maximum,
     minimum,
+    prefetch,
     spread,
     store,
     total,
+    transpose_square,
 )
 
 CHUNK = 48  # centres in a tile; also the most terms that are summed in single precision
@@ -55,19 +57,19 @@ class Task(NamedTuple):
     mirrored: np.ndarray  # unless empty, the centres are the rows; see `_centres_needed`
 
 
-@inlined
+@borrowing
 def _centres_needed(task: Any, at: int, width: int) -> int:
     """A symmetric sweep stops at the diagonal, and adds the transposed sums to `mirrored`."""
     return min(at + width, len(task.centres)) if len(task.mirrored) else len(task.centres)
 
 
-@inlined
+@borrowing
 def _gather_offsets(form: Any, task: Any, at: int, row_offsets: np.ndarray) -> None:
     for lane in range(len(row_offsets)):
         row_offsets[lane] = form.offsets[task.rows[min(at + lane, len(task.rows) - 1)]]
 
 
-@inlined
+@borrowing
 def _apply_link(
     form: Any, row_offsets: Any, centres: Any, first: int, count: int, tile: Any
 ) -> None:
@@ -87,7 +89,7 @@ def _apply_link(
         store(tile, j * width, value)
 
 
-@inlined
+@borrowing
 def _use_tile(task: Any, at: int, first: int, count: int, tile: np.ndarray) -> None:
     width = lane_count(tile)
     for which in range(len(task.weights)):
@@ -104,7 +106,7 @@ def _use_tile(task: Any, at: int, first: int, count: int, tile: np.ndarray) -> N
             task.mirrored[first + j] += total(load(tile, j * width) * row_weights)
 
 
-@inlined
+@borrowing
 def _dense_products(data: Any, panel: Any, centres: Any, first: int, count: int, tile: Any) -> None:
     """Six centres at a time, so that each column of the panel is loaded once for six sums."""
     width, last = lane_count(tile), first + count - 1
@@ -114,7 +116,12 @@ def _dense_products(data: Any, panel: Any, centres: Any, first: int, count: int,
             c2, c3 = np.uintp(centres[min(j + 2, last)]), np.uintp(centres[min(j + 3, last)])
             c4, c5 = np.uintp(centres[min(j + 4, last)]), np.uintp(centres[min(j + 5, last)])
             s0 = s1 = s2 = s3 = s4 = s5 = spread(tile, 0.0)
-            for column in range(begin, min(begin + DEPTH, data.shape[1])):
+            end = min(begin + DEPTH, data.shape[1])
+            if data.shape[1] > DEPTH:  # wide centres do not stay in the nearer caches
+                for centre in centres[j : j + 6]:
+                    for column in range(end, end + min(DEPTH, data.shape[1] - end), 64 // data.itemsize):
+                        prefetch(data, centre * data.shape[1] + column)
+            for column in range(begin, end):
                 x, k = load(panel, column * width), np.uintp(column)
                 s0, s1 = fma(x, data[c0, k], s0), fma(x, data[c1, k], s1)
                 s2, s3 = fma(x, data[c2, k], s2), fma(x, data[c3, k], s3)
@@ -132,7 +139,7 @@ def _dense_products(data: Any, panel: Any, centres: Any, first: int, count: int,
             store(tile, to + 5 * width, s5)
 
 
-@inlined
+@borrowing
 def _dense_distances(
     data: Any, panel: Any, centres: Any, first: int, count: int, tile: Any
 ) -> None:
@@ -145,14 +152,38 @@ def _dense_distances(
         store(tile, j * width, squares)
 
 
-@inlined
-def _pack_dense(data: np.ndarray, rows: np.ndarray, at: int, panel: np.ndarray) -> None:
+@borrowing
+def _pack_dense(data: np.ndarray, starts: np.ndarray, panel: np.ndarray) -> None:
+    """Lay the rows that begin at `starts` in the panel, column by column."""
     width, n_columns = lane_count(panel), data.shape[1]
-    for begin in range(0, n_columns, 64):  # so that the part being written stays in cache
-        for lane in range(width):
-            row = np.uintp(rows[min(at + lane, len(rows) - 1)])
-            for column in range(begin, min(begin + 64, n_columns)):
-                panel[np.uintp(column * width + lane)] = data[row, np.uintp(column)]
+    if n_columns < 8:
+        for column in range(n_columns):
+            for lane in range(width):
+                panel[column * width + lane] = data.flat[starts[lane] + column]
+        return
+    for begin in range(0, n_columns, DEPTH):  # so that the part being written stays in cache
+        for lane in range(0, width, 8):
+            for column in range(begin, min(begin + DEPTH, n_columns), 8):
+                column = min(column, n_columns - 8)
+                transpose_square(panel, column * width + lane, data, starts[lane:], column)
+
+
+@borrowing
+def _dense_panel(data: Any, form: Any, task: Any, at: int, scratch: Any) -> None:
+    panel, tile, row_offsets, starts = scratch
+    for lane in range(len(starts)):
+        starts[lane] = task.rows[min(at + lane, len(task.rows) - 1)] * data.shape[1]
+    _pack_dense(data, starts, panel)
+    _gather_offsets(form, task, at, row_offsets)
+    needed = _centres_needed(task, at, len(starts))
+    for first in range(0, needed, CHUNK):
+        count = min(CHUNK, needed - first)
+        if form.subtract:
+            _dense_distances(data, panel, task.centres, first, count, tile)
+        else:
+            _dense_products(data, panel, task.centres, first, count, tile)
+        _apply_link(form, row_offsets, task.centres, first, count, tile)
+        _use_tile(task, at, first, count, tile)
 
 
 @compiled
@@ -160,19 +191,9 @@ def sweep_dense(data: np.ndarray, form: Any, task: Any, begin: int, end: int) ->
     """Carry out the task for positions `begin` to `end` of its rows."""
     width = lane_count(data)
     panel, tile = aligned(data.shape[1] * width, data), aligned(CHUNK * width, data)
-    row_offsets = aligned(width, data)
+    scratch = panel, tile, aligned(width, data), np.empty(width, np.intp)
     for at in range(begin, end, width):
-        _pack_dense(data, task.rows, at, panel)
-        _gather_offsets(form, task, at, row_offsets)
-        needed = _centres_needed(task, at, width)
-        for first in range(0, needed, CHUNK):
-            count = min(CHUNK, needed - first)
-            if form.subtract:
-                _dense_distances(data, panel, task.centres, first, count, tile)
-            else:
-                _dense_products(data, panel, task.centres, first, count, tile)
-            _apply_link(form, row_offsets, task.centres, first, count, tile)
-            _use_tile(task, at, first, count, tile)
+        _dense_panel(data, form, task, at, scratch)
 
 
 class SparseRows(NamedTuple):
@@ -185,7 +206,7 @@ class SparseRows(NamedTuple):
     longest: int  # the most entries in a row
 
 
-@inlined
+@borrowing
 def _pack_sparse(data: Any, rows: np.ndarray, places: Any, seen: Any, panel: Any) -> int:
     """Give each column that these rows use a place in the panel. Place 0 stays zero."""
     width, used = lane_count(panel), 0
@@ -201,9 +222,9 @@ def _pack_sparse(data: Any, rows: np.ndarray, places: Any, seen: Any, panel: Any
     return used
 
 
-@inlined
+@borrowing
 def _sparse_product(data: Any, centre: int, places: np.ndarray, panel: np.ndarray) -> Any:
-    begin, end = data.bounds[centre], data.bounds[centre + 1]
+    begin, end = data.bounds[centre], data.bounds[centre + np.uintp(1)]
     even = odd = spread(panel, 0.0)  # two sums, so that neither waits for the other
     for entry in range(begin, end - 1, 2):
         this, after = np.uintp(entry), np.uintp(entry + 1)
@@ -215,7 +236,7 @@ def _sparse_product(data: Any, centre: int, places: np.ndarray, panel: np.ndarra
     return even + odd
 
 
-@inlined
+@borrowing
 def _sparse_distance(data: Any, row: int, centre: int) -> float:
     i, j, squares = data.bounds[row], data.bounds[centre], 0.0
     while i < data.bounds[row + 1] or j < data.bounds[centre + 1]:
@@ -229,6 +250,28 @@ def _sparse_distance(data: Any, row: int, centre: int) -> float:
     return squares
 
 
+@borrowing
+def _sparse_panel(data: Any, form: Any, task: Any, at: int, scratch: Any) -> None:
+    panel, tile, row_offsets, places, seen = scratch
+    width = lane_count(panel)
+    rows = task.rows[at : at + width]
+    used = _pack_sparse(data, rows, places, seen, panel)
+    _gather_offsets(form, task, at, row_offsets)
+    needed = _centres_needed(task, at, width)
+    for first in range(0, needed, CHUNK):
+        count = min(CHUNK, needed - first)
+        for j in range(count):
+            centre = np.uintp(task.centres[np.uintp(first + j)])
+            store(tile, j * width, _sparse_product(data, centre, places, panel))
+        for j in range(count if form.subtract else 0):
+            for lane, row in enumerate(rows):
+                tile[j * width + lane] = _sparse_distance(data, row, task.centres[first + j])
+        _apply_link(form, row_offsets, task.centres, first, count, tile)
+        _use_tile(task, at, first, count, tile)
+    for place in range(used):
+        places[seen[place]] = 0
+
+
 @compiled
 def sweep_sparse(data: Any, form: Any, task: Any, begin: int, end: int) -> None:
     """Like `sweep_dense`. The panel is dense over the columns that its rows use."""
@@ -236,39 +279,35 @@ def sweep_sparse(data: Any, form: Any, task: Any, begin: int, end: int) -> None:
     most_used = min(data.n_columns, width * data.longest)
     panel, tile = aligned((most_used + 1) * width, data.values), aligned(CHUNK * width, data.values)
     places, seen = np.zeros(data.n_columns, np.uint32), np.empty(most_used, np.uint32)
-    row_offsets = aligned(width, data.values)
+    scratch = panel, tile, aligned(width, data.values), places, seen
     store(panel, 0, spread(panel, 0.0))
     for at in range(begin, end, width):
-        rows = task.rows[at : at + width]
-        used = _pack_sparse(data, rows, places, seen, panel)
-        _gather_offsets(form, task, at, row_offsets)
-        needed = _centres_needed(task, at, width)
-        for first in range(0, needed, CHUNK):
-            count = min(CHUNK, needed - first)
-            for j in range(count):
-                centre = task.centres[first + j]
-                store(tile, j * width, _sparse_product(data, centre, places, panel))
-                for lane in range(len(rows) if form.subtract else 0):
-                    tile[j * width + lane] = _sparse_distance(data, rows[lane], centre)
-            _apply_link(form, row_offsets, task.centres, first, count, tile)
-            _use_tile(task, at, first, count, tile)
-        for place in range(used):
-            places[seen[place]] = 0
+        _sparse_panel(data, form, task, at, scratch)
+
+
+@borrowing
+def _stored_chunk(gram: Any, form: Any, task: Any, first: int, begin: int, end: int, scratch: Any) -> None:
+    tile, rows, offsets = scratch
+    width = lane_count(tile)
+    for at in range(begin, end, width):
+        count = min(CHUNK, _centres_needed(task, at, width) - first)
+        for j in range(count):
+            centre = np.uintp(task.centres[first + j])
+            for lane in range(width):
+                tile[np.uintp(j * width + lane)] = gram[centre, rows[np.uintp(at - begin + lane)]]
+        if form.link != STORED:
+            _apply_link(form, offsets[at - begin :], task.centres, first, count, tile)
+        _use_tile(task, at, first, count, tile)
 
 
 @compiled
 def sweep_stored(gram: np.ndarray, form: Any, task: Any, begin: int, end: int) -> None:
-    """Like `sweep_dense`, for a kernel matrix that is in memory."""
+    """Like `sweep_dense`, for a matrix in memory: of kernel values, or of the rows' products."""
     width = lane_count(gram)
     tile, rows = aligned(CHUNK * width, gram), np.empty(end - begin + width, np.uintp)
+    offsets = aligned(len(rows), gram)
     for position in range(len(rows)):
         rows[position] = task.rows[min(begin + position, len(task.rows) - 1)]
+        offsets[position] = form.offsets[rows[position]] if form.link != STORED else 0.0
     for first in range(0, len(task.centres), CHUNK):
-        for at in range(begin, end, width):
-            count = min(CHUNK, _centres_needed(task, at, width) - first)
-            for j in range(count):
-                centre = np.uintp(task.centres[first + j])
-                for lane in range(width):
-                    row = rows[np.uintp(at - begin + lane)]
-                    tile[np.uintp(j * width + lane)] = gram[centre, row]
-            _use_tile(task, at, first, count, tile)
+        _stored_chunk(gram, form, task, first, begin, end, (tile, rows, offsets))

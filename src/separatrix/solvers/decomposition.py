@@ -8,185 +8,179 @@ rest look solved, the judge scores every row. If it is not satisfied, its scores
 descent, which both brings back the rows that were set aside wrongly and cancels float32's error.
 """
 
-from math import inf, sqrt
+from math import inf, isinf, sqrt
 
 import numpy as np
 
 from separatrix.certificate.kernel import EPS, KernelJudge, KernelProblem, Verdict
-from separatrix.rows.kernel_cache import KernelCache
-from separatrix.solvers import kernel_rounds
+from separatrix.rows.kernel_cache import KernelCache, block_product
+from separatrix.solvers import kernel_rounds as rounds
 from separatrix.solvers.control import Control
-from separatrix.solvers.kernel_rounds import COEF, LOWER, RESIDUAL, SIGN, UPPER, Survey
+from separatrix.solvers.kernel_rounds import COEF, LOWER, RESIDUAL, SIZE, UPPER, Survey
 from separatrix.solvers.pivoting import pivot
 from separatrix.solvers.smo import smo
 
 _SOLVED_EXACTLY = 128  # rows; it costs microseconds, and makes equivalent inputs agree
 _EXACT_TOL = 1e-12
-_LARGEST_SET = 2048
-_PIVOT_WORK = 1e9  # about a third of a second
+_SET_SIZE, _LARGEST_SET = 384, 3072
+_PIVOT_WORK = 2e9  # about a third of a second
 _FLOAT32_NOISE = 0.02  # in a score, past which float32 misleads more than it helps
-_PATIENCE = 3  # verdicts in a row without progress
+_HOPELESS_NOISE = 0.1
+_QUIET = 1e-6
+_PATIENCE = 60  # verdicts in a row that leave the gap as wide
+_NOBODY = np.empty(0, np.intp)
 
 
 def solve_dual(
     problem: KernelProblem, control: Control, cache_bytes: float, start: np.ndarray | None = None
 ) -> Verdict:
     """The best answer that was judged. `start` is any guess at β."""
-    descent, judge = Descent(problem, control, cache_bytes, start), KernelJudge(problem)
+    verdict, noise = _descend_and_judge(problem, control, cache_bytes, start)
+    if verdict.gap <= control.tol * verdict.dual or not _QUIET < noise < inf:
+        return verdict
+    if control.exhausted() or isinf(problem.costs[0]):
+        return verdict
+    # The multipliers are so large that their scores drown in rounding error. The optimum has all
+    # but stopped changing with C by then, so a smaller C gives a better model of this problem.
+    gentler = problem._replace(costs=problem.costs * (_QUIET / noise))
+    other, _ = _descend_and_judge(gentler, control, cache_bytes, None)
+    cache = KernelCache(problem.matrix.exact, problem.rows, 0)
+    other = KernelJudge(problem)(other.coef, cache)
+    best = min(verdict, other, key=lambda candidate: candidate.objective + candidate.doubt)
+    return best._replace(dual=max(verdict.dual, other.dual))
+
+
+def _descend_and_judge(
+    problem: KernelProblem, control: Control, cache_bytes: float, start: np.ndarray | None
+) -> tuple[Verdict, float]:
+    """The best verdict, and float64's likely error in the last scores."""
+    descent, judge = Descent(problem, control, cache_bytes), KernelJudge(problem)
+    if start is not None:
+        descent.start_from(start)
     tol = min(control.tol, _EXACT_TOL) if len(problem.rows) <= _SOLVED_EXACTLY else control.tol
-    best, failures = None, 0
+    best, highest_dual, patience = None, -inf, _PATIENCE
     while True:
         descent.run(tol)
-        verdict = judge(descent.coef)
-        has_stalled = best is not None and not (
-            verdict.gap < 0.7 * best.gap or verdict.dual - best.dual > 0.01 * verdict.gap
-        )
-        failures = failures + 1 if has_stalled else 0
+        verdict, tol = judge(descent.coef, descent.cache), control.tol
+        if verdict.gap <= min(descent.allowed_gap(tol) + 4 * verdict.doubt + 1e-14 * verdict.dual, tol * verdict.dual):
+            return verdict, 0.0
+        # The gap may widen as rows come back, but only rounding error stops the dual rising.
+        is_closer = best is None or verdict.gap < 0.7 * best.gap
+        has_stalled = not (is_closer or verdict.dual - highest_dual > verdict.dual_doubt)
+        patience = _PATIENCE if is_closer else patience - (_PATIENCE // 3 if has_stalled else 1)
+        highest_dual = max(highest_dual, verdict.dual)
         if best is None or not best.gap < verdict.gap:
             best = verdict
-        tol = control.tol
-        if verdict.gap <= descent.allowed_gap(tol, verdict.dual) + 2 * descent.idle(verdict):
-            return verdict
-        if control.exhausted() or failures >= _PATIENCE or descent.is_unbounded(verdict):
-            return best
+        if control.exhausted() or patience <= 0 or descent.is_hopeless:
+            return best, descent.float64_noise
         descent.resume(judge.scores, verdict.dual, precisely=has_stalled)
 
 
 class Descent:
     """The solver's own view of the problem, which only the judge can confirm."""
 
-    def __init__(
-        self, problem: KernelProblem, control: Control, cache_bytes: float, start: np.ndarray | None
-    ) -> None:
+    def __init__(self, problem: KernelProblem, control: Control, cache_bytes: float) -> None:
         self.problem, self.control, self.cache_bytes = problem, control, cache_bytes
         matrix, rows, signs, costs = problem
-        self.tiles = matrix.rough if len(rows) > _SOLVED_EXACTLY else matrix.exact
-        self.state = np.zeros((5, len(rows)))
-        self.state[RESIDUAL] = self.state[SIGN] = signs
-        np.copyto(self.state[UPPER], costs, where=signs > 0)
-        np.negative(costs, out=self.state[LOWER], where=signs < 0)
-        self.intercept_only = 2 * min(self.state[UPPER].sum(), -self.state[LOWER].sum())
-        self.sizes = matrix.sizes[rows]
-        self.coef = self.state[COEF]
-        self.dual = 0.0
-        self.set_size = 256 if len(rows) < 3000 else 512
-        self.caution = 0.5  # rows within this many violations of the intercept stay in play
-        if start is not None:
-            self._start_from(start)
+        tiles = matrix.rough if len(rows) > _SOLVED_EXACTLY else matrix.exact
+        self.cache, self.is_exact = KernelCache(tiles, rows, cache_bytes), tiles is matrix.exact
+        sizes = matrix.sizes[rows]
+        self.whole, self.intercept_only = rounds.initial_state(signs, costs, sizes)
+        self.coef, self.typical_size = self.whole[COEF, : len(rows)], sizes.sum() / len(rows)
+        self.dual = self.weighted_squares = 0.0  # the latter is Σ (β × size)²
+        self.set_size = _SET_SIZE if len(rows) < 8 * _SET_SIZE else 2 * _SET_SIZE
+        self.caution = 0.5  # rows this many violations from moving stay in play
 
-    def _start_from(self, guess: np.ndarray) -> None:
+    def start_from(self, guess: np.ndarray) -> None:
         """Make the guess feasible, then scale it to the best point on its ray."""
-        matrix, rows, signs, costs = self.problem
-        start = np.clip(guess, self.state[LOWER], self.state[UPPER])
-        up, down = start[signs > 0].sum(), -start[signs < 0].sum()
-        if not 0 < min(up, down) < inf:
+        _, rows, signs, costs = self.problem
+        state = self.whole[:, : len(rows)]
+        start = guess.clip(state[LOWER], state[UPPER])
+        mass, excess = start @ signs, start.sum()
+        if not abs(excess) < (1 - 1e-9) * mass < inf:
             return
-        if abs(up - down) > 4 * EPS * up:
-            start *= np.where(signs > 0, min(1, down / up), min(1, up / down))
+        if abs(excess) > 4 * EPS * mass:
+            start[signs * excess > 0] *= (mass - abs(excess)) / (mass + abs(excess))
         support = start.nonzero()[0]
-        if self._noise(start) > _FLOAT32_NOISE:
-            self.tiles = matrix.exact
-        scores = self.tiles.product(rows, rows[support], start[None, support])[0]
+        self.weighted_squares = np.square(start * state[SIZE]).sum()
+        if self._noise > _FLOAT32_NOISE:
+            self._go_exact()
+        scores = self.cache.product(support, start[None, support])[0]
         mass, squared_norm = start @ signs, start @ scores
         scale = (costs[support] / np.abs(start[support])).min()
         scale = min(scale, mass / squared_norm) if squared_norm > 0 else 1.0
-        self.coef[:] = np.clip(scale * start, self.state[LOWER], self.state[UPPER])
-        self.state[RESIDUAL] -= scale * scores
+        self.coef[:] = (scale * start).clip(state[LOWER], state[UPPER])
+        state[RESIDUAL] -= scale * scores
         self.dual = scale * (mass - scale * squared_norm / 2)
-
-    def allowed_gap(self, tol: float, dual: float) -> float:
-        """With a tiny C, w = 0 is nearly optimal. So the gain over it must be resolved as well."""
-        return tol * min(dual, max(self.intercept_only - dual, 1e-9 * dual))
-
-    def idle(self, verdict: Verdict) -> float:
-        """The part of the gap that no more work can close, as long as the proof can afford it."""
-        return (
-            min(verdict.rounding, (self.control.tol * verdict.dual - verdict.gap) / 2)
-            if verdict.gap <= self.control.tol * verdict.dual
-            else 0.0
-        )
-
-    def is_unbounded(self, verdict: Verdict) -> bool:
-        """Whether a hard margin's multipliers have outgrown what float64 can resolve."""
-        return self.intercept_only == inf and self._noise(verdict.coef) > 0.1 and self._is_exact
+        self.weighted_squares *= scale**2
 
     def resume(self, scores: np.ndarray, dual: float, precisely: bool) -> None:
-        self.state[RESIDUAL], self.dual = self.problem.signs - scores, dual
-        self.caution = max(2 * self.caution, 1.0)
+        self.whole[RESIDUAL, : len(scores)], self.dual = self.problem.signs - scores, dual
+        self.caution *= 2
         if precisely:
-            self.tiles = self.problem.matrix.exact
+            self._go_exact()
+
+    def allowed_gap(self, tol: float) -> float:
+        """With a tiny C, w = 0 is nearly optimal. So the gain over it must be resolved as well."""
+        return tol * min(self.dual, max(self.intercept_only - self.dual, 1e-9 * self.dual))
 
     @property
-    def _is_exact(self) -> bool:
-        return self.tiles is self.problem.matrix.exact
+    def is_hopeless(self) -> bool:
+        """Whether the multipliers have outgrown what float64 can resolve."""
+        return self.is_exact and not self._noise < _HOPELESS_NOISE
 
-    def _noise(self, coef: np.ndarray) -> float:
-        """The likely error of the scores of `coef` at the current precision."""
-        weighted = coef * self.sizes
-        return (EPS if self._is_exact else 2.0**-23) * sqrt(weighted @ weighted) * self.sizes.mean()
+    @property
+    def float64_noise(self) -> float:
+        """The likely rounding error of a score."""
+        return EPS * sqrt(abs(self.weighted_squares)) * self.typical_size
+
+    @property
+    def _noise(self) -> float:
+        return self.float64_noise * (1 if self.is_exact else 2**29)
+
+    def _go_exact(self) -> None:
+        if not self.is_exact:
+            self.cache = KernelCache(self.problem.matrix.exact, self.problem.rows, self.cache_bytes)
+            self.is_exact = True
 
     def run(self, tol: float) -> None:
         """Descend until the gap of the rows in play looks closed, or no longer falls."""
-        control, state = self.control, self.state
-        cache = KernelCache(self.tiles, self.problem.rows, self.cache_bytes)
-        in_play = np.arange(state.shape[1])
-        members, block = in_play[:0], None
-        overshoot, rounds, idle_rounds, least_violation, noise = 0.0, 0, 0, inf, 0.0
-        while not control.exhausted():
-            allowed = 0.9 * self.allowed_gap(tol, self.dual)
-            found = kernel_rounds.survey(state, overshoot)
-            floor = 4 * (EPS + (noise if self._is_exact else 0.0))
+        play = _Play(self.whole, self.cache)
+        n_rounds, idle_rounds, least_violation = 0, 0, inf
+        while idle_rounds <= 10 and not self.is_hopeless and not self.control.exhausted():
+            allowed = 0.9 * self.allowed_gap(tol)
+            floor = 4 * (EPS + (self._noise if self.is_exact else 0.0))
+            found = play.survey(self.caution)
+            if found.gap <= allowed:
+                return
             aim = self._overshoot(found, allowed, floor)
-            if found.gap <= allowed or (found.violation <= floor and aim <= 2 * overshoot):
-                break
-            if abs(aim - overshoot) > 0.25 * aim:
-                overshoot = aim
-                found = kernel_rounds.survey(state, overshoot)
-            if found.violation <= floor or idle_rounds > 10:
-                break
-            if len(in_play) > self.set_size and self.dual > 0:
-                kept = kernel_rounds.unsettled(
-                    state, found.intercept, self.caution * found.violation + overshoot
-                )
-                if len(kept) < 0.7 * len(in_play):
-                    self.coef[in_play] = state[COEF]
-                    members = kept.searchsorted(np.intersect1d(members, kept, assume_unique=True))
-                    state, in_play = state.take(kept, axis=1), in_play[kept]
-                    cache.keep(kept)
-                    block = None
-            if len(in_play) > self.set_size * 1.5:
-                size = self.set_size
-                most_kept = size * 3 // 4 if found.n_free < size * 3 // 4 else int(size * 0.5)
-                members = kernel_rounds.choose(state, overshoot, members, most_kept, size)
-                block, reduction = cache.block(members), 0.1
-            else:
-                if block is None or len(members) != len(in_play):
-                    members = np.arange(len(in_play))
-                    block = cache.block(members)
-                reduction = 0.0
-            if reduction == 0.0 or (found.n_free < len(members) // 2 and found.violation < 0.3):
-                deepest = 1e-7 if self._is_exact else 1e-4
+            if abs(aim - play.overshoot) > 0.25 * aim:
+                play.overshoot = aim
+                found = play.survey(self.caution)
+            if found.violation <= floor:
+                return
+            if len(play.rows) > max(self.set_size, found.n_unsettled / 0.7):
+                play.narrow(found)
+            is_whole = play.choose(found, self.set_size)
+            reduction, deepest = 0.1, 1e-13 if self.is_exact else 1e-4
+            # Solve a block closely only if it seems to hold all that still matters.
+            if is_whole or (found.n_free < self.set_size / 2 and found.violation < 0.3):
                 reduction = min(0.1, max(0.3 * allowed / found.gap, deepest))
-            tolerance = max(reduction * found.violation, floor / 2)
-            coef = self._solve_block(block, state, members, overshoot, found.intercept, tolerance)
-            changed, moves = kernel_rounds.commit(state, members, coef)
-            gain = kernel_rounds.absorb(
-                state, changed, moves, cache.product(changed, moves), found.intercept
-            )
-            self.dual += gain
-            control.record(self.dual + found.gap, self.dual)
+            coef = self._solve_block(play, found, max(reduction * found.violation, floor / 2))
+            gain, growth = play.move_to(coef, found)
+            self.dual, self.weighted_squares = self.dual + gain, self.weighted_squares + growth
+            self.control.record(self.dual + found.gap, self.dual)
             made_progress = found.violation < 0.9 * least_violation or gain > 1e-3 * allowed
             idle_rounds = 0 if made_progress else idle_rounds + 1
-            least_violation = min(least_violation, found.violation)
-            rounds += 1
-            if rounds > 20 + 40 * len(in_play) // self.set_size and self.set_size < _LARGEST_SET:
-                self.set_size, rounds = 2 * self.set_size, 0
-            if state is not self.state:
-                self.coef[in_play[changed]] = state[COEF, changed]
-            noise = self._noise(self.coef)
-            if not noise < (0.1 if self._is_exact else _FLOAT32_NOISE):
-                self.tiles = self.problem.matrix.exact
-                break
+            least_violation, n_rounds = min(least_violation, found.violation), n_rounds + 1
+            is_slow = n_rounds > 20 + 40 * len(play.rows) // self.set_size
+            if not self.is_exact and not self._noise < _FLOAT32_NOISE / (20 if is_slow else 1):
+                self._go_exact()
+                return
+            if is_slow and (is_whole or self.set_size == _LARGEST_SET):
+                return  # the gains may be rounding error, which the judge will see
+            if is_slow:
+                self.set_size, n_rounds = 2 * self.set_size, 0
 
     def _overshoot(self, found: Survey, allowed: float, floor: float) -> float:
         """How far beyond the margin to aim.
@@ -201,20 +195,52 @@ class Descent:
             longest = min(longest, max(1e-7, 4 * floor))
         return min(max(0.5 * allowed / found.free_mass, 2 * floor), longest)
 
-    def _solve_block(
-        self,
-        block: np.ndarray,
-        state: np.ndarray,
-        members: np.ndarray,
-        overshoot: float,
-        intercept: float,
-        tolerance: float,
-    ) -> np.ndarray:
-        part = kernel_rounds.extract(state, members, overshoot, intercept)
-        problem = part[RESIDUAL], part[COEF], part[LOWER], part[UPPER]
-        size = len(members)
-        is_solved = smo(block, *problem, tolerance, 10 * size + min(size, 512) ** 2 // 8)
-        if not is_solved and self.problem.matrix.positive_semidefinite:
-            ridge = (EPS if self._is_exact else 2.0**-23) * 4 * sqrt(size)
-            pivot(block, *problem, tolerance, ridge, min(_PIVOT_WORK, 200.0 * size**3 + 1e5))
-        return part[COEF]
+    def _solve_block(self, play: "_Play", found: Survey, tolerance: float) -> np.ndarray:
+        problem = rounds.extract(play.state, play.members, play.overshoot, found.intercept)
+        size = len(play.members)
+        is_solved = smo(play.block, *problem, tolerance, 10 * size + min(size, 512) ** 2 // 8)
+        if not is_solved:
+            ridge = (EPS if self.is_exact else 2.0**-23) * 4 * sqrt(size)
+            pivot(play.block, *problem, tolerance, ridge, min(_PIVOT_WORK, 200.0 * size**3 + 1e5))
+        return problem[1]
+
+
+class _Play:
+    """The rows that one descent has not set aside, and its working set among them."""
+
+    block: np.ndarray
+
+    def __init__(self, whole: np.ndarray, cache: KernelCache) -> None:
+        self.whole = self.state = whole
+        self.cache, self.rows = cache, np.arange(len(cache.rows))
+        self.members, self.overshoot, self.block_is_whole = _NOBODY, 0.0, False
+
+    def survey(self, caution: float) -> Survey:
+        return Survey(*rounds.survey(self.state, self.overshoot, caution))
+
+    def narrow(self, found: Survey) -> None:
+        self.state, kept, self.members = rounds.narrow(
+            self.state, self.members, found.intercept, found.reach
+        )
+        self.rows, self.cache = self.rows[kept], self.cache.narrowed(kept)
+        self.block_is_whole = False
+
+    def choose(self, found: Survey, size: int) -> bool:
+        """Set the members and their block. True if they are all the rows in play."""
+        if len(self.rows) > 1.5 * size:
+            most_kept = size * 3 // 4 if found.n_free < size * 3 // 4 else size // 2
+            self.members = rounds.choose(self.state, self.overshoot, self.members, most_kept, size)
+            self.block = self.cache.block(self.members)
+        elif not self.block_is_whole:
+            self.members, self.block_is_whole = np.arange(len(self.rows)), True
+            self.block = self.cache.block(self.members)
+        return self.block_is_whole
+
+    def move_to(self, coef: np.ndarray, found: Survey) -> tuple[float, float]:
+        """Give the members these coefficients. Returns the rise of the dual and of Σ (β size)²."""
+        changed, moves, growth = rounds.commit(self.state, self.members, coef, self.whole, self.rows)
+        if self.block_is_whole:
+            effect = block_product(self.block, changed, moves)
+        else:
+            effect = self.cache.product(changed, moves[None])[0]
+        return rounds.absorb(self.state, changed, moves, effect, found.intercept), growth

@@ -82,18 +82,20 @@ def pivot(
     ridge: float,
     max_work: float,
 ) -> None:
-    """Improve `coef` in place, for a block that is positive semi-definite to within `ridge`.
+    """Improve `coef` in place, for as long as the basis's block stays positive semi-definite.
 
-    `ridge` is relative to the diagonal. `max_work` counts multiplications.
+    `ridge` is the rounding error of the block, relative to its diagonal. `max_work` counts
+    multiplications.
     """
     size = len(coef)
     factor, basis, count = np.empty((size, size)), np.empty(size, np.intp), 0
     in_basis, ridges = np.zeros(size, np.bool_), np.empty(size)
     # A constant added to the kernel changes nothing where Σβ is fixed, and lifts a zero diagonal.
-    constant = np.inf
+    smallest, negative = np.inf, 0.0
     for k in range(size):
-        constant = min(constant, block[k, k]) if block[k, k] > 0 else constant
-    constant = constant if constant < np.inf else 1.0
+        smallest = min(smallest, block[k, k]) if block[k, k] > 0 else smallest
+        negative = min(negative, block[k, k])
+    constant = (smallest if smallest < np.inf else 1.0) - 2 * negative
     for k in range(size):
         ridges[k] = ridge * (block[k, k] + constant)
     work, is_settled = 0.0, True
@@ -112,6 +114,8 @@ def pivot(
             rest = block[entering, entering] + constant + ridges[entering]
             for k in range(count):
                 rest -= row[k] * row[k]
+            if rest < -1e3 * ridges[entering]:
+                return
             row[count] = np.sqrt(max(rest, ridges[entering]))
             basis[count], in_basis[entering] = entering, True
             count += 1

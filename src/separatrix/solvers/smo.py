@@ -65,7 +65,7 @@ def smo(
     move, converged = 0.0, False
     for _ in range(max_steps):
         best = spread(block, 2 * _BARRED)
-        for k in range(0, length, width):
+        for k in range(0, size, width):
             difference = load(block, j * length + k) - load(block, i * length + k)
             moved = fma(difference, move, load(scaled, k))
             store(scaled, k, moved)
@@ -76,7 +76,7 @@ def smo(
             break
         top, own = spread(block, scaled[i]), spread(block, diagonal[i])
         best = worst = spread(block, 0.0)
-        for k in range(0, length, width):
+        for k in range(0, size, width):
             violation = maximum(top - load(scaled, k) + load(falling, k), 0.0)
             curvatures = fma(load(block, i * length + k), -2.0, load(diagonal, k) + own)
             gains = violation * violation / maximum(curvatures, flattest)

@@ -1,0 +1,279 @@
+"""Cross-validated search, for any model: folds, scorers, a grid that can grow, and its results.
+
+An estimator deals its folds with `make_folds`, describes each argument with an `Axis`, and gives
+`search` a function that fits candidates on every fold and scores them with a `Scorer`.
+"""
+
+import warnings
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from itertools import product
+from numbers import Integral, Real
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.stats import rankdata
+from sklearn import metrics, model_selection
+from sklearn.base import BaseEstimator, ClassifierMixin
+
+from separatrix.estimators.inputs import Targets, as_targets
+from separatrix.estimators.parameters import NONE, POSITIVE_COUNT, Rule, number, one_of
+from separatrix.models.scores import top_class
+
+Candidate = tuple[float, ...]  # a value on each axis
+
+_MOST_GROWTH = 8  # steps past either end of an automatic axis
+_DEFAULT_FOLDS = 5
+
+
+def _is_grid(values: Any) -> bool:
+    is_list = isinstance(values, Sequence | np.ndarray) and np.ndim(values) == 1 and len(values) > 0
+    return is_list and all(isinstance(value, Real) and value > 0 for value in values)
+
+
+GRID = one_of("auto") | POSITIVE_COUNT | Rule("a list of numbers above 0", _is_grid)
+TUNING_RULES = {
+    "cv": NONE
+    | number("an integer of at least 2", lambda value: value >= 2, Integral)
+    | Rule("a splitter", lambda value: hasattr(value, "split") and not isinstance(value, str))
+    | Rule("splits", lambda value: hasattr(value, "__iter__") and not isinstance(value, str)),
+    "scoring": NONE
+    | Rule("a scorer's name", lambda v: isinstance(v, str) and v in metrics.get_scorer_names())
+    | Rule("a callable", callable),
+}
+
+
+class Fold(NamedTuple):
+    """Rows count among those that have weight, as the entries of the whole `Targets` do."""
+
+    train: np.ndarray
+    test: np.ndarray
+    targets: Targets  # of the training rows alone: a class may be absent, and "balanced" is redone
+    present: np.ndarray  # the position of each of its classes among all the classes
+
+
+def make_folds(
+    cv: Any, X: Any, y: Any, groups: Any, targets: Targets, class_weight: Any
+) -> list[Fold]:
+    """`X`, `y` and `groups` are the caller's, so that a splitter's indices mean what they say.
+
+    A split with nothing to test on, or only one class to train on, is left out.
+    """
+    y = np.ravel(y)
+    positions = np.arange(len(y))
+    if targets.kept is not None:
+        positions = np.full(len(y), -1)
+        positions[targets.kept] = np.arange(len(targets.kept))
+    folds = []
+    for split in _splits(cv, X, y, groups):
+        train, test = (rows[rows >= 0] for rows in (positions[part] for part in split))
+        codes = targets.codes[train]
+        if len(test) and len(train) and codes.min() < codes.max():
+            folds.append(_fold(train, test, targets, class_weight == "balanced"))
+    if not folds:
+        raise ValueError(
+            "No split has rows to test on and at least 2 classes to train on, so nothing can be "
+            "cross-validated. Give more rows of each class, or another cv."
+        )
+    return folds
+
+
+def _splits(cv: Any, X: Any, y: np.ndarray, groups: Any) -> list[Any]:
+    if groups is not None and len(groups) != len(y):
+        raise ValueError(f"groups has {len(groups)} entries, but y has {len(y)}.")
+    if not (cv is None or isinstance(cv, Integral)):
+        return list(model_selection.check_cv(cv).split(X, y, groups))
+    _, codes, counts = np.unique(y, return_inverse=True, return_counts=True)
+    n_folds = min(int(cv or _DEFAULT_FOLDS), counts.max())
+    if groups is not None:
+        if (n_groups := len(np.unique(groups))) < 2:
+            raise ValueError("Cross-validation by groups needs at least 2 groups, but got 1.")
+        n_folds = min(n_folds, n_groups)
+    if n_folds < 2:
+        return []
+    kind = model_selection.StratifiedKFold if groups is None else model_selection.StratifiedGroupKFold
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The least populated class")  # which we allow for
+        return list(kind(n_folds).split(codes, codes, groups))
+
+
+def _fold(train: np.ndarray, test: np.ndarray, whole: Targets, is_balanced: bool) -> Fold:
+    sample_weights = None if whole.sample_weights is None else whole.sample_weights[train]
+    class_weight = "balanced" if is_balanced else dict(enumerate(whole.class_weights))
+    part = as_targets(whole.codes[train], len(train), sample_weights, class_weight)
+    return Fold(train, test, part._replace(classes=whole.classes[part.classes]), part.classes)
+
+
+class Scorer:
+    """A scikit-learn scorer that is fed scores which are already computed. None is accuracy.
+
+    `rows` takes positions to those rows of X. Sample weights count in the score too.
+    """
+
+    def __init__(self, scoring: Any, targets: Targets, rows: Callable[[np.ndarray], Any]) -> None:
+        self.targets, self.rows = targets, rows
+        self.scorer = None if scoring in (None, "accuracy") else metrics.get_scorer(scoring)
+        losses = {"neg_log_loss": metrics.log_loss, "neg_brier_score": metrics.brier_score_loss}
+        if isinstance(scoring, str) and scoring in losses:  # they fail on a fold that lacks a class
+            options = {"labels": targets.classes, "response_method": "predict_proba"}
+            if scoring == "neg_brier_score" and len(targets.classes) == 2:
+                options["pos_label"] = targets.classes[1]
+            self.scorer = metrics.make_scorer(losses[scoring], greater_is_better=False, **options)
+        accepts_weights = getattr(self.scorer, "_accept_sample_weight", None)
+        self.takes_weights = accepts_weights is not None and accepts_weights()
+
+    def __call__(
+        self,
+        fold: Fold,
+        scores: np.ndarray,
+        fitted: Callable[[], Any],
+        to_probabilities: Callable[[np.ndarray], np.ndarray] | None = None,
+    ) -> float:
+        """Judge `scores`: the decision function on the fold's test rows, over the fold's classes.
+
+        `fitted` gives the estimator itself. It is called only if the scorer wants more than those
+        scores, their labels and, with `to_probabilities`, their probabilities.
+        """
+        targets = self.targets
+        weights = None if targets.sample_weights is None else targets.sample_weights[fold.test]
+        if self.scorer is None:
+            is_right = fold.present[top_class(scores)] == targets.codes[fold.test]
+            return float(np.average(is_right, weights=weights))
+        X = self.rows(fold.test)
+        model = _HeldOut(targets.classes, fold.present, X, scores, fitted, to_probabilities)
+        extras = {"sample_weight": weights} if weights is not None and self.takes_weights else {}
+        return float(self.scorer(model, X, targets.classes[targets.codes[fold.test]], **extras))
+
+
+class _HeldOut(ClassifierMixin, BaseEstimator):
+    """Stands in for a fold's estimator, with a column for every class even if the fold lacks one."""
+
+    def __init__(
+        self, classes: Any, present: Any, X: Any, scores: Any, fitted: Any, to_probabilities: Any
+    ) -> None:
+        self.classes = self.classes_ = classes
+        self.present, self.X, self.scores = present, X, scores
+        self.fitted, self.to_probabilities = fitted, to_probabilities
+
+    @cached_property
+    def _estimator(self) -> Any:
+        return self.fitted()
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return getattr(self._estimator, name)
+
+    def _scores_of(self, X: Any) -> np.ndarray:
+        return self.scores if X is self.X else self._estimator.decision_function(X)
+
+    def predict(self, X: Any) -> np.ndarray:
+        return self.classes_[self.present[top_class(self._scores_of(X))]]
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        scores = self._scores_of(X)
+        if len(self.present) == len(self.classes_):
+            return scores
+        scores = np.c_[-scores, scores] if scores.ndim == 1 else scores
+        return self._for_all_classes(scores, scores.min() - 1)
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        if self.to_probabilities is None:
+            return self._for_all_classes(self._estimator.predict_proba(X), 0.0)
+        return self._for_all_classes(self.to_probabilities(self._scores_of(X)), 0.0)
+
+    def _for_all_classes(self, columns: np.ndarray, absent: float) -> np.ndarray:
+        widened = np.full((len(columns), len(self.classes_)), absent)
+        widened[:, self.present] = columns
+        return widened
+
+
+class Axis(NamedTuple):
+    """The values of one argument to try. With a `step`, it grows by that factor at either end."""
+
+    name: str
+    values: list[float]
+    step: float | None = None
+
+
+def make_axis(name: str, given: Any, automatic: Callable[[], Axis], unit: float = 1.0) -> Axis:
+    """From an argument that passes `GRID`. A count spans `unit` × 1e-4 to 1e4, as scikit-learn's."""
+    if isinstance(given, str):
+        return automatic()
+    values = unit * np.logspace(-4, 4, given) if isinstance(given, Integral) else given
+    return Axis(name, [float(value) for value in values])
+
+
+def geometric_axis(name: str, centre: float, step: float, powers: range) -> Axis:
+    return Axis(name, [centre * step**power for power in powers], step)
+
+
+class Search(NamedTuple):
+    """Every candidate's scores. Of equally good candidates, the first is the best."""
+
+    axes: list[Axis]
+    scores: np.ndarray  # (candidates, folds); the last axis varies fastest, as in `GridSearchCV`
+
+    @property
+    def params(self) -> list[dict[str, float]]:
+        names, grid = [axis.name for axis in self.axes], (axis.values for axis in self.axes)
+        return [dict(zip(names, candidate, strict=True)) for candidate in product(*grid)]
+
+    @property
+    def defined_scores(self) -> np.ndarray:
+        """Without the folds on which the score has no value, as ROC AUC has none for one class."""
+        is_defined = ~np.isnan(self.scores).all(axis=0)
+        if not is_defined.any():
+            raise ValueError("The score is NaN on every fold. Use another scoring or cv.")
+        return self.scores[:, is_defined]
+
+    @property
+    def merits(self) -> np.ndarray:
+        return np.nan_to_num(self.defined_scores.mean(axis=1), nan=-np.inf)
+
+    def publish(self, estimator: Any) -> None:
+        """Set the attributes that `GridSearchCV` has."""
+        params, defined, best = self.params, self.defined_scores, int(self.merits.argmax())
+        estimator.cv_results_ = {
+            **{f"param_{name}": np.array([each[name] for each in params]) for name in params[0]},
+            "params": params,
+            **{f"split{k}_test_score": column for k, column in enumerate(self.scores.T)},
+            "mean_test_score": defined.mean(axis=1),
+            "std_test_score": defined.std(axis=1),
+            "rank_test_score": rankdata(-self.merits, method="min").astype(np.int32),
+        }
+        estimator.best_index_, estimator.best_params_ = best, params[best]
+        estimator.best_score_, estimator.n_splits_ = float(self.merits[best]), self.scores.shape[1]
+
+
+def search(axes: list[Axis], evaluate: Callable[[list[Candidate]], Any]) -> Search:
+    """Score the grid, and extend it while the best lies on an edge and extending it pays.
+
+    `evaluate` gets the new candidates in ascending order, and returns a row of fold scores for each.
+    """
+    known: dict[Candidate, np.ndarray] = {}
+    growth: dict[tuple[int, bool], int] = {}  # steps taken, by axis and end
+    axes, edge, best_merit = list(axes), None, -np.inf
+    while True:
+        grid = list(product(*(axis.values for axis in axes)))
+        new = sorted(set(grid) - set(known))
+        known.update(zip(new, np.asarray(evaluate(new), dtype=np.float64), strict=True))
+        found = Search(axes, np.array([known[candidate] for candidate in grid]))
+        merits = found.merits
+        if edge is not None and merits.max() <= best_merit:
+            growth[edge] = _MOST_GROWTH
+        best, best_merit = grid[int(merits.argmax())], merits.max()
+        edges = [
+            (index, is_top)
+            for index, axis in enumerate(axes)
+            for is_top in (False, True)
+            if axis.step and best[index] == axis.values[-is_top]
+            if growth.get((index, is_top), 0) < _MOST_GROWTH
+        ]
+        if not edges:
+            return found
+        index, is_top = edge = edges[0]
+        growth[edge] = growth.get(edge, 0) + 1
+        values, step = axes[index].values, axes[index].step or 1.0
+        values = [*values, values[-1] * step] if is_top else [values[0] / step, *values]
+        axes[index] = axes[index]._replace(values=values)

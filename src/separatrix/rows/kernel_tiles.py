@@ -1,0 +1,92 @@
+"""Blocks of the kernel matrix and products with it, shared among threads, without forming it."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from separatrix.compute.registers import MOST_LANES, aligned, padded
+from separatrix.compute.threads import parallel_map, stop_if_abandoned
+from separatrix.rows.kernel_loops import Form, Task
+
+_NO_STARTS, _NO_SUMS, _NOT_MIRRORED = np.empty(0, np.intp), np.empty((0, 0)), np.empty(0)
+
+# Work is counted in dense columns times entries. A core does about 10^11 of them a second.
+_WORTH_A_THREAD = 1e7
+_LONGEST_PART = 1e10  # so that Ctrl-C is seen
+_PARTS = 8
+
+
+class Tiles(NamedTuple):
+    """The kernel's entries at one precision. Rows and centres are indices of the training set."""
+
+    loop: Callable[..., None]
+    data: Any
+    form: Form
+    cost: float  # of one entry
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.form.offsets.dtype
+
+    def product(self, rows: np.ndarray, centres: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """weights @ K[centres, rows] in float64, for a matrix of weights."""
+        sums = np.zeros((len(weights), padded(len(rows))))
+        weights = weights.astype(self.dtype, copy=False)
+        nothing = self.form.offsets[:0]
+        self._sweep(Task(rows, centres, weights, sums, _NO_STARTS, nothing, _NOT_MIRRORED))
+        return sums[:, : len(rows)]
+
+    def symmetric_product(self, rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """weights @ K[rows, rows] for a vector of weights, from half of the entries."""
+        length = padded(len(rows))
+        sums, lanes = np.zeros((1, length)), np.zeros((1, length), self.dtype)
+        lanes[0, : len(rows)] = weights
+
+        def sweep_part(part: tuple[int, int]) -> np.ndarray:
+            mirrored = np.zeros(length)
+            task = Task(rows, rows, lanes, sums, _NO_STARTS, self.form.offsets[:0], mirrored)
+            self.loop(self.data, self.form, task, *part)
+            return mirrored
+
+        parts = self._parts(len(rows), len(rows) // 2)[::-1]  # the longest first
+        for first in range(0, len(parts), 4 * _PARTS):  # in batches, to bound the memory
+            for mirrored in parallel_map(sweep_part, parts[first : first + 4 * _PARTS]):
+                sums[0] += mirrored
+        return sums[0, : len(rows)]
+
+    def write(self, rows: np.ndarray, centres: np.ndarray, to: np.ndarray, starts: Any) -> None:
+        """Put K[centres[j], rows], padded to whole lanes, at to[starts[j]:]."""
+        no_weights = self.form.offsets[:0].reshape(0, 0)
+        self._sweep(Task(rows, centres, no_weights, _NO_SUMS, starts, to, _NOT_MIRRORED))
+
+    def block(self, rows: np.ndarray) -> np.ndarray:
+        """K[rows, rows], with each of its rows padded to whole lanes."""
+        length = padded(len(rows))
+        block = aligned(len(rows) * length, self.form.offsets)
+        self.write(rows, rows, block, np.arange(0, len(block), length))
+        return block.reshape(len(rows), length)
+
+    def _sweep(self, task: Task) -> None:
+        parts = self._parts(len(task.rows), len(task.centres))
+        if len(parts) == 1:
+            self.loop(self.data, self.form, task, *parts[0])
+            return
+
+        def sweep_part(part: tuple[int, int]) -> None:
+            stop_if_abandoned()
+            self.loop(self.data, self.form, task, *part)
+
+        parallel_map(sweep_part, parts)
+
+    def _parts(self, n_rows: int, n_centres: int) -> list[tuple[int, int]]:
+        return split_rows(n_rows, n_rows * (n_centres + 32) * self.cost)  # 32: packing a panel
+
+
+def split_rows(n_rows: int, work: float) -> list[tuple[int, int]]:
+    """Ranges of whole panels to share among threads. They depend on the work alone."""
+    if work < 2 * _WORTH_A_THREAD:
+        return [(0, n_rows)]
+    count = max(min(_PARTS, 2 * int(work / (2 * _WORTH_A_THREAD))), int(work / _LONGEST_PART))
+    step = -(-n_rows // (count * MOST_LANES)) * MOST_LANES
+    return [(begin, min(begin + step, n_rows)) for begin in range(0, n_rows, step)]
