@@ -52,7 +52,9 @@ def test_weights_groups_and_splitters_match_grid_search():
     weights, groups = np.random.default_rng(0).integers(4, size=120), np.arange(120) // 10
     assert_matches_grid_search(X, y, {"scoring": "balanced_accuracy"}, {"sample_weight": weights})
     assert_matches_grid_search(X, y, {"cv": GroupKFold(3)}, {"groups": groups})
-    assert_matches_grid_search(gram(X, X), y, {"cv": ShuffleSplit(2, random_state=0)}, kernel="precomputed")
+    assert_matches_grid_search(
+        gram(X, X), y, {"cv": ShuffleSplit(2, random_state=0)}, kernel="precomputed"
+    )
 
 
 @pytest.mark.parametrize("container", [np.asarray, sp.csr_array])

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from separatrix.estimators.logistic import LogisticRegression as LogisticRegression
     from separatrix.estimators.perceptron import SigmoidPerceptron as SigmoidPerceptron
     from separatrix.estimators.svc import SVC as SVC
+    from separatrix.estimators.svc_cv import SVCCV as SVCCV
     from separatrix.estimators.table import TableClassifier as TableClassifier
     from separatrix.files.model_file import load as load
     from separatrix.files.model_file import save as save
@@ -24,6 +25,7 @@ _HOMES = {
     "NotSeparableError": "errors",
     "SeparationWarning": "errors",
     "SVC": "estimators.svc",
+    "SVCCV": "estimators.svc_cv",
     "TableClassifier": "estimators.table",
     "load": "files.model_file",
     "save": "files.model_file",

@@ -251,7 +251,9 @@ def tag_of_largest(_: Any, lanes: Any, mask: Any) -> Any:
 
 
 @intrinsic
-def transpose_square(_: Any, target: Any, offset: Any, source: Any, starts: Any, column: Any) -> Any:
+def transpose_square(
+    _: Any, target: Any, offset: Any, source: Any, starts: Any, column: Any
+) -> Any:
     """Lay source[starts[i] + column + k] at target[offset + k × lanes + i], for i and k below 8."""
     lanes = _Lanes(target.dtype)
     eight = ir.VectorType(lanes.floats.element, 8)

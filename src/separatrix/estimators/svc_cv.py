@@ -149,7 +149,10 @@ class _Paths:
             self.kernel = training.kernel_of(estimator, gamma, data.X, None)
             self.family = KernelFamily(data.X, self.kernel, estimator.cache_size * 2.0**19)
             automatic = partial(tuning.geometric_axis, "gamma", gamma, _STEP, range(-2, 2))
-            self.axes = [self._c_axis(1.0), tuning.make_axis("gamma", estimator.gammas, automatic, gamma)]
+            self.axes = [
+                self._c_axis(1.0),
+                tuning.make_axis("gamma", estimator.gammas, automatic, gamma),
+            ]
         else:
             self.kernel = training.kernel_of(estimator, 1.0, data.X, None)
             self.machine = training.machine_for(estimator, self.kernel, data.X, len(folds))
@@ -176,7 +179,9 @@ class _Paths:
             by_fold = map_problems(walk, [len(fold.train) for fold in self.folds])
             scores.update(zip(path, np.transpose(by_fold), strict=True))
             for candidate in path if self.estimator.verbose else ():
-                print(f"{self._params(candidate)}  score {scores[candidate].mean():.6g}", flush=True)
+                print(
+                    f"{self._params(candidate)}  score {scores[candidate].mean():.6g}", flush=True
+                )
         return [scores[candidate] for candidate in candidates]
 
     def _walk(self, machine: Machine, path: list[Candidate], index: int) -> list[float]:
@@ -212,6 +217,7 @@ class _Paths:
         shared = {name: getattr(self.estimator, name) for name in training.KERNEL_RULES}
         shared |= {"verbose": False, "n_jobs": 1, "decision_function_shape": "ovr"}
         X, targets = self.data.X, self.data.targets
+        data: tuple[Any, ...]
         if self.estimator.kernel == "precomputed":  # keeps the columns that test rows come with
             weights = np.bincount(fold.train, minlength=len(X)).astype(float)
             weights *= 1 if targets.sample_weights is None else targets.sample_weights
@@ -219,7 +225,7 @@ class _Paths:
         else:
             labels = fold.targets.classes[fold.targets.codes]
             data = take_rows(X, fold.train), labels, fold.targets.sample_weights
-        return SVC(**shared, **self._params(candidate)).fit(*data)
+        return SVC(**shared).set_params(**self._params(candidate)).fit(*data)
 
 
 def _mean_square(data: TrainingSet, about_mean: bool) -> float:

@@ -139,7 +139,9 @@ def costs_of(C: float, weights: np.ndarray) -> np.ndarray:
     return float(C) * weights
 
 
-def model_of(kernel: Kernel, pairs: list[Pair], fits: list[PairFit], codes: np.ndarray) -> KernelModel:
+def model_of(
+    kernel: Kernel, pairs: list[Pair], fits: list[PairFit], codes: np.ndarray
+) -> KernelModel:
     """With its support as rows of the training set, and no copy of them."""
     support, n_support, dual_coef = lay_out(pairs, fits, codes)
     intercept = np.array([fit.intercept for fit in fits])
@@ -166,7 +168,9 @@ def _publish(
     support = data.as_given(support).astype(np.int32)
     model = replace(model, support=support, support_vectors=vectors, calibration=calibration)
     if kernel.name == "linear":  # LINEAR
-        model = replace(model, coef=np.array([data.X[f.support].T @ f.dual_coef for f in fits]))  # LINEAR
+        model = replace(
+            model, coef=np.array([data.X[f.support].T @ f.dual_coef for f in fits])
+        )  # LINEAR
     estimator.model_ = model
     margins = [2 / fit.norm if fit.norm else inf for fit in fits]
     estimator.margin_ = margins[0] if len(fits) == 1 else np.array(margins)

@@ -28,7 +28,7 @@ _DEFAULT_FOLDS = 5
 
 def _is_grid(values: Any) -> bool:
     is_list = isinstance(values, Sequence | np.ndarray) and np.ndim(values) == 1 and len(values) > 0
-    return is_list and all(isinstance(value, Real) and value > 0 for value in values)
+    return is_list and all(isinstance(value, Real) and float(value) > 0 for value in values)
 
 
 GRID = one_of("auto") | POSITIVE_COUNT | Rule("a list of numbers above 0", _is_grid)
@@ -59,7 +59,7 @@ def make_folds(
 
     A split with nothing to test on, or only one class to train on, is left out.
     """
-    y = np.ravel(y)
+    y = np.asarray(y).ravel()
     positions = np.arange(len(y))
     if targets.kept is not None:
         positions = np.full(len(y), -1)
@@ -91,7 +91,9 @@ def _splits(cv: Any, X: Any, y: np.ndarray, groups: Any) -> list[Any]:
         n_folds = min(n_folds, n_groups)
     if n_folds < 2:
         return []
-    kind = model_selection.StratifiedKFold if groups is None else model_selection.StratifiedGroupKFold
+    kind = (
+        model_selection.StratifiedKFold if groups is None else model_selection.StratifiedGroupKFold
+    )
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The least populated class")  # which we allow for
         return list(kind(n_folds).split(codes, codes, groups))
@@ -146,7 +148,7 @@ class Scorer:
 
 
 class _HeldOut(ClassifierMixin, BaseEstimator):
-    """Stands in for a fold's estimator, with a column for every class even if the fold lacks one."""
+    """Stands in for a fold's estimator, with a column for each class, even one that it lacks."""
 
     def __init__(
         self, classes: Any, present: Any, X: Any, scores: Any, fitted: Any, to_probabilities: Any
@@ -197,7 +199,7 @@ class Axis(NamedTuple):
 
 
 def make_axis(name: str, given: Any, automatic: Callable[[], Axis], unit: float = 1.0) -> Axis:
-    """From an argument that passes `GRID`. A count spans `unit` × 1e-4 to 1e4, as scikit-learn's."""
+    """From an argument that passes `GRID`. A count spans `unit` × 1e-4 to 1e4."""
     if isinstance(given, str):
         return automatic()
     values = unit * np.logspace(-4, 4, given) if isinstance(given, Integral) else given
@@ -249,7 +251,7 @@ class Search(NamedTuple):
 def search(axes: list[Axis], evaluate: Callable[[list[Candidate]], Any]) -> Search:
     """Score the grid, and extend it while the best lies on an edge and extending it pays.
 
-    `evaluate` gets the new candidates in ascending order, and returns a row of fold scores for each.
+    `evaluate` gets the new candidates in ascending order, and returns each one's fold scores.
     """
     known: dict[Candidate, np.ndarray] = {}
     growth: dict[tuple[int, bool], int] = {}  # steps taken, by axis and end

@@ -27,6 +27,8 @@ class KernelCache:
     comes to score every row, most of the values that it needs are still there.
     """
 
+    positions: np.ndarray  # of a narrowed cache's rows in the whole
+
     def __init__(self, tiles: Tiles, rows: np.ndarray, budget: float) -> None:
         self.tiles, self.rows, self.is_keeping = tiles, rows, tiles.cost > _WORTH_KEEPING
         self.whole: KernelCache | None = None
@@ -74,7 +76,9 @@ class KernelCache:
                 sums, starts = np.zeros((len(weights), length)), self.starts[centres]
                 weights = weights.astype(self.tiles.dtype)
                 parts = split_rows(n_rows, _READ_COST * n_rows * len(centres))
-                parallel_map(lambda part: _combine(self.values, starts, weights, sums, *part), parts)
+                parallel_map(
+                    lambda part: _combine(self.values, starts, weights, sums, *part), parts
+                )
                 return sums[:, :n_rows] if wanted is None else sums[:, wanted]
         rows = self.rows if wanted is None else self.rows[wanted]
         return self.tiles.product(rows, self.rows[centres], weights)
@@ -111,13 +115,17 @@ def _copy_kept(values: Any, origins: Any, positions: Any, to: Any, starts: Any) 
     """Copy these positions of each row that has an origin, and list the rows that have none."""
     missing = (origins < 0).nonzero()[0]
     if len(missing) < len(origins):
-        parts = split_rows(len(origins), _GATHER_COST * (len(origins) - len(missing)) * len(positions))
+        parts = split_rows(
+            len(origins), _GATHER_COST * (len(origins) - len(missing)) * len(positions)
+        )
         parallel_map(lambda part: _gather(values, origins, positions, to, starts, *part), parts)
     return missing
 
 
 @compiled
-def _gather(values: Any, origins: Any, positions: Any, to: Any, starts: Any, begin: int, end: int) -> None:
+def _gather(
+    values: Any, origins: Any, positions: Any, to: Any, starts: Any, begin: int, end: int
+) -> None:
     for j in range(begin, end):
         origin, start = origins[j], starts[j]
         if origin >= 0:

@@ -119,7 +119,9 @@ def _dense_products(data: Any, panel: Any, centres: Any, first: int, count: int,
             end = min(begin + DEPTH, data.shape[1])
             if data.shape[1] > DEPTH:  # wide centres do not stay in the nearer caches
                 for centre in centres[j : j + 6]:
-                    for column in range(end, end + min(DEPTH, data.shape[1] - end), 64 // data.itemsize):
+                    for column in range(
+                        end, end + min(DEPTH, data.shape[1] - end), 64 // data.itemsize
+                    ):
                         prefetch(data, centre * data.shape[1] + column)
             for column in range(begin, end):
                 x, k = load(panel, column * width), np.uintp(column)
@@ -286,7 +288,9 @@ def sweep_sparse(data: Any, form: Any, task: Any, begin: int, end: int) -> None:
 
 
 @borrowing
-def _stored_chunk(gram: Any, form: Any, task: Any, first: int, begin: int, end: int, scratch: Any) -> None:
+def _stored_chunk(
+    gram: Any, form: Any, task: Any, first: int, begin: int, end: int, scratch: Any
+) -> None:
     tile, rows, offsets = scratch
     width = lane_count(tile)
     for at in range(begin, end, width):

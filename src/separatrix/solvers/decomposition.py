@@ -62,7 +62,9 @@ def _descend_and_judge(
     while True:
         descent.run(tol)
         verdict, tol = judge(descent.coef, descent.cache), control.tol
-        if verdict.gap <= min(descent.allowed_gap(tol) + 4 * verdict.doubt + 1e-14 * verdict.dual, tol * verdict.dual):
+        if verdict.gap <= min(
+            descent.allowed_gap(tol) + 4 * verdict.doubt + 1e-14 * verdict.dual, tol * verdict.dual
+        ):
             return verdict, 0.0
         # The gap may widen as rows come back, but only rounding error stops the dual rising.
         is_closer = best is None or verdict.gap < 0.7 * best.gap
@@ -238,7 +240,9 @@ class _Play:
 
     def move_to(self, coef: np.ndarray, found: Survey) -> tuple[float, float]:
         """Give the members these coefficients. Returns the rise of the dual and of Σ (β size)²."""
-        changed, moves, growth = rounds.commit(self.state, self.members, coef, self.whole, self.rows)
+        changed, moves, growth = rounds.commit(
+            self.state, self.members, coef, self.whole, self.rows
+        )
         if self.block_is_whole:
             effect = block_product(self.block, changed, moves)
         else:

@@ -38,7 +38,10 @@ def initial_state(signs: np.ndarray, costs: np.ndarray, sizes: np.ndarray) -> tu
     for k, sign in enumerate(signs):
         state[RESIDUAL, k], state[SIGN, k], state[SIZE, k] = sign, sign, sizes[k]
         state[UPPER if sign > 0 else LOWER, k] = sign * costs[k]
-        positive_cost, negative_cost = positive_cost + state[UPPER, k], negative_cost - state[LOWER, k]
+        positive_cost, negative_cost = (
+            positive_cost + state[UPPER, k],
+            negative_cost - state[LOWER, k],
+        )
     return state, 2 * min(positive_cost, negative_cost)
 
 
@@ -82,7 +85,9 @@ def survey(state: np.ndarray, overshoot: float, caution: float) -> Any:
     for k in range(0, state.shape[1], lane_count(state)):
         _, residuals, down, up, _ = _columns(state, k)
         excess = residuals - intercept
-        gaps = gaps + if_less(0.0, excess, up * excess, 0.0) - if_less(excess, 0.0, down * excess, 0.0)
+        gaps = (
+            gaps + if_less(0.0, excess, up * excess, 0.0) - if_less(excess, 0.0, down * excess, 0.0)
+        )
         counts = counts + _is_unsettled(excess, down, up, reach)
     free = n_free, total(masses), total(caps)
     return (top - bottom, intercept, total(gaps), *free, reach, total(counts))
@@ -99,14 +104,18 @@ def _is_unsettled(excess: Any, down: Any, up: Any, reach: float) -> Any:
 def narrow(state: np.ndarray, members: np.ndarray, intercept: float, reach: float) -> Any:
     """The state of the unsettled rows, their old positions, and the members' new positions."""
     length = state.shape[1]
-    is_kept, kept, renumbered = np.empty(length), np.empty(length, np.intp), np.empty(length, np.intp)
+    is_kept, kept, renumbered = (
+        np.empty(length),
+        np.empty(length, np.intp),
+        np.empty(length, np.intp),
+    )
     for k in range(0, length, lane_count(state)):
         _, residuals, down, up, _ = _columns(state, k)
         store(is_kept, k, _is_unsettled(residuals - intercept, down, up, reach))
     count = 0
     for k in range(length):
         kept[count], renumbered[k] = k, count
-        count += is_kept[k] > 0
+        count += int(is_kept[k])
     narrowed = np.zeros((len(state), padded(count)))
     for field in range(len(state)):
         for k in range(count):
@@ -114,7 +123,7 @@ def narrow(state: np.ndarray, members: np.ndarray, intercept: float, reach: floa
     staying, n_staying = np.empty(len(members), np.intp), 0
     for member in members:
         staying[n_staying] = renumbered[member]
-        n_staying += is_kept[member] > 0
+        n_staying += int(is_kept[member])
     return narrowed, kept[:count], staying[:n_staying]
 
 
@@ -166,7 +175,11 @@ def choose(state: np.ndarray, overshoot: float, previous: Any, most_kept: int, s
     first, count = len(previous), 0
     while first > 0 and count < most_kept:
         first -= 1
-        if state[LOWER, previous[first]] < state[COEF, previous[first]] < state[UPPER, previous[first]]:
+        if (
+            state[LOWER, previous[first]]
+            < state[COEF, previous[first]]
+            < state[UPPER, previous[first]]
+        ):
             count += 1
             chosen[size - count] = previous[first]
     for k in range(count):
