@@ -256,3 +256,14 @@ def test_progress_is_reported_and_can_interrupt():
 
     with listening(interrupt), pytest.raises(KeyboardInterrupt):
         SVC().fit(*noisy(17, 3000, 5))
+
+
+def test_the_linear_kernel_takes_many_unscaled_rows():
+    X, y = noisy(18, 50_000, 3)
+    X = X * [1, 1e5, 1e-2] + [0, 0, 1e3]
+    model = SVC(kernel="linear").fit(X, y)
+    slack = np.maximum(0, 1 - (2 * y - 1) * model.decision_function(X))
+    assert model.certificate_.status == "optimal"
+    assert model.certificate_.objective == pytest.approx((model.coef_**2).sum() / 2 + slack.sum())
+    with pytest.raises(NotSeparableError):
+        SVC(kernel="linear", C=np.inf).fit(*XOR)

@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from separatrix.errors import SeparationWarning as SeparationWarning
     from separatrix.estimators.linear_svc import LinearSVC as LinearSVC
     from separatrix.estimators.logistic import LogisticRegression as LogisticRegression
+    from separatrix.estimators.nystroem import NystroemSVC as NystroemSVC
     from separatrix.estimators.perceptron import SigmoidPerceptron as SigmoidPerceptron
     from separatrix.estimators.svc import SVC as SVC
     from separatrix.estimators.svc_cv import SVCCV as SVCCV
@@ -24,6 +25,7 @@ _HOMES = {
     "SigmoidPerceptron": "estimators.perceptron",
     "NotSeparableError": "errors",
     "SeparationWarning": "errors",
+    "NystroemSVC": "estimators.nystroem",
     "SVC": "estimators.svc",
     "SVCCV": "estimators.svc_cv",
     "TableClassifier": "estimators.table",

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import expit
 
-from separatrix.estimators.svc_pairs import Machine, Pair, PairFit, map_problems
+from separatrix.estimators.svc_pairs import Costs, Machine, Pair, PairFit, map_problems
 from separatrix.solvers.control import Control
 
 _FOLDS = 5
@@ -15,7 +15,7 @@ def calibrate(
     machine: Machine,
     pair: Pair,
     fit: PairFit,
-    costs: np.ndarray,
+    costs: Costs,
     sample_weights: np.ndarray | None,
     priorities: np.ndarray,
     control: Control,

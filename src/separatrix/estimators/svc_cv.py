@@ -22,7 +22,7 @@ from separatrix.estimators.reporting import control_for, warn_if_stopped
 from separatrix.estimators.svc import SVC
 from separatrix.estimators.svc_base import KernelClassifier
 from separatrix.estimators.svc_kernels import take_rows
-from separatrix.estimators.svc_pairs import KernelMachine, Machine, make_pairs, map_problems
+from separatrix.estimators.svc_pairs import Costs, KernelMachine, Machine, make_pairs, map_problems
 from separatrix.estimators.svc_training import TrainingSet
 from separatrix.estimators.tuning import Axis, Candidate, Fold
 from separatrix.rows.kernel_shared import KernelFamily
@@ -194,7 +194,7 @@ class _Paths:
         fits: list[Any] = [None] * len(pairs)
         results = []
         for candidate in path:
-            costs, control = training.costs_of(candidate[0], weights), self._fresh_control()
+            costs, control = Costs(candidate[0], weights), self._fresh_control()
             fits = [
                 machine.fit(pair, costs, control.sibling(), start)
                 for pair, start in zip(pairs, fits, strict=True)

@@ -10,12 +10,15 @@ from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import validate_data
 
 from separatrix.compute.threads import parallel_map, team
+from separatrix.estimators.parameters import NOT_NEGATIVE, one_of
 from separatrix.models.checks import refuse_nonfinite
 from separatrix.models.kernel import KernelModel
 from separatrix.problems.kernels import Kernel
 from separatrix.rows.kernel_given import MOST_ROWS_CHECKED, CalledKernel, StoredKernel
 from separatrix.rows.kernel_matrix import ComputedKernel, KernelMatrix
 from separatrix.rows.kernel_tiles import Tiles
+
+GAMMA = one_of("scale", "auto") | NOT_NEGATIVE
 
 _CELLS_AT_ONCE = 1 << 17
 _BATCH_CELLS = 1 << 23

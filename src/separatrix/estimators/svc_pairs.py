@@ -35,6 +35,13 @@ class Pair(NamedTuple):
         return self._replace(rows=self.rows[is_used], signs=self.signs[is_used])
 
 
+class Costs(NamedTuple):
+    """A row's cost is C times its weight. Every row of the training set has one."""
+
+    C: float
+    weights: np.ndarray
+
+
 class PairFit(NamedTuple):
     support: np.ndarray  # rows of the training set
     dual_coef: np.ndarray  # their λy
@@ -54,10 +61,8 @@ class PairFit(NamedTuple):
 class Machine(Protocol):
     """Fits and scores two-class SVMs among the rows of one training set."""
 
-    def fit(
-        self, pair: Pair, costs: np.ndarray, control: Control, start: PairFit | None
-    ) -> PairFit:
-        """`costs` has an entry for every row of the training set."""
+    def fit(self, pair: Pair, costs: Costs, control: Control, start: PairFit | None) -> PairFit:
+        """Raises `NotSeparableError`, with a weight for every row of the training set."""
 
     def scores(self, fit: PairFit, rows: np.ndarray) -> np.ndarray: ...
 
@@ -70,15 +75,16 @@ class KernelMachine:
     matrix: KernelMatrix
     cache_bytes: float  # for each fit that runs at the same time
 
-    def fit(
-        self, pair: Pair, costs: np.ndarray, control: Control, start: PairFit | None
-    ) -> PairFit:
-        problem = KernelProblem(self.matrix, pair.rows, pair.signs, costs[pair.rows])
-        guess = None if start is None else start.guess_for(pair.rows, len(costs))
+    def fit(self, pair: Pair, costs: Costs, control: Control, start: PairFit | None) -> PairFit:
+        weights, n_rows = costs.weights[pair.rows], len(costs.weights)
+        if not (isinf(costs.C) or 1e-100 < costs.C * float(weights.max()) < 1e100):
+            raise ValueError("C times the largest weight must lie between 1e-100 and 1e100.")
+        problem = KernelProblem(self.matrix, pair.rows, pair.signs, costs.C * weights)
+        guess = None if start is None else start.guess_for(pair.rows, n_rows)
         verdict = solve_dual(problem, control, self.cache_bytes, guess)
         certificate = verdict.certificate(control.tol, self.matrix.positive_semidefinite)
-        if isinf(costs[0]) and certificate.status == "stopped":
-            self._refuse_if_hulls_meet(pair, verdict.coef, verdict.squared_norm, len(costs))
+        if isinf(costs.C) and certificate.status == "stopped":
+            self._refuse_if_hulls_meet(pair, verdict.coef, verdict.squared_norm, n_rows)
         support = verdict.coef.nonzero()[0]
         norm = max(verdict.squared_norm, 0.0) ** 0.5
         coef = verdict.coef[support]

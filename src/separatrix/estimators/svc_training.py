@@ -16,7 +16,9 @@ from separatrix.estimators import parameters as rules
 from separatrix.estimators import svc_kernels
 from separatrix.estimators.inputs import Targets, as_features, as_targets
 from separatrix.estimators.svc_calibration import calibrate
+from separatrix.estimators.svc_linear import LinearMachine
 from separatrix.estimators.svc_pairs import (
+    Costs,
     KernelMachine,
     Machine,
     Pair,
@@ -42,7 +44,6 @@ KERNEL_RULES = {name: rule for name, rule in rules.COMMON_RULES.items() if name 
     "cache_size": rules.POSITIVE,
     "decision_function_shape": rules.one_of("ovr", "ovo"),
 }
-GAMMA = rules.one_of("scale", "auto") | rules.NOT_NEGATIVE
 
 _MOST_CLASSES = 1000  # half a million pairs
 
@@ -97,7 +98,7 @@ def kernel_of(estimator: Any, gamma: Any, X: Any, sample_weights: np.ndarray | N
 def machine_for(estimator: Any, kernel: Kernel, X: Any, n_problems: int) -> Machine:
     """`n_problems` may be solved side by side, and then share the cache's budget."""
     if kernel.name == "linear":
-        kernel = Kernel("poly", 1.0, 1, 0.0)
+        return LinearMachine(X)
     cache_bytes = estimator.cache_size * 2.0**20
     function = estimator.kernel if callable(estimator.kernel) else None
     matrix = svc_kernels.training_matrix(kernel, function, X, cache_bytes)
@@ -110,7 +111,7 @@ def fit_model(
     """Solve every pair, and set the estimator's fitted attributes."""
     targets = data.targets
     kernel = kernel_of(estimator, gamma, data.X, targets.sample_weights)
-    pairs, costs = make_pairs(targets.codes, len(targets.classes)), costs_of(C, targets.weights)
+    pairs, costs = make_pairs(targets.codes, len(targets.classes)), Costs(float(C), targets.weights)
     if isinf(C):
         _check_hard_margin(kernel, data)
     machine = machine_for(estimator, kernel, data.X, len(pairs) + 4 * estimator.probability)
@@ -127,16 +128,15 @@ def fit_model(
     fits, calibration = map_problems(fit_pair, sizes), None
     if estimator.probability:
         seed = 0 if estimator.random_state is None else estimator.random_state
-        extras = costs, targets.sample_weights, check_random_state(seed).random(len(costs)), control
+        extras = (
+            costs,
+            targets.sample_weights,
+            check_random_state(seed).random(len(targets.codes)),
+            control,
+        )
         sigmoids = map_problems(lambda k: calibrate(machine, pairs[k], fits[k], *extras), sizes)
         calibration = np.array(sigmoids).T.copy()
     _publish(estimator, data, kernel, pairs, fits, calibration)
-
-
-def costs_of(C: float, weights: np.ndarray) -> np.ndarray:
-    if not isinf(C) and not 1e-100 < C * float(weights.max()) < 1e100:
-        raise ValueError("C times the largest weight must lie between 1e-100 and 1e100.")
-    return float(C) * weights
 
 
 def model_of(
@@ -167,10 +167,6 @@ def _publish(
         vectors = data.X[support].astype(np.float64, copy=False)
     support = data.as_given(support).astype(np.int32)
     model = replace(model, support=support, support_vectors=vectors, calibration=calibration)
-    if kernel.name == "linear":  # LINEAR
-        model = replace(
-            model, coef=np.array([data.X[f.support].T @ f.dual_coef for f in fits])
-        )  # LINEAR
     estimator.model_ = model
     margins = [2 / fit.norm if fit.norm else inf for fit in fits]
     estimator.margin_ = margins[0] if len(fits) == 1 else np.array(margins)

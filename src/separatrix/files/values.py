@@ -15,6 +15,7 @@ import separatrix
 
 # The dataclasses and named tuples that a model may hold. Files have the names, not the modules.
 _RECORDS = {
+    "ApproximateCertificate": "certificate.approximate",
     "Category": "columns.categories",
     "Certificate": "certificate",
     "Date": "columns.quantities",

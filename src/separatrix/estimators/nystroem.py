@@ -1,0 +1,158 @@
+"""An RBF classifier for more rows than the exact one can take."""
+
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import Tags, check_random_state
+from sklearn.utils.validation import check_is_fitted
+
+from separatrix.certificate.approximate import ApproximateCertificate
+from separatrix.compute.threads import team
+from separatrix.estimators import parameters as rules
+from separatrix.estimators.inputs import as_features, as_targets
+from separatrix.estimators.linear_svc import LinearSVC
+from separatrix.estimators.svc_kernels import GAMMA, resolve_gamma
+from separatrix.models.checks import refuse_nonfinite
+from separatrix.models.nystroem import nystroem_features, orthonormal_basis
+from separatrix.models.scores import top_class
+
+_MOST_COMPONENTS = 20_000
+_MOST_FLOAT64_CELLS = 1 << 24
+
+_PASSED_ON = ("C", "loss", "tol", "class_weight", "verbose", "max_iter", "max_time", "n_jobs")
+_RULES = {name: rule for name, rule in rules.COMMON_RULES.items() if name != "warm_start"} | {
+    "C": rules.POSITIVE,
+    "gamma": GAMMA,
+    "loss": rules.one_of("hinge", "squared_hinge"),
+    "n_components": rules.number(
+        f"an integer from 1 to {_MOST_COMPONENTS:,}", lambda n: 0 < n <= _MOST_COMPONENTS, Integral
+    ),
+}
+
+
+class NystroemSVC(ClassifierMixin, BaseEstimator):
+    """A linear SVM on Nyström features of the RBF kernel. Time grows linearly with the rows.
+
+    It approximates `SVC`: the model may use only `n_components` landmark rows, drawn at random.
+    Its certificate proves the optimum among such models, and says nothing of the exact kernel's.
+    Many classes go one against the rest. The features take 4 bytes × rows × `n_components`.
+
+    Parameters
+    ----------
+    C : float, default=1.0
+    gamma : {"scale", "auto"} or float, default="scale"
+        As in `SVC`.
+    n_components : int, default=500
+        The landmarks to draw. More come closer to the exact model.
+    loss : {"squared_hinge", "hinge"}, default="squared_hinge"
+        "hinge" is the loss of `SVC`, and is slower.
+    random_state : int or RandomState, default=None
+        Draws the landmarks. None is the same as 0.
+    tol, class_weight, verbose, max_iter, max_time, n_jobs
+        As in `LinearSVC`. The limits count from when the features are ready.
+
+    Attributes
+    ----------
+    certificate_ : ApproximateCertificate
+        Its `problem` says in words what was solved.
+    landmarks_ : ndarray or CSR matrix of shape (n_landmarks, n_features)
+        Without those that add nothing to the span of the others.
+    basis_ : ndarray of shape (n_landmarks, n_landmarks)
+        The features are K(X, landmarks_) @ basis_.
+    linear_ : LinearSVC
+        The model of those features.
+    landmark_coef_ : ndarray of shape (n_landmarks, n_scores)
+        The scores are K(X, landmarks_) @ landmark_coef_ + intercept_.
+    gamma_, intercept_, classes_, n_iter_, n_features_in_, feature_names_in_
+    """
+
+    def __init__(
+        self,
+        *,
+        C: float = 1.0,
+        gamma: float | str = "scale",
+        n_components: int = 500,
+        loss: str = "squared_hinge",
+        tol: float | None = None,
+        class_weight: Any = None,
+        verbose: int = 0,
+        max_iter: int | None = 10_000,
+        max_time: float | None = None,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.C = C
+        self.gamma = gamma
+        self.n_components = n_components
+        self.loss = loss
+        self.tol = tol
+        self.class_weight = class_weight
+        self.verbose = verbose
+        self.max_iter = max_iter
+        self.max_time = max_time
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Draw the landmarks, map the dense or sparse rows, and fit the linear model."""
+        rules.check_parameters(self, _RULES)
+        X = as_features(self, X, reset=True)
+        refuse_nonfinite(X, getattr(self, "feature_names_in_", None))
+        targets = as_targets(y, X.shape[0], sample_weight, self.class_weight)
+        with team(self.n_jobs):
+            self._choose_basis(
+                X if targets.kept is None else X[targets.kept], targets.sample_weights
+            )
+            is_large = X.shape[0] * len(self.basis_) > _MOST_FLOAT64_CELLS
+            dtype = np.float32 if is_large else np.float64
+            features = nystroem_features(X, self.landmarks_, self.gamma_, self.basis_, dtype)
+        self._fit_features(features, y, sample_weight)
+        return self
+
+    def _choose_basis(self, X: Any, sample_weights: np.ndarray | None) -> None:
+        """From rows that stand for the whole training set."""
+        self.gamma_ = resolve_gamma(self.gamma, X, sample_weights)
+        random = check_random_state(0 if self.random_state is None else self.random_state)
+        # The earliest of exponential waiting times: a draw in proportion to weight.
+        waits = random.exponential(size=X.shape[0]) / (
+            1 if sample_weights is None else sample_weights
+        )
+        count = min(self.n_components, len(waits))
+        drawn = np.sort(waits.argpartition(count - 1)[:count])
+        self.landmarks_, self.basis_ = orthonormal_basis(X[drawn].astype(np.float64), self.gamma_)
+
+    def _fit_features(self, features: Any, y: Any, sample_weight: Any) -> None:
+        linear = LinearSVC(**{name: getattr(self, name) for name in _PASSED_ON})
+        self.linear_ = linear.fit(features, y, sample_weight)
+        self.classes_, self.n_iter_ = linear.classes_, linear.n_iter_
+        self.landmark_coef_, self.intercept_ = self.basis_ @ linear.coef_.T, linear.intercept_
+        problem = (
+            f"the linear SVM on {len(self.basis_):,} Nyström features in {features.dtype}, "
+            "not the exact RBF kernel's"
+        )
+        self.certificate_ = ApproximateCertificate(**vars(linear.certificate_), problem=problem)
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """The scores: one a row for two classes, or else one for each class."""
+        check_is_fitted(self)
+        X = as_features(self, X, reset=False)
+        refuse_nonfinite(X, getattr(self, "feature_names_in_", None))
+        with team(self.n_jobs):
+            scores = nystroem_features(X, self.landmarks_, self.gamma_, self.landmark_coef_)
+        scores += self.intercept_
+        return scores[:, 0] if len(self.classes_) == 2 else scores
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The class with the top score."""
+        scores = self.decision_function(X)
+        return self.classes_[top_class(scores)]
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "certificate_")
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
