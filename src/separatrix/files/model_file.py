@@ -67,8 +67,8 @@ def _check_sizes(saved: Saved) -> int:
             raise ValueError("its parts differ on the number of classes")
     else:
         widths = {attributes["n_features_in_"]}
-        model = attributes.get("model_")
-        matrix = attributes["coef_"] if model is None else model.support_vectors
+        model, rows = attributes.get("model_"), attributes.get("landmarks_")
+        matrix = attributes.get("coef_", rows) if model is None else model.support_vectors
         if matrix.shape[0]:
             widths.add(matrix.shape[1])
     if len(widths) > 1:
