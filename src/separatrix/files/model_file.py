@@ -67,8 +67,9 @@ def _check_sizes(saved: Saved) -> int:
             raise ValueError("its parts differ on the number of classes")
     else:
         widths = {attributes["n_features_in_"]}
-        model, rows = attributes.get("model_"), attributes.get("landmarks_")
-        matrix = attributes.get("coef_", rows) if model is None else model.support_vectors
+        model = attributes.get("model_")
+        name = "landmarks_" if saved.kind == "NystroemSVC" else "coef_"
+        matrix = attributes[name] if model is None else model.support_vectors
         if matrix.shape[0]:
             widths.add(matrix.shape[1])
     if len(widths) > 1:
