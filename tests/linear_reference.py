@@ -42,7 +42,7 @@ def estimator(loss, l1_ratio=0.0, **parameters):
 def objective(X, y, coef, intercept, loss, C, l1_ratio=0.0, weights=None):
     scores = X @ np.asarray(coef, float).T + intercept
     if scores.shape[1] > 1:
-        losses = logsumexp(scores, axis=1) - scores[np.arange(len(y)), y]
+        losses = logsumexp(scores - scores[np.arange(len(y)), y, None], axis=1)
     else:
         margins = (2 * y - 1) * scores[:, 0]
         hinge = np.maximum(0, 1 - margins)

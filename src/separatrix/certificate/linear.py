@@ -9,6 +9,7 @@ A solver may *propose* slopes, but they are made feasible and scored here. A poo
 loosen the bound.
 """
 
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -17,7 +18,7 @@ from separatrix.certificate import Certificate
 from separatrix.problems.loss import Loss
 from separatrix.problems.penalty import Penalty
 from separatrix.rows.blocks import Block
-from separatrix.rows.problem import Problem, add_flows
+from separatrix.rows.problem import Evaluation, Problem, add_flows
 
 # A sum counts as zero when it is this small beside the sizes of its terms. Then it is exactly
 # zero for data that differs from the caller's in the last few bits of each value.
@@ -39,13 +40,23 @@ class ListedSlopes(NamedTuple):
 
 
 class SlopesAt(NamedTuple):
-    """Proposes the slopes of a smooth loss at some parameters."""
+    """Proposes the slopes of a smooth loss at some parameters.
+
+    A Newton `step` is applied to the slopes to first order. That cancels their rounding error too,
+    which no parameters in float64 could.
+    """
 
     loss: Loss
     parameters: np.ndarray
+    step: np.ndarray | None = None
 
     def slopes_for(self, block: Block) -> np.ndarray:
-        return self.loss.evaluate(block.matrix.scores(self.parameters), *block[1:3])[1]
+        matrix, labels, costs, _ = block
+        scores = matrix.scores(self.parameters)
+        slopes = self.loss.evaluate(scores, labels, costs)[1]
+        if self.step is not None:
+            slopes += self.loss.slope_changes(scores, matrix.scores(self.step), labels, costs)
+        return slopes
 
 
 class Answer(NamedTuple):
@@ -82,6 +93,7 @@ def _examine(
     block: Block,
     loss: Loss,
     parameters: np.ndarray,
+    intercept_error: np.ndarray | None,
     proposal: Proposal | None,
     balance: np.ndarray,
     with_sizes: bool,
@@ -91,10 +103,12 @@ def _examine(
     sizes = np.zeros(parameters.shape if with_sizes else 0)
     for chunk in block.chunks(parameters[-1].size):
         matrix, labels, costs, _ = chunk
-        value, slopes = loss.evaluate(matrix.scores(parameters), labels, costs)
-        slopes = _feasible(
-            slopes if proposal is None else proposal.slopes_for(chunk), chunk, loss, balance
-        )
+        scores = matrix.scores(parameters)
+        value, slopes = loss.evaluate(scores, labels, costs)
+        if intercept_error is not None:
+            value = loss.evaluate(scores + intercept_error, labels, costs)[0]
+        slopes = slopes if proposal is None else proposal.slopes_for(chunk)
+        slopes = _feasible(slopes, chunk, loss, balance)
         total += value
         dual_value += loss.dual_value(slopes, labels, costs)
         matrix.add_combination(slopes, combination)
@@ -105,11 +119,12 @@ def _examine(
 
 
 def balancing_factors(flows: np.ndarray) -> np.ndarray:
-    """Factors up to 1 on each class's slopes, after which all slopes sum to zero.
+    """Factors near 1 on each class's slopes, after which all slopes sum to zero.
 
     They are the stationary distribution of the flows, found by elimination without a subtraction
     (Grassmann, Taksar and Heyman), so that small flows keep their digits.
     """
+    outgoing = flows.sum(axis=1)
     flows = flows + 1e-150
     for k in range(len(flows) - 1, 1, -1):
         flows[:k, k] /= flows[k, :k].sum()
@@ -118,7 +133,8 @@ def balancing_factors(flows: np.ndarray) -> np.ndarray:
     factors[1] = flows[0, 1] / flows[1, 0]
     for k in range(2, len(flows)):
         factors[k] = factors[:k] @ flows[:k, k]
-    return factors / factors.max()
+    # A class whose rows are all but certain has room to grow, and must not shrink the others.
+    return factors / factors[~(outgoing < 1e-6 * outgoing.max())].max()
 
 
 def _is_balanced(flows: np.ndarray) -> bool:
@@ -159,9 +175,11 @@ def certify(
     """
     # Judge the model as it will be returned, with its intercept rounded to float64.
     rounded = problem.parameters_of(parameters[:-1], problem.intercept_of(parameters))
+    error = rounded[-1] - parameters[-1]
+    intercept_error = error if (abs(error) > 1e-14).any() else None
 
     def examine(balance: np.ndarray) -> _Sums:
-        arguments = problem.loss, rounded, proposal, balance, allow_rounding
+        arguments = problem.loss, parameters, intercept_error, proposal, balance, allow_rounding
         return _Sums(*problem.rows.sum(_examine, *arguments, part_size=parameters.size))
 
     balance = np.ones(problem.rows.n_classes)
@@ -190,7 +208,31 @@ def certify(
     certificate = Certificate.from_bounds(
         problem.unit * objective, problem.unit * bound if bound > 0.0 else 0.0, tol
     )
-    return Answer(parameters, certificate, proposal or SlopesAt(problem.loss, rounded), balance)
+    return Answer(parameters, certificate, proposal or SlopesAt(problem.loss, parameters), balance)
+
+
+def best_answer(
+    answers: Iterable[Answer], is_enough: Callable[[Answer], bool] | None = None
+) -> Answer:
+    """The first that is optimal, or `is_enough`; failing that, the one with the least gap."""
+    seen = []
+    for answer in answers:
+        if answer.certificate.status == "optimal" and (is_enough is None or is_enough(answer)):
+            return answer
+        seen.append(answer)
+    return min(seen, key=lambda each: np.nan_to_num(each.certificate.relative_gap, nan=np.inf))
+
+
+def certify_last(problem: Problem, here: Evaluation, step: np.ndarray | None, tol: float) -> Answer:
+    """Spare no pass on a smooth problem's last point. `step` is the Newton step from it."""
+
+    def answers() -> Iterator[Answer]:
+        yield certify(problem, here.parameters, tol, flows=here.flows, allow_rounding=True)
+        if step is not None:
+            proposal = SlopesAt(problem.loss, here.parameters, step)
+            yield certify(problem, here.parameters, tol, proposal, allow_rounding=True)
+
+    return best_answer(answers())
 
 
 def _rounding_part(

@@ -7,7 +7,7 @@ import numpy as np
 
 from separatrix.compute.jit import compiled, vectorised
 from separatrix.problems.logistic import clip_slopes
-from separatrix.problems.loss import sign_of, signs_of
+from separatrix.problems.loss import Loss, sign_of, signs_of
 
 
 @vectorised
@@ -46,7 +46,7 @@ def _curvatures(
 
 
 @dataclass(frozen=True)
-class Hinge:
+class Hinge(Loss):
     """The most that a z - width/2 a² can be for a share a between 0 and `cap`.
 
     Width 0 and cap 1 is the hinge, and a width above 0 rounds its corner. Width ½ without a cap is

@@ -4,7 +4,7 @@ import numpy as np
 
 from separatrix.compute.elementary import exp_of_negative, log1p_of_fraction
 from separatrix.compute.jit import compiled, inlined, vectorised
-from separatrix.problems.loss import sign_of
+from separatrix.problems.loss import Loss, sign_of
 
 TINY = 1e-300  # keeps 0 log 0 at zero
 
@@ -45,7 +45,7 @@ def clip_slopes(slopes: np.ndarray, labels: np.ndarray, costs: np.ndarray, cap: 
         slopes[row] = -sign * min(max(-sign * slopes[row], 0.0), cap * costs[row])
 
 
-class Logistic:
+class Logistic(Loss):
     def evaluate(
         self, scores: np.ndarray, labels: np.ndarray, costs: np.ndarray
     ) -> tuple[float, np.ndarray]:

@@ -6,28 +6,39 @@ cost × loss with respect to its score. Slopes are also the dual variables: for 
 -λy, up to the factor C.
 """
 
-from typing import Protocol
+from abc import ABC, abstractmethod
 
 import numpy as np
 
 from separatrix.compute.jit import inlined
 
 
-class Loss(Protocol):
+class Loss(ABC):
+    @abstractmethod
     def evaluate(
         self, scores: np.ndarray, labels: np.ndarray, costs: np.ndarray
     ) -> tuple[float, np.ndarray]:
         """The sum of cost × loss, and the slopes."""
 
+    @abstractmethod
     def curvatures(self, scores: np.ndarray, labels: np.ndarray, costs: np.ndarray) -> np.ndarray:
         """The second derivative of cost × loss with respect to each score."""
 
+    def slope_changes(
+        self, scores: np.ndarray, changes: np.ndarray, labels: np.ndarray, costs: np.ndarray
+    ) -> np.ndarray:
+        """What small `changes` of the scores do to the slopes."""
+        return self.curvatures(scores, labels, costs) * changes
+
+    @abstractmethod
     def feasible(self, slopes: np.ndarray, labels: np.ndarray, costs: np.ndarray) -> np.ndarray:
         """The slopes, moved into the set on which the conjugate is finite."""
 
+    @abstractmethod
     def dual_value(self, slopes: np.ndarray, labels: np.ndarray, costs: np.ndarray) -> float:
         """Minus the sum of the conjugates, at feasible slopes. Concave, and zero at zero."""
 
+    @abstractmethod
     def best_intercept(self, class_costs: np.ndarray) -> np.ndarray | float:
         """The optimal score when every row must get the same one."""
 

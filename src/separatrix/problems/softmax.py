@@ -5,6 +5,7 @@ import numpy as np
 from separatrix.compute.elementary import exp_of_negative
 from separatrix.compute.jit import compiled, inlined
 from separatrix.problems.logistic import TINY
+from separatrix.problems.loss import Loss
 
 
 @inlined
@@ -60,7 +61,7 @@ def _make_feasible(slopes: np.ndarray, labels: np.ndarray, costs: np.ndarray) ->
         slopes[row, labels[row]] = -min(others, costs[row])
 
 
-class Softmax:
+class Softmax(Loss):
     def evaluate(
         self, scores: np.ndarray, labels: np.ndarray, costs: np.ndarray
     ) -> tuple[float, np.ndarray]:
@@ -79,6 +80,14 @@ class Softmax:
         """The diagonal of each row's Hessian, cost × (diag(p) - p pᵀ)."""
         sizes = np.abs(self.evaluate(scores, labels, costs)[1])  # cost × p, or cost × (1 - p)
         return sizes * np.maximum(1.0 - sizes / costs[:, None], 0.0)
+
+    def slope_changes(
+        self, scores: np.ndarray, changes: np.ndarray, labels: np.ndarray, costs: np.ndarray
+    ) -> np.ndarray:
+        p = self.probabilities(scores, labels)
+        # Measured from the likeliest class, so that a confident row keeps its digits.
+        changes = changes - np.take_along_axis(changes, p.argmax(axis=1)[:, None], 1)
+        return costs[:, None] * p * (changes - (p * changes).sum(axis=1, keepdims=True))
 
     def feasible(self, slopes: np.ndarray, labels: np.ndarray, costs: np.ndarray) -> np.ndarray:
         _make_feasible(slopes, labels, costs)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from separatrix.certificate.linear import Answer, ListedSlopes, certify
+from separatrix.certificate.linear import Answer, ListedSlopes, best_answer, certify
 from separatrix.problems.hinge import HARD_MARGIN, HINGE, SQUARED_HINGE
 from separatrix.rows.blocks import MemoryRows
 from separatrix.rows.problem import Problem
@@ -24,10 +24,11 @@ from separatrix.solvers.interior_point import solve_exactly
 from separatrix.solvers.newton import solve_smooth
 from separatrix.solvers.preconditioners import Kind, Preconditioner
 from separatrix.solvers.proximal_newton import solve_l1
-from separatrix.solvers.row_space import RowSpace, is_worth_reducing
+from separatrix.solvers.row_space import MOST_QR_WORK, RowSpace, is_worth_reducing
 from separatrix.solvers.unpenalised import solve_unpenalised
 
 _NEWTON_STEPS_BEFORE_INTERIOR = 25
+_STEPS_BEFORE_QR = 120
 
 
 def solve(problem: Problem, control: Control, start: np.ndarray | None = None) -> Answer:
@@ -64,7 +65,13 @@ def _solve_l2(problem: Problem, control: Control, start: np.ndarray | None) -> A
             start = answer.parameters
     if problem.loss != HINGE and _suits_row_space(rows):
         return _solve_in_row_space(problem, rows, control)
-    return _solve_primal(problem, control, start)
+    if rows.n_rows * rows.n_columns * min(rows.n_rows, rows.n_columns) > MOST_QR_WORK:
+        return _solve_primal(problem, control, start)
+    # Dependent columns of very different sizes defeat a Hessian's factor, but not a QR basis.
+    answer = _limited(_solve_primal, _STEPS_BEFORE_QR, problem, control, start)
+    if answer.certificate.status == "optimal" or control.exhausted():
+        return answer
+    return best_answer([answer, _solve_in_row_space(problem, rows, control)])
 
 
 def _suits_row_space(rows: MemoryRows) -> bool:
@@ -135,7 +142,10 @@ def _solve_in_row_space(problem: Problem, rows: MemoryRows, control: Control) ->
     )
     parameters = space.widen(narrow.parameters)
     proposal = ListedSlopes(narrow.slopes(problem.loss, space.block))
-    answer = certify(problem, parameters, control.tol, proposal)
-    if answer.certificate.status == "optimal" or control.exhausted():
+    answer = best_answer(
+        certify(problem, parameters, control.tol, proposal, allow_rounding=allow_rounding)
+        for allow_rounding in (False, True)
+    )
+    if answer.certificate.status == "optimal" or control.exhausted() or problem.loss == HINGE:
         return answer
-    return solve_smooth(problem, control, parameters)
+    return best_answer([answer, solve_smooth(problem, control, parameters)])

@@ -30,6 +30,7 @@ class Cholesky:
     """Of matrix + diag(ridge). An unknown with no curvature, or an infinite ridge, stays at zero.
 
     The diagonal is raised by a share `damping`, or by more if rounding has made that necessary.
+    `lower` is the factor once rows and columns are multiplied by `scales`.
     Raises `FloatingPointError` for a matrix that has overflowed.
     """
 
@@ -37,17 +38,17 @@ class Cholesky:
         single = matrix.dtype == np.float32 and len(matrix) >= _SINGLE_PRECISION_FROM
         factorise = lapack.spotrf if single else lapack.dpotrf
         self._substitute = lapack.strtrs if single else lapack.dtrtrs
-        self._scales = np.empty(len(matrix))
+        self.scales = np.empty(len(matrix))
         scaled = np.empty(matrix.shape, np.float32 if single else np.float64)
         if matrix.dtype == np.float32:
             damping = max(damping, 3e-7)
-        while damping < 1e3 and _equilibrate(matrix, ridge, damping, self._scales, scaled):
-            self._factor, failure = factorise(scaled.T, lower=1, clean=0, overwrite_a=1)
+        while damping < 1e3 and _equilibrate(matrix, ridge, damping, self.scales, scaled):
+            self.lower, failure = factorise(scaled.T, lower=1, clean=0, overwrite_a=1)
             if not failure:
                 return
             damping *= 10.0
         raise FloatingPointError
 
     def solve(self, vector: np.ndarray) -> np.ndarray:
-        half = self._substitute(self._factor, vector * self._scales, 1, 0)[0]
-        return self._substitute(self._factor, half, 1, 1)[0] * self._scales
+        half = self._substitute(self.lower, vector * self.scales, 1, 0)[0]
+        return self._substitute(self.lower, half, 1, 1)[0] * self.scales

@@ -8,7 +8,14 @@ from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
-from separatrix.certificate.linear import Answer, ListedSlopes, Proposal, SlopesAt, certify
+from separatrix.certificate.linear import (
+    Answer,
+    ListedSlopes,
+    Proposal,
+    SlopesAt,
+    best_answer,
+    certify,
+)
 from separatrix.problems.hinge import rounded_hinge
 from separatrix.problems.loss import signs_of
 from separatrix.rows.blocks import Block, MemoryRows
@@ -47,13 +54,7 @@ def is_good(problem: Problem, answer: Answer, tol: float) -> bool:
 
 
 def _first_good(problem: Problem, answers: Iterable[Answer], control: Control) -> Answer:
-    """The first answer that is good enough, or else the best."""
-    seen = []
-    for answer in answers:
-        if is_good(problem, answer, control.tol):
-            return answer
-        seen.append(answer)
-    return min(seen, key=lambda answer: np.nan_to_num(answer.certificate.relative_gap, nan=np.inf))
+    return best_answer(answers, lambda answer: is_good(problem, answer, control.tol))
 
 
 def best_of(

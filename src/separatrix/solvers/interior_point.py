@@ -186,6 +186,9 @@ class Path:
             demands = (1.0 - margins - self._width * shares) * again
             move, rises = self._newton_step(parameters, shares, demands, softness, factor)
             parameters, shares = parameters + move, shares + rises
+        if self._capped and self.problem.penalty:
+            # With a huge C, a margin that rounds to just under 1 would swamp the objective.
+            parameters *= 1.0 + min(1e-8, 1e-14 * self._costs.sum() / self.objective())
         return parameters, -self._pulls * shares
 
 

@@ -6,7 +6,7 @@ correlated columns cost little.
 
 import numpy as np
 
-from separatrix.compute.jit import inlined, vectorised
+from separatrix.compute.jit import compiled, inlined, vectorised
 from separatrix.rows.hessians import Sampling, hessian
 from separatrix.rows.problem import Evaluation, Problem
 from separatrix.solvers import costs
@@ -15,6 +15,8 @@ from separatrix.solvers.control import Control
 from separatrix.solvers.preconditioners import leverage_weights, ridge_of
 
 _DRAWS_PER_UNKNOWN = 15.0
+_MOST_ROUNDS = 40
+_MOST_REMOVAL_WORK = 1 << 29  # keeps one compiled call well under a second
 
 
 @inlined
@@ -30,52 +32,79 @@ def coordinate_change(value: float, slope: float, curvature: float, l1: float) -
 @vectorised
 def _sweep(
     matrix: np.ndarray, l1: np.ndarray, values: np.ndarray, slopes: np.ndarray, sweeps: int
-) -> float:
-    """Returns twice the decrease in the last sweep."""
-    decrease = 0.0
+) -> None:
     for _ in range(sweeps):
-        decrease = 0.0
         for index in range(len(values)):
-            curvature = matrix[index, index]
-            change = coordinate_change(values[index], slopes[index], curvature, l1[index])
+            change = coordinate_change(
+                values[index], slopes[index], matrix[index, index], l1[index]
+            )
             if change != 0.0:
                 values[index] += change
-                decrease += curvature * change * change
                 for other in range(len(values)):
                     slopes[other] += change * matrix[index, other]
-    return decrease
 
 
 @vectorised
-def _follow(
-    matrix: np.ndarray, l1: np.ndarray, values: np.ndarray, slopes: np.ndarray, move: np.ndarray
-) -> int:
-    """Go along `move` while that helps. A value that reaches zero stays; returns how many did."""
-    bend, stopped = np.zeros(len(values)), 0
-    for index in range(len(values)):
-        if move[index] != 0.0:
-            for other in range(len(values)):
-                bend[other] += move[index] * matrix[index, other]
-    while True:
-        descent, curvature, reach, first = 0.0, 0.0, np.inf, -1
-        for index in range(len(values)):
-            descent -= move[index] * (slopes[index] + l1[index] * np.sign(values[index]))
-            curvature += move[index] * bend[index]
-            shrinks = l1[index] > 0.0 and move[index] * values[index] < 0.0
-            if shrinks and -values[index] / move[index] < reach:
-                reach, first = -values[index] / move[index], index
-        step = min(descent / curvature if curvature > 0.0 else 1.0, reach, 2.0)
-        if not descent > 0.0:
-            return stopped
-        for index in range(len(values)):
-            values[index] += step * move[index]
-            slopes[index] += step * bend[index]
-        if step < reach:
-            return stopped
-        for other in range(len(values)):
-            bend[other] -= move[first] * matrix[first, other]
-        values[first] = move[first] = 0.0
-        stopped += 1
+def _substitute(upper: np.ndarray, size: int, vector: np.ndarray) -> None:
+    """Solve Uᵀ U x = vector in place, on the leading `size` rows."""
+    for row in range(size):
+        vector[row] = known = vector[row] / upper[row, row]
+        for column in range(np.uint64(row + 1), np.uint64(size)):
+            vector[column] -= known * upper[row, column]
+    for row in range(size - 1, -1, -1):
+        rest = 0.0
+        for column in range(np.uint64(row + 1), np.uint64(size)):
+            rest += upper[row, column] * vector[column]
+        vector[row] = (vector[row] - rest) / upper[row, row]
+
+
+@vectorised
+def _remove_unknown(upper: np.ndarray, size: int, gone: int) -> None:
+    """Delete a column of a Cholesky factor, and rotate it back into a triangle."""
+    for row in range(size):
+        for column in range(np.uint64(max(gone, row - 1)), np.uint64(size - 1)):
+            upper[row, column] = upper[row, column + np.uint64(1)]
+    for row in range(gone, size - 1):
+        length = np.sqrt(upper[row, row] ** 2 + upper[row + 1, row] ** 2)
+        cosine, sine = upper[row, row] / length, upper[row + 1, row] / length
+        for column in range(np.uint64(row), np.uint64(size - 1)):
+            above, below = upper[row, column], upper[row + 1, column]
+            upper[row, column] = cosine * above + sine * below
+            upper[row + 1, column] = cosine * below - sine * above
+
+
+@compiled
+def _descend_on_support(
+    upper: np.ndarray,
+    scales: np.ndarray,
+    support: np.ndarray,
+    pulls: np.ndarray,
+    l1: np.ndarray,
+    values: np.ndarray,
+    move: np.ndarray,
+) -> None:
+    """Go toward the minimum with these signs. A value that reaches zero leaves the support."""
+    size = len(support)
+    for _ in range(1 + min(size, _MOST_REMOVAL_WORK // (size * size))):
+        for place in range(size):
+            move[place] = pulls[place] * scales[support[place]]
+        _substitute(upper, size, move)
+        step, gone = 1.0, -1
+        for place in range(size):
+            index = support[place]
+            move[place] *= scales[index]
+            if l1[index] > 0.0 and values[index] * (values[index] + step * move[place]) < 0.0:
+                step, gone = -values[index] / move[place], place
+        for place in range(size):
+            values[support[place]] += step * move[place]
+            pulls[place] *= 1.0 - step
+        if gone < 0:
+            return
+        values[support[gone]] = 0.0
+        _remove_unknown(upper, size, gone)
+        size -= 1
+        for place in range(gone, size):
+            support[place], pulls[place] = support[place + 1], pulls[place + 1]
 
 
 class HessianModel:
@@ -91,11 +120,12 @@ class HessianModel:
         self._draws = max(
             _DRAWS_PER_UNKNOWN * l1.size, (costs.pass_cost(problem.rows) + 1e5) / row_cost
         )
+        self._is_cheap = costs.pass_cost(problem.rows) < 1e5 and l1.size < 500
         self._column_weights: np.ndarray | None = None
         self._build(here)
 
     def refresh(self, here: Evaluation, slow: bool) -> None:
-        if slow:
+        if slow or self._is_cheap:
             if here.objective > 0.98 * self._built_at:
                 self._draws *= 2.0
             self._build(here)
@@ -104,14 +134,13 @@ class HessianModel:
         problem, rows = self.problem, self.problem.rows
         self._built_at = here.objective
         columns = None if len(self.columns) == rows.n_columns else self.columns
-        small = costs.pass_cost(rows) < 1e5
-        exact = small or self._draws > 2 * rows.n_rows * (rows.n_classes - 1) ** 2
+        exact = self._is_cheap or self._draws > 2 * rows.n_rows * (rows.n_classes - 1) ** 2
         sampling = None if exact else Sampling(self._draws / rows.n_rows, self._column_weights)
         matrix = hessian(problem, here.parameters, sampling, columns)
         if not np.isfinite(matrix.trace()):
             rows.check_values()
             matrix = hessian(problem, here.parameters, None, columns)
-        damping = 1e-6 if matrix.dtype == np.float32 else 1e-13
+        damping = 1e-6 if matrix.dtype == np.float32 else 1e-15
         self._matrix = matrix = matrix.astype(np.float64, copy=False)
         ridge = np.minimum(ridge_of(problem, self._shape), 1e300).ravel()
         diagonal = matrix.diagonal() * (1.0 + damping) + ridge
@@ -126,6 +155,8 @@ class HessianModel:
 
     def learn(self, move: np.ndarray, change: np.ndarray) -> None:
         """A BFGS update, which corrects a sampled or ageing Hessian where it matters."""
+        if self._is_cheap:
+            return
         move, change = move.ravel(), change.ravel()
         predicted = self._matrix @ move
         curvature, predicted_curvature = move @ change, move @ predicted
@@ -134,26 +165,33 @@ class HessianModel:
             self._matrix += pair.T @ (pair * [[1.0], [-1.0]])
 
     def step(self, parameters: np.ndarray, gradient: np.ndarray, control: Control) -> np.ndarray:
-        matrix, l1 = self._matrix, self._l1
-        values, slopes = parameters.ravel().copy(), gradient.ravel().copy()
-        first = _sweep(matrix, l1, values, slopes, 1)
-        sweeps = 5 + len(values) // 50
-        for _ in range(30):
-            _sweep(matrix, l1, values, slopes, sweeps)
-            for _ in range(3):
-                if not self._solve_on_support(values, slopes):
-                    break
-            if _sweep(matrix, l1, values, slopes, 1) <= 1e-6 * first or control.out_of_time():
+        matrix, l1, origin, gradient = self._matrix, self._l1, parameters.ravel(), gradient.ravel()
+        values, slopes, gained = origin.copy(), gradient.copy(), 0.0
+        for round in range(_MOST_ROUNDS):
+            _sweep(matrix, l1, values, slopes, 1 if round else 3 + len(values) // 25)
+            self._solve_on_support(values, slopes)
+            move = values - origin
+            slopes = gradient + matrix @ move
+            earlier = gained
+            gained = l1 @ (np.abs(origin) - np.abs(values)) - 0.5 * move @ (gradient + slopes)
+            optimal = (np.abs(slopes) <= l1)[values == 0].all()
+            if optimal or gained - earlier <= 1e-3 * gained or control.out_of_time():
                 break
-        return (values - parameters.ravel()).reshape(self._shape)
+        return move.reshape(self._shape)
 
-    def _solve_on_support(self, values: np.ndarray, slopes: np.ndarray) -> int:
+    def _solve_on_support(self, values: np.ndarray, slopes: np.ndarray) -> None:
+        # The largest first, as they are the least likely to leave, and leaving costs less later.
         support = ((values != 0) | (self._l1 == 0)).nonzero()[0]
-        matrix = self._matrix.take(support, axis=0).take(support, axis=1)
-        move = np.zeros(len(values))
+        sizes = np.abs(values[support]) * np.sqrt(self._matrix.diagonal()[support])
+        support = support[np.argsort(-sizes, kind="stable")]
         try:
-            factor = Cholesky(matrix, np.zeros(len(support)), damping=0.0 + 1e-14)
+            factor = Cholesky(
+                self._matrix[support[:, None], support], np.zeros(len(support)), 1e-15
+            )
         except FloatingPointError:
-            return 0
-        move[support] = factor.solve(-(slopes + self._l1 * np.sign(values))[support])
-        return _follow(self._matrix, self._l1, values, slopes, move)
+            return
+        scales, pulls = np.zeros(len(values)), -(slopes + self._l1 * np.sign(values))[support]
+        scales[support] = factor.scales
+        _descend_on_support(
+            factor.lower.T, scales, support, pulls, self._l1, values, np.empty(len(support))
+        )

@@ -1,5 +1,6 @@
-"""How far to go along a direction of descent of a smooth convex objective."""
+"""How far to go along a direction of descent of a convex objective."""
 
+from math import sqrt
 from typing import NamedTuple
 
 import numpy as np
@@ -22,14 +23,16 @@ def search_line(
     problem: Problem, here: Evaluation, direction: np.ndarray, flatness: float, control: Control
 ) -> tuple[Evaluation | None, int]:
     """A lower point where the slope has shrunk to `flatness` of itself, and the passes made."""
-    first_slope = float(np.vdot(here.gradient, direction))
+    first_slope = _slope(problem, here, direction, side=1.0)
     short, long = _Point(0.0, here.objective, first_slope), None
     best, step, passes = None, 1.0, 0
     while passes < _MOST_TRIALS:
         trial = problem.evaluate(here.parameters + (direction if step == 1.0 else step * direction))
         passes += 1
-        point = _Point(step, trial.objective, float(np.vdot(trial.gradient, direction)))
+        point = _Point(step, trial.objective, _slope(problem, trial, direction, side=-1.0))
         flat = abs(point.slope) <= -flatness * first_slope
+        # With an L1 term, the full step is the one that lands weights exactly on zero.
+        flat = flat or (passes == 1 and problem.penalty.l1 > 0 and point.slope < 0)
         if trial.objective <= here.objective + 1e-4 * step * first_slope:
             if best is None or trial.objective <= best.objective:
                 best = trial
@@ -38,14 +41,31 @@ def search_line(
         elif trial.objective <= here.objective * (1 + NOISE) and flat:
             return trial, passes  # so near the optimum that only the slope shows progress
         lost_in_noise = -first_slope < NOISE * here.objective and passes >= 3
-        if lost_in_noise or (best is not None and passes >= 12) or control.out_of_time():
+        if lost_in_noise or (best is not None and passes >= 20) or control.out_of_time():
             break
         if point.slope < 0 and trial.objective <= here.objective * (1 + NOISE):
             previous, short = short, point
+            if long is None and problem.penalty.l1:
+                break
         else:
             long = point
-        step = _extrapolate(previous, short) if long is None else _interpolate(short, long)
+        if long is None:
+            step = _extrapolate(previous, short)
+        elif passes >= 4 and passes % 2 == 0:  # interpolation can creep along an exponential wall
+            step = sqrt(max(short.step, 1e-4 * long.step) * long.step)
+        else:
+            step = _interpolate(short, long)
     return best, passes
+
+
+def _slope(problem: Problem, at: Evaluation, direction: np.ndarray, side: float) -> float:
+    """The objective's derivative along the line, just after the point (1) or just before (-1)."""
+    slope = float(np.vdot(at.gradient, direction))
+    if problem.penalty.l1:
+        weights, moves = at.parameters[:-1], direction[:-1]
+        signs = np.sign(np.where(weights == 0, side * moves, weights))
+        slope += problem.penalty.l1 * float(np.vdot(signs, moves))
+    return slope
 
 
 def _extrapolate(previous: _Point, short: _Point) -> float:
@@ -66,4 +86,4 @@ def _interpolate(short: _Point, long: _Point) -> float:
         share = 2 * crossing * secant  # a parabola that turns into a line
     else:
         share = 1 - 2 * (1 - crossing) * (1 - secant)  # a line that turns into a parabola
-    return short.step + length * min(max(share, 1e-6), 0.99)
+    return short.step + length * min(max(share, 1e-3), 0.99)

@@ -4,10 +4,11 @@ With a fresh exact Hessian this is Newton's method. It sees only sums over block
 """
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
-from separatrix.certificate.linear import Answer, certify
+from separatrix.certificate.linear import Answer, certify, certify_last
 from separatrix.compute.jit import vectorised
 from separatrix.rows.blocks import Rows
 from separatrix.rows.problem import Evaluation, Problem
@@ -80,10 +81,16 @@ class _History:
         return step
 
 
+class Point(NamedTuple):
+    here: Evaluation
+    step: np.ndarray  # to where the optimum is expected
+    decrement: float  # twice the decrease expected from that step
+
+
 def descend(
     problem: Problem, here: Evaluation, preconditioner: Preconditioner, control: Control
-) -> Iterator[tuple[Evaluation, float]]:
-    """Yield each point with twice the decrease expected from it, until no step helps."""
+) -> Iterator[Point]:
+    """Yield each point on the way down, until no step helps."""
     history = _History(here.gradient.size)
     solve = preconditioner.solve or preconditioner.build(here.parameters, here.objective)
     solved = solve(here.gradient)
@@ -91,7 +98,7 @@ def descend(
     decrement = lowest = float(np.vdot(here.gradient, solved))
     idle = 0
     while True:
-        yield here, decrement
+        yield Point(here, direction, decrement)
         there, passes = None, 0
         if decrement > 0:
             # While a Hessian is dear and the optimum far, a longer look along the line pays.
@@ -126,11 +133,11 @@ def approach(
 ) -> tuple[np.ndarray, Preconditioner]:
     """Come within about `accuracy` of the optimum, relatively, without any proof."""
     here, preconditioner = first_point(problem, start, control)
-    for here, decrement in descend(problem, here, preconditioner, control):  # noqa: B020
-        if decrement <= 2 * accuracy * here.objective or control.exhausted():
+    for point in descend(problem, here, preconditioner, control):
+        if point.decrement <= 2 * accuracy * point.here.objective or control.exhausted():
             break
         control.iterations += 1
-    return here.parameters, preconditioner
+    return point.here.parameters, preconditioner
 
 
 def first_point(
@@ -165,18 +172,16 @@ def wants_every_digit(rows: Rows, tol: float) -> bool:
 
 def solve_smooth(problem: Problem, control: Control, start: np.ndarray | None = None) -> Answer:
     here, preconditioner = first_point(problem, start, control)
-    return finish_smooth(problem, here, descend(problem, here, preconditioner, control), control)
+    return finish_smooth(problem, descend(problem, here, preconditioner, control), control)
 
 
-def finish_smooth(
-    problem: Problem, here: Evaluation, points: Iterator[tuple[Evaluation, float]], control: Control
-) -> Answer:
+def finish_smooth(problem: Problem, points: Iterator[Point], control: Control) -> Answer:
     """Follow a descent until a point is certified, or can go no further."""
     l2, tol = problem.penalty.l2, control.tol
     polish = wants_every_digit(problem.rows, tol)
     optimism = 1.0  # how far the estimate fell short of the last certificate's gap
     next_look = AT_ROUNDING
-    for steps, (here, decrement) in enumerate(points):
+    for steps, (here, step, decrement) in enumerate(points):
         # The gap of the loss's own slopes, apart from balancing them.
         gradient = here.gradient[:-1]
         gap = max(np.vdot(gradient, gradient) / (2 * l2), decrement) if l2 else np.inf
@@ -188,14 +193,14 @@ def finish_smooth(
         goal = problem.gap_to_reach(tol, here.parameters, here.objective)
         at_rounding = decrement <= next_look * here.objective and steps > 0
         close = optimism * gap <= goal and (not polish or decrement <= 1e-21 * here.objective)
-        if close or at_rounding:
-            answer = certify(
-                problem, here.parameters, tol, flows=here.flows, allow_rounding=not close
-            )
+        if close:
+            answer = certify(problem, here.parameters, tol, flows=here.flows)
             if answer.certificate.status == "optimal":
                 return answer
-            if at_rounding:
-                next_look = 1e-3 * decrement / here.objective
-            if close:
-                optimism = 2 * answer.gap(problem) / max(gap, 1e-300)
-    return certify(problem, here.parameters, tol, flows=here.flows, allow_rounding=True)
+            optimism = 2 * answer.gap(problem) / max(gap, 1e-300)
+        if at_rounding:
+            answer = certify_last(problem, here, step, tol)
+            if answer.certificate.status == "optimal":
+                return answer
+            next_look = 1e-3 * decrement / here.objective
+    return certify_last(problem, here, None if control.out_of_time() else step, tol)

@@ -176,11 +176,21 @@ class Preconditioner:
         if diagonal.flat[-1] == 0 and self.problem.fit_intercept:
             ridge = ridge.copy()  # no row has curvature: the line search will find the length
             ridge[-1] = self.problem.rows.class_costs.sum()
-        factor = Cholesky(matrix, ridge.ravel())
         if len(shape) == 1:
-            self.solve = factor.solve
-        else:
-            self.solve = lambda g: _without_common_shift(factor.solve(g.ravel()).reshape(shape))
+            self.solve = Cholesky(matrix, ridge).solve
+            return
+        # Softmax ignores what all classes share. So hold each column's stiffest class still, and
+        # charge the penalty on what is left once that common shift is taken out.
+        width, n_classes = shape
+        columns, ridge = np.arange(width), ridge.copy()
+        ridge[columns, diagonal.argmax(axis=1)] = np.inf
+        within_columns = (columns[:-1], slice(None), columns[:-1])
+        blocks = matrix.reshape(shape + shape)
+        plain = blocks[within_columns]
+        blocks[within_columns] = plain - self.problem.penalty.l2 / n_classes
+        factor = Cholesky(matrix, ridge.ravel())
+        blocks[within_columns] = plain
+        self.solve = lambda g: _without_common_shift(factor.solve(g.ravel()).reshape(shape))
 
 
 def _without_common_shift(step: np.ndarray) -> np.ndarray:

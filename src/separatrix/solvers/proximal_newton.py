@@ -4,37 +4,90 @@ Each step minimises the L1 term plus a quadratic model of the rest, on a working
 those in use, and those that pull hardest to be. The other weights stay exactly zero.
 """
 
-from itertools import count
+from collections.abc import Iterator
+from itertools import islice
+from math import inf
 
 import numpy as np
 
-from separatrix.certificate.linear import Answer, best_bound, certify
+from separatrix.certificate.linear import Answer, best_answer, best_bound, certify, certify_last
 from separatrix.rows.blocks import MemoryRows
+from separatrix.rows.hessians import hessian
 from separatrix.rows.problem import Evaluation, Problem
 from separatrix.solvers import costs
-from separatrix.solvers.cholesky import LARGEST_SYSTEM
+from separatrix.solvers.cholesky import LARGEST_SYSTEM, Cholesky
 from separatrix.solvers.control import Control
 from separatrix.solvers.l1_by_columns import ColumnModel
 from separatrix.solvers.l1_by_hessian import HessianModel
-from separatrix.solvers.line_search import NOISE
+from separatrix.solvers.line_search import NOISE, search_line
 from separatrix.solvers.newton import AT_ROUNDING, wants_every_digit
+from separatrix.solvers.preconditioners import ridge_of
 
 _FIRST_COLUMNS = 128
+_DIRECT_STEPS = 60
+_WEAKENING = 5.0
 
 
 def solve_l1(problem: Problem, control: Control, start: np.ndarray | None = None) -> Answer:
     here = problem.evaluate(problem.intercept_alone() if start is None else start)
     if not here.objective <= problem.baseline * (1 + NOISE):
         here = problem.evaluate(problem.intercept_alone())
-    tol = control.tol
-    polish = wants_every_digit(problem.rows, tol)
+    answer = _finish(problem, islice(_descend(problem, here, control), _DIRECT_STEPS), control)
+    if answer.certificate.status == "optimal" or control.exhausted():
+        return answer
+    here = problem.evaluate(_follow_path(problem, control))
+    return best_answer([answer, _finish(problem, _descend(problem, here, control), control)])
+
+
+def _follow_path(problem: Problem, control: Control) -> np.ndarray:
+    """Weaken the penalty in stages, from the strength at which the first weight appears.
+
+    Nearly separable data with a weak penalty is close to a linear programme, on which quadratic
+    models hold only near the path.
+    """
+    parameters = problem.intercept_alone()
+    strength = np.abs(problem.evaluate(parameters).gradient[:-1]).max() / problem.penalty.l1
+    while (strength := strength / _WEAKENING) > 1.0 and not control.out_of_time():
+        stage = problem.changed(penalty=problem.penalty.scaled(strength))
+        for here, decrease in islice(_descend(stage, stage.evaluate(parameters), control), 20):
+            parameters = here.parameters
+            if decrease <= 1e-4 * stage.penalty.value(parameters[:-1]):
+                break
+    return parameters
+
+
+def _descend(
+    problem: Problem, here: Evaluation, control: Control
+) -> Iterator[tuple[Evaluation, float]]:
+    """Yield each point with the decrease that was expected of the step to it."""
     model: HessianModel | ColumnModel | None = None
-    optimism, decrease, earlier_decrease, idle = 1.0, np.inf, np.inf, 0
-    for steps in count():
+    decrease, earlier_decrease, lowest, idle = inf, inf, inf, 0
+    while True:
+        yield here, decrease
+        if idle > 5 or control.out_of_time():
+            return
+        model = _updated_model(problem, here, model, slow=decrease > 0.03 * earlier_decrease)
+        step, own = np.zeros(problem.shape), np.append(model.columns, -1)
+        step[own] = model.step(here.parameters[own], here.gradient[own], control)
+        earlier_decrease, decrease = decrease, _expected_decrease(problem, here, step)
+        there = search_line(problem, here, step, 0.3, control)[0] or here
+        helped = there.objective < here.objective * (1 - NOISE) or decrease < 0.5 * lowest
+        idle, lowest = 0 if helped else idle + 1, min(lowest, decrease)
+        move, change = there.parameters - here.parameters, there.gradient - here.gradient
+        model.learn(move[own], change[own])
+        here = there
+
+
+def _finish(
+    problem: Problem, points: Iterator[tuple[Evaluation, float]], control: Control
+) -> Answer:
+    tol, optimism = control.tol, 1.0
+    polish = wants_every_digit(problem.rows, tol)
+    for steps, (here, decrease) in enumerate(points):
         gap = _estimated_gap(problem, here)
         if steps:
             control.record(problem.unit * here.objective, problem.unit * (here.objective - gap))
-        if control.exhausted() or idle > 5:
+        if control.exhausted():
             break
         goal = problem.gap_to_reach(tol, here.parameters, here.objective)
         close = optimism * gap <= goal and (not polish or decrease <= 1e-17 * here.objective)
@@ -45,20 +98,27 @@ def solve_l1(problem: Problem, control: Control, start: np.ndarray | None = None
             if answer.certificate.status == "optimal":
                 return answer
             optimism = min(1e4, 2 * answer.gap(problem) / max(gap, 1e-300))
-        slow = decrease > 0.03 * earlier_decrease
-        model = _updated_model(problem, here, model, slow)
-        direction = np.zeros(problem.shape)
-        own = np.append(model.columns, -1)
-        direction[own] = model.step(here.parameters[own], here.gradient[own], control)
-        earlier_decrease, decrease = decrease, _expected_decrease(problem, here, direction)
-        there = _backtrack(problem, here, direction, decrease, control)
-        helped = there.objective < here.objective * (1 - NOISE) or decrease < 0.5 * earlier_decrease
-        idle = 0 if helped and there is not here else idle + 1
-        model.learn(
-            there.parameters[own] - here.parameters[own], (there.gradient - here.gradient)[own]
-        )
-        here = there
-    return certify(problem, here.parameters, tol, flows=here.flows, allow_rounding=True)
+    return certify_last(
+        problem, here, None if control.exhausted() else _last_step(problem, here), tol
+    )
+
+
+def _last_step(problem: Problem, here: Evaluation) -> np.ndarray | None:
+    """Newton's step on the weights in use. It may be far below their last digit."""
+    columns = np.flatnonzero(here.parameters[:-1].reshape(problem.shape[0] - 1, -1).any(axis=1))
+    if (len(columns) + 1) * costs.outputs(problem.rows) > LARGEST_SYSTEM:
+        return None
+    own = np.append(columns, -1)
+    signs, ridge = np.sign(here.parameters[own]), ridge_of(problem, problem.shape)[own]
+    signs[-1] = 0.0
+    ridge[:-1][signs[:-1] == 0] = inf
+    try:
+        factor = Cholesky(hessian(problem, here.parameters, None, columns), ridge.ravel())
+    except FloatingPointError:
+        return None
+    step, pulls = np.zeros(problem.shape), -here.gradient[own] - problem.penalty.l1 * signs
+    step[own] = factor.solve(pulls.ravel()).reshape(pulls.shape)
+    return step
 
 
 def _estimated_gap(problem: Problem, here: Evaluation) -> float:
@@ -120,17 +180,3 @@ def _expected_decrease(problem: Problem, here: Evaluation, direction: np.ndarray
     weights = here.parameters[:-1]
     growth = (np.abs(weights + direction[:-1]) - np.abs(weights)).sum()
     return max(-float(np.vdot(here.gradient, direction) + problem.penalty.l1 * growth), 0.0)
-
-
-def _backtrack(
-    problem: Problem, here: Evaluation, direction: np.ndarray, decrease: float, control: Control
-) -> Evaluation:
-    step = 1.0
-    while step > 1e-18 and direction.any() and not control.out_of_time():
-        there = problem.evaluate(here.parameters + step * direction)
-        rise = there.objective - here.objective
-        if rise <= -0.01 * step * decrease + NOISE * here.objective:
-            return there
-        parabola = 0.5 * step * decrease / (rise + step * decrease) if rise < np.inf else 0.0
-        step *= min(max(parabola, 0.1), 0.5)
-    return here

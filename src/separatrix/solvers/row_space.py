@@ -6,7 +6,7 @@ from scipy.linalg import lapack, qr, solve_triangular
 from separatrix.rows.blocks import Block
 from separatrix.rows.dense import DenseMatrix
 
-_MOST_QR_WORK = 2e8  # rows² × columns
+MOST_QR_WORK = 5e8  # rows × columns × the lesser of them
 
 
 class RowSpace:
@@ -15,7 +15,7 @@ class RowSpace:
     def __init__(self, wide: Block) -> None:
         matrix = self._matrix = wide.matrix
         self._basis = None
-        if matrix.n_rows**2 * matrix.n_columns <= _MOST_QR_WORK:
+        if matrix.n_rows * matrix.n_columns * min(matrix.n_rows, matrix.n_columns) <= MOST_QR_WORK:
             # Inner products would lose the small columns beside the large. Pivoted QR with the
             # large ones first does not.
             ones = np.ones(matrix.n_rows)
