@@ -163,6 +163,23 @@ def test_a_users_kernel_is_checked():
         SVC(kernel="precomputed").fit([[1, 0.5], [0, 1]], [0, 1])
 
 
+@pytest.mark.parametrize("n", [7, 203, 1100])
+def test_every_entry_of_a_precomputed_kernel_is_looked_at(n):
+    X, y = noisy(n, n, 3)
+    K, rng = gram(X, X), np.random.default_rng(0)
+    for row, column in [
+        (0, n - 1),
+        (n - 1, n - 2),
+        (1, 0),
+        *(rng.permutation(n)[:2] for _ in range(20)),
+    ]:
+        for value, message in [(2.0, "symmetric"), (np.nan, f"NaN at row {row}, column {column}")]:
+            spoilt = K.copy()
+            spoilt[row, column] = value
+            with pytest.raises(ValueError, match=message):
+                SVC(kernel="precomputed").fit(spoilt, y)
+
+
 def test_a_kernel_function_is_called_in_blocks_when_its_matrix_would_not_fit():
     X, y = noisy(11, 2100, 3)
     sizes = []

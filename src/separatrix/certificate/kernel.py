@@ -20,7 +20,8 @@ from separatrix.rows.kernel_matrix import KernelMatrix
 EPS = float(np.finfo(np.float64).eps)
 
 _SAFETY = 3  # over the largest rounding errors seen against extended precision
-_WORTH_SCREENING = 4e7  # the work of scoring the rows outside the support in float64
+_WORTH_HALVING = 1e7  # the work of scoring the support in float64
+_WORTH_SCREENING = 4e7  # and that of scoring the other rows
 
 
 class KernelProblem(NamedTuple):
@@ -75,15 +76,18 @@ class KernelJudge:
     def __call__(self, coef: np.ndarray, cache: KernelCache) -> Verdict:
         """`cache` holds kernel values of the problem's rows, and nothing of a solver's."""
         matrix, _, signs, costs = self.problem
-        support = coef.nonzero()[0]
-        others = self._score_support(coef, support)
-        self.coef = coef = coef.copy()
-        work = len(others) * len(support) * matrix.exact.cost
-        if matrix.screening is None or work < _WORTH_SCREENING:
-            self._score_exactly(others, support)
+        coef, support = coef.copy(), coef.nonzero()[0]
+        row_work = len(support) * matrix.exact.cost
+        if len(support) * row_work < _WORTH_HALVING and len(coef) * row_work < _WORTH_SCREENING:
+            self.coef, self.noise = coef, _noise(coef, self.sizes)
+            self._score_exactly(slice(None), support)
         else:
-            is_fresh = np.isinf(self.errors[others[0]])
-            self._screen(others if is_fresh else self._intercept()[1], support, cache)
+            others = self._score_support(coef, support)
+            if matrix.screening is None or len(others) * row_work < _WORTH_SCREENING:
+                self._score_exactly(others, support)
+            else:
+                is_fresh = np.isinf(self.errors[others[0]])
+                self._screen(others if is_fresh else self._intercept()[1], support, cache)
         intercept, doubtful = self._intercept()
         while len(doubtful):
             self._score_exactly(doubtful, support)
@@ -121,10 +125,10 @@ class KernelJudge:
         self.errors[is_exact] = 0.0
         return (~is_exact).nonzero()[0]
 
-    def _score_exactly(self, positions: np.ndarray, support: np.ndarray) -> None:
-        if len(positions):
-            matrix, rows = self.problem.matrix, self.problem.rows
-            scores = matrix.exact.product(rows[positions], rows[support], self.coef[None, support])
+    def _score_exactly(self, positions: np.ndarray | slice, support: np.ndarray) -> None:
+        matrix, rows, _, _ = self.problem
+        if len(wanted := rows[positions]):
+            scores = matrix.exact.product(wanted, rows[support], self.coef[support][None])
             self.scores[positions], self.errors[positions] = scores[0], 0.0
 
     def _screen(self, positions: np.ndarray, support: np.ndarray, cache: KernelCache) -> None:

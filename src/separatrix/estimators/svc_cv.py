@@ -155,7 +155,7 @@ class _Paths:
             ]
         else:
             self.kernel = training.kernel_of(estimator, 1.0, data.X, None)
-            self.machine = training.machine_for(estimator, self.kernel, data.X, len(folds))
+            self.machine = training.machine_for(estimator, self.kernel, data, len(folds))
             if isinstance(self.machine, KernelMachine):
                 weights = data.targets.sample_weights
                 size = float(np.average(self.machine.matrix.sizes**2, weights=weights)) or 1.0

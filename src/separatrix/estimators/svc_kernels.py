@@ -14,7 +14,12 @@ from separatrix.estimators.parameters import NOT_NEGATIVE, one_of
 from separatrix.models.checks import refuse_nonfinite
 from separatrix.models.kernel import KernelModel
 from separatrix.problems.kernels import Kernel
-from separatrix.rows.kernel_given import MOST_ROWS_CHECKED, CalledKernel, StoredKernel
+from separatrix.rows.kernel_given import (
+    MOST_ROWS_CHECKED,
+    CalledKernel,
+    NonFiniteKernelError,
+    StoredKernel,
+)
 from separatrix.rows.kernel_matrix import ComputedKernel, KernelMatrix
 from separatrix.rows.kernel_tiles import Tiles
 
@@ -72,8 +77,14 @@ def _variance(X: Any, sample_weights: np.ndarray | None) -> float:
 
 def training_matrix(kernel: Kernel, function: Any, X: Any, cache_bytes: float) -> KernelMatrix:
     """`function` is the user's kernel, or None."""
+    if kernel.name != "precomputed":
+        return ComputedKernel(X, kernel)
     if function is None:
-        return StoredKernel(X) if kernel.name == "precomputed" else ComputedKernel(X, kernel)
+        try:
+            return StoredKernel(X)
+        except NonFiniteKernelError:
+            refuse_nonfinite(X)
+            raise
     size = row_count(X)
     if size <= MOST_ROWS_CHECKED or 8 * size * size <= cache_bytes:
         return StoredKernel(call_kernel(function, X, X))

@@ -1,6 +1,7 @@
 """The linear kernel, which needs no kernel matrix: its pairs go to the linear solvers."""
 
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,16 +13,49 @@ from separatrix.estimators.linear_fit import (
     naming_bad_values,
     rows_in_memory,
 )
-from separatrix.estimators.svc_pairs import Costs, Pair, PairFit
+from separatrix.estimators.svc_pairs import Costs, KernelMachine, Pair, PairFit
 from separatrix.models.kernel import KernelModel
+from separatrix.problems.kernels import Kernel
+from separatrix.rows.kernel_matrix import ComputedKernel
 from separatrix.solvers.control import Control
 
+_MOST_DUAL_ROWS = 1000
+_MOST_DUAL_ROUNDS = 12
+_STIFFEST = 1e7  # Σ cost × ‖x‖², below which w = Σ λy x loses no digit that counts
 
-@dataclass
+
 class LinearMachine:
-    X: Any
+    """A small pair tries the kernel solver first, which on well-scaled rows is far quicker."""
+
+    def __init__(self, X: Any, smallest_pair: int) -> None:
+        self.X, self.matrix = X, None
+        if smallest_pair <= _MOST_DUAL_ROWS:
+            with suppress(ValueError):  # values too large for a kernel matrix
+                self.matrix = ComputedKernel(X, Kernel("poly", 1.0, 1, 0.0))
 
     def fit(self, pair: Pair, costs: Costs, control: Control, start: PairFit | None) -> PairFit:
+        return self._fit_dual(pair, costs, control, start) or self._fit_primal(
+            pair, costs, control, start
+        )
+
+    def _fit_dual(
+        self, pair: Pair, costs: Costs, control: Control, start: PairFit | None
+    ) -> PairFit | None:
+        if self.matrix is None or len(pair.rows) > _MOST_DUAL_ROWS:
+            return None
+        weights, rounds = costs.weights[pair.rows], min(control.max_iter, _MOST_DUAL_ROUNDS)
+        stiffness = costs.C * float(weights @ self.matrix.sizes[pair.rows] ** 2)
+        if not 1e-30 < stiffness < _STIFFEST:
+            return None
+        trial = replace(control, max_iter=rounds)
+        fit = KernelMachine(self.matrix, 0).fit(pair, costs, trial, start)
+        if fit.certificate.status != "optimal":
+            return None
+        return fit._replace(weights=fit.dual_coef @ self.X[fit.support])
+
+    def _fit_primal(
+        self, pair: Pair, costs: Costs, control: Control, start: PairFit | None
+    ) -> PairFit:
         is_whole = len(pair.rows) == self.X.shape[0] and (np.diff(pair.rows) == 1).all()
         X, codes = self.X if is_whole else self.X[pair.rows], (pair.signs > 0).astype(np.int32)
         first = None

@@ -65,10 +65,10 @@ def training_set(estimator: Any, X: Any, y: Any, sample_weight: Any) -> Training
         X = svc_kernels.as_rows(estimator, X, reset=True)
     else:
         X = as_features(estimator, X, reset=True)
-        refuse_nonfinite(X, getattr(estimator, "feature_names_in_", None))
     if is_precomputed and sp.issparse(X):
         raise TypeError("Sparse precomputed kernels are not supported.")
     if is_precomputed and X.shape[0] != X.shape[1]:
+        refuse_nonfinite(X)
         raise ValueError(
             f"Precomputed matrix must be a square matrix. Input is a {len(X)}x{X.shape[1]} matrix."
         )
@@ -79,6 +79,9 @@ def training_set(estimator: Any, X: Any, y: Any, sample_weight: Any) -> Training
             f"y has {len(targets.classes):,} classes. A kernel SVM fits every pair of them, and "
             f"takes at most {_MOST_CLASSES:,}. LinearSVC and LogisticRegression take more."
         )
+    # A whole precomputed matrix is checked in the pass that tests its symmetry.
+    if not (callable(estimator.kernel) or (is_precomputed and targets.kept is None)):
+        refuse_nonfinite(X, getattr(estimator, "feature_names_in_", None))
     if (kept := targets.kept) is not None:
         X = X[np.ix_(kept, kept)] if is_precomputed else svc_kernels.take_rows(X, kept)
     return TrainingSet(X, targets, n_given)
@@ -95,10 +98,11 @@ def kernel_of(estimator: Any, gamma: Any, X: Any, sample_weights: np.ndarray | N
     return Kernel(name, gamma, int(estimator.degree), float(estimator.coef0))
 
 
-def machine_for(estimator: Any, kernel: Kernel, X: Any, n_problems: int) -> Machine:
+def machine_for(estimator: Any, kernel: Kernel, data: TrainingSet, n_problems: int) -> Machine:
     """`n_problems` may be solved side by side, and then share the cache's budget."""
+    X = data.X
     if kernel.name == "linear":
-        return LinearMachine(X)
+        return LinearMachine(X, int(np.sort(np.bincount(data.targets.codes))[:2].sum()))
     cache_bytes = estimator.cache_size * 2.0**20
     function = estimator.kernel if callable(estimator.kernel) else None
     matrix = svc_kernels.training_matrix(kernel, function, X, cache_bytes)
@@ -114,7 +118,7 @@ def fit_model(
     pairs, costs = make_pairs(targets.codes, len(targets.classes)), Costs(float(C), targets.weights)
     if isinf(C):
         _check_hard_margin(kernel, data)
-    machine = machine_for(estimator, kernel, data.X, len(pairs) + 4 * estimator.probability)
+    machine = machine_for(estimator, kernel, data, len(pairs) + 4 * estimator.probability)
     starts = _starts(estimator, data, pairs) if warm else None
 
     def fit_pair(index: int) -> PairFit:

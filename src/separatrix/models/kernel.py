@@ -8,6 +8,7 @@ from math import isfinite
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 
 from separatrix.compute.threads import parallel_map, team
 from separatrix.models.checks import refuse_nonfinite
@@ -97,9 +98,9 @@ class KernelModel:
             leads *= -sides
             top = leads.max(axis=2, initial=0.0)
             return -top - np.log(np.exp(-top) + np.exp(leads - top[:, :, None]).sum(axis=2))
-        votes = np.vecdot(leads >= 0, sides) + self._votes_if_all_negative
+        votes = np.vecdot((leads >= 0.0).astype(np.float64), sides)
         lead = np.vecdot(leads, sides)
-        return votes + lead / (3 * np.abs(lead) + 3)  # the lead only breaks ties
+        return votes + self._votes_if_all_negative + lead / (3.0 * abs(lead) + 3.0)  # breaks ties
 
     def from_class_sums(self, sums: np.ndarray) -> np.ndarray:
         """The pairs' scores. sums[:, i] is class i's part of K(X, support) @ dual_coef.T."""
@@ -124,12 +125,7 @@ class KernelModel:
             values = self._values.values(self._values.prepared(X))
         else:
             return self.from_class_sums(self._tiled_class_sums(X, width))
-        if len(self.n_support) == 2:
-            return values @ self._weights + self.intercept
-        sums = np.empty((n_rows, len(self.n_support), len(self.dual_coef)))
-        for owner, span in enumerate(self.spans):
-            np.matmul(values[:, span], self._weights[span], out=sums[:, owner])
-        return self.from_class_sums(sums)
+        return self._pair_weights.dot(values.T).T + self.intercept
 
     def _tiled_class_sums(self, X: Any, width: int) -> np.ndarray:
         prepared = self._values.prepared(X)
@@ -147,6 +143,17 @@ class KernelModel:
     @cached_property
     def _weights(self) -> np.ndarray:
         return np.ascontiguousarray(self.dual_coef.T)
+
+    @cached_property
+    def _pair_weights(self) -> Any:
+        """A row of λy for each pair. With many classes most of it is zero."""
+        others, vectors = self.dual_coef.nonzero()
+        owners = np.arange(len(self.n_support)).repeat(self.n_support)[vectors]
+        pairs = self._contests[0][owners, others].astype(np.int32)
+        shape = len(self.intercept), len(self.support)
+        entries = self.dual_coef[others, vectors], (pairs, vectors.astype(np.int32))
+        weights = sp.csr_array(entries, shape=shape)
+        return weights if shape[0] * shape[1] > 6 * weights.nnz + 30_000 else weights.toarray()
 
     @cached_property
     def _halves(self) -> tuple[np.ndarray, np.ndarray]:

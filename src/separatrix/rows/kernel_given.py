@@ -7,8 +7,18 @@ from typing import Any
 import numpy as np
 from scipy.linalg.lapack import dpotrf
 
-from separatrix.compute.jit import vectorised
-from separatrix.compute.registers import MOST_LANES
+from separatrix.compute.jit import compiled
+from separatrix.compute.registers import (
+    MOST_LANES,
+    fma,
+    lane_count,
+    largest,
+    load,
+    maximum,
+    spread,
+    total,
+    transpose_square,
+)
 from separatrix.compute.threads import parallel_map, stop_if_abandoned
 from separatrix.rows.kernel_loops import STORED, Form, Task, sweep_stored
 from separatrix.rows.kernel_matrix import KernelMatrix
@@ -21,31 +31,37 @@ _READ_COST, _CALL_COST = 32, 1000
 _CELLS_A_CALL = 1 << 20
 
 
+class NonFiniteKernelError(ValueError):
+    """A stored kernel holds NaN or infinity. The caller finds out where."""
+
+
 def stored_tiles(gram: np.ndarray) -> Tiles:
     form = Form(STORED, 1.0, 1, False, np.empty(0, gram.dtype))
     return Tiles(sweep_stored, gram, form, _READ_COST)
 
 
 class StoredKernel(KernelMatrix):
-    """A square matrix of finite kernel values."""
+    """A square matrix of kernel values."""
 
     def __init__(self, gram: np.ndarray) -> None:
         gram = np.require(gram, np.float64, ["C", "W"])
-        parts = split_rows(len(gram), 100 * gram.size)
+        parts = split_rows(len(gram), 100 * gram.size)[::-1]  # the longest first
         measures = parallel_map(lambda part: _asymmetry_and_size(gram, *part), parts)
-        asymmetry, largest = np.max(measures, axis=0)
-        if asymmetry > _MOST_ASYMMETRY * largest:
+        asymmetry, size = np.max(measures, axis=0)
+        if size == np.inf:
+            raise NonFiniteKernelError("The kernel's values are beyond the range of float64.")
+        if asymmetry > _MOST_ASYMMETRY * size:
             row, column = divmod(int(np.abs(gram - gram.T).argmax()), len(gram))
             raise ValueError(
                 f"A kernel must be symmetric, but K[{row}, {column}] is {gram[row, column]:g} and "
                 f"K[{column}, {row}] is {gram[column, row]:g}."
             )
-        if asymmetry > _ROUNDING_ASYMMETRY * largest:
+        if asymmetry > _ROUNDING_ASYMMETRY * size:
             gram = (gram + gram.T) / 2
         self.exact = stored_tiles(gram)
         self.positive_semidefinite = len(gram) <= MOST_ROWS_CHECKED and _is_semidefinite(gram)
         diagonal = np.abs(np.diagonal(gram))
-        self.sizes = np.sqrt(diagonal if diagonal.max() >= largest else np.full(len(gram), largest))
+        self.sizes = np.sqrt(diagonal if diagonal.max() >= size else np.full(len(gram), size))
 
 
 class CalledKernel(KernelMatrix):
@@ -78,12 +94,32 @@ def _is_semidefinite(gram: np.ndarray) -> bool:
     return dpotrf(lifted.T, lower=True, clean=False, overwrite_a=True)[1] == 0
 
 
-@vectorised
+@compiled
 def _asymmetry_and_size(gram: np.ndarray, begin: int, end: int) -> tuple[float, float]:
-    asymmetry = largest = 0.0
-    for first in range(begin, end, 16):  # a strip of rows, so that columns are read in runs
-        for column in range(min(first + 16, end)):
-            for row in range(first, min(first + 16, end)):
-                asymmetry = max(asymmetry, abs(gram[row, column] - gram[column, row]))
-                largest = max(largest, abs(gram[row, column]))
-    return asymmetry, largest
+    """Of these rows up to the diagonal, and their mirror images. Infinite for a NaN or infinity."""
+    size, width = len(gram), lane_count(gram)
+    asymmetry = largest_value = unusable = 0.0
+    asymmetries = values = probes = spread(gram, 0.0)
+    mirror, starts = np.empty(8 * width), np.empty(8, np.intp)
+    whole_rows, whole_columns = begin + (end - begin) // 8 * 8, end // width * width
+    for first_column in range(0, whole_columns, width):  # a strip of the mirror, read in runs
+        for first_row in range(max(begin, first_column), whole_rows, 8):
+            for lane in range(0, width, 8):
+                for k in range(8):
+                    starts[k] = (first_column + lane + k) * size
+                transpose_square(mirror, lane, gram, starts, first_row)
+            for k in range(8):
+                value = load(gram, (first_row + k) * size + first_column)
+                difference = value - load(mirror, k * width)
+                asymmetries = maximum(asymmetries, maximum(difference, 0.0 - difference))
+                values = maximum(values, maximum(value, 0.0 - value))
+                probes = fma(difference, 0.0, probes)
+    for row in range(begin, end):
+        for column in range(whole_columns if row < whole_rows else 0, row + 1):
+            difference = gram[row, column] - gram[column, row]
+            asymmetry = max(asymmetry, abs(difference))
+            largest_value = max(largest_value, abs(gram[row, column]))
+            unusable += 0.0 * difference
+    if np.isnan(unusable + total(probes)):
+        return np.inf, np.inf
+    return max(asymmetry, largest(asymmetries)), max(largest_value, largest(values))

@@ -20,7 +20,7 @@ from separatrix.solvers.kernel_rounds import COEF, LOWER, RESIDUAL, SIZE, UPPER,
 from separatrix.solvers.pivoting import pivot
 from separatrix.solvers.smo import smo
 
-_SOLVED_EXACTLY = 128  # rows; it costs microseconds, and makes equivalent inputs agree
+_SOLVED_EXACTLY = 160  # rows in all; it costs microseconds, and makes equivalent inputs agree
 _EXACT_TOL = 1e-12
 _SET_SIZE, _LARGEST_SET = 384, 3072
 _PIVOT_WORK = 2e9  # about a third of a second
@@ -57,7 +57,7 @@ def _descend_and_judge(
     descent, judge = Descent(problem, control, cache_bytes), KernelJudge(problem)
     if start is not None:
         descent.start_from(start)
-    tol = min(control.tol, _EXACT_TOL) if len(problem.rows) <= _SOLVED_EXACTLY else control.tol
+    tol = min(control.tol, _EXACT_TOL) if descent.is_tiny else control.tol
     best, highest_dual, patience = None, -inf, _PATIENCE
     while True:
         descent.run(tol)
@@ -84,7 +84,8 @@ class Descent:
     def __init__(self, problem: KernelProblem, control: Control, cache_bytes: float) -> None:
         self.problem, self.control, self.cache_bytes = problem, control, cache_bytes
         matrix, rows, signs, costs = problem
-        tiles = matrix.rough if len(rows) > _SOLVED_EXACTLY else matrix.exact
+        self.is_tiny = len(matrix.sizes) <= _SOLVED_EXACTLY
+        tiles = matrix.exact if self.is_tiny else matrix.rough
         self.cache, self.is_exact = KernelCache(tiles, rows, cache_bytes), tiles is matrix.exact
         sizes = matrix.sizes[rows]
         self.whole, self.intercept_only = rounds.initial_state(signs, costs, sizes)
@@ -164,7 +165,7 @@ class Descent:
             if len(play.rows) > max(self.set_size, found.n_unsettled / 0.7):
                 play.narrow(found)
             is_whole = play.choose(found, self.set_size)
-            reduction, deepest = 0.1, 1e-13 if self.is_exact else 1e-4
+            reduction, deepest = 0.1, 1e-13 if self.is_tiny else 0.2 * min(tol, 1e-4) + 1e-6
             # Solve a block closely only if it seems to hold all that still matters.
             if is_whole or (found.n_free < self.set_size / 2 and found.violation < 0.3):
                 reduction = min(0.1, max(0.3 * allowed / found.gap, deepest))
