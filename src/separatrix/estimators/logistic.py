@@ -1,16 +1,21 @@
 """Logistic regression."""
 
 import warnings
+from collections.abc import Sequence
 from math import inf
 from typing import Any, Self
 
 import numpy as np
+from sklearn.utils.validation import check_is_fitted
 
 from separatrix.errors import SeparationWarning
 from separatrix.estimators import parameters as rules
+from separatrix.estimators.inference import fit_firth, inference_for
 from separatrix.estimators.linear_base import ProbabilisticClassifier
 from separatrix.estimators.linear_fit import DEFAULT_TOLS, LinearFit, Objective, fit_linear
 from separatrix.estimators.reporting import control_for, warn_if_stopped
+from separatrix.estimators.summarising import Terms, summarise
+from separatrix.models.summary import Summary
 
 _SOLVERS = ("lbfgs", "liblinear", "newton-cg", "newton-cholesky", "sag", "saga")
 _MOST_NAMES = 12
@@ -19,6 +24,7 @@ RULES = rules.COMMON_RULES | {
     "penalty": rules.one_of("l1", "l2", "elasticnet", None, "deprecated"),
     "C": rules.POSITIVE_OR_INFINITE,
     "l1_ratio": rules.NONE | rules.number("a number from 0 to 1", lambda value: 0 <= value <= 1),
+    "firth": rules.BOOLEAN,
     "dual": rules.BOOLEAN,
     "fit_intercept": rules.BOOLEAN,
     "intercept_scaling": rules.POSITIVE,
@@ -40,6 +46,10 @@ class LogisticRegression(ProbabilisticClassifier):
         The cost of the loss beside the penalty. ``inf`` drops the penalty.
     l1_ratio : float, default=0.0
         The L1 share of the penalty. Above 0, some weights are exactly zero.
+    firth : bool, default=False
+        Put Firth's correction in place of the penalty. The weights are then finite even where
+        the classes are separated, and less biased in small samples. The problem is not convex,
+        so the status is "stationary".
     tol : float, default=1e-6
         The relative duality gap to reach.
     fit_intercept : bool, default=True
@@ -66,6 +76,8 @@ class LogisticRegression(ProbabilisticClassifier):
         The objective, a lower bound on the optimum, their relative gap, and a status.
     separating_columns_ : ndarray
         The columns responsible when the status is "separated", and otherwise empty.
+    inference_ : Estimates or str
+        What `summary` works from. It holds no training rows.
     n_iter_ : ndarray of shape (1,)
     n_features_in_ : int
     feature_names_in_ : ndarray of shape (n_features,)
@@ -78,6 +90,7 @@ class LogisticRegression(ProbabilisticClassifier):
         *,
         C: float = 1.0,
         l1_ratio: float | None = 0.0,
+        firth: bool = False,
         dual: bool = False,
         tol: float | None = 1e-6,
         fit_intercept: bool = True,
@@ -94,6 +107,7 @@ class LogisticRegression(ProbabilisticClassifier):
         self.penalty = penalty
         self.C = C
         self.l1_ratio = l1_ratio
+        self.firth = firth
         self.dual = dual
         self.tol = tol
         self.fit_intercept = fit_intercept
@@ -113,12 +127,59 @@ class LogisticRegression(ProbabilisticClassifier):
         objective = self._objective()
         control = control_for(self, DEFAULT_TOLS["logistic"])
         with self._training_rows(X, y, sample_weight) as (rows, targets):
-            fit = fit_linear(rows, objective, control, self._warm_start(rows, targets.classes))
+            if self.firth:
+                fit = fit_firth(rows, objective, control)
+            else:
+                fit = fit_linear(rows, objective, control, self._warm_start(rows, targets.classes))
+            remarks = ["firth"] * bool(self.firth) + ["class_weight"] * (
+                self.class_weight is not None
+            )
+            self.inference_ = inference_for(rows, objective, fit, control, remarks)
         self._keep(fit, targets.classes)
         warn_if_stopped(fit.certificate, control, fit.iterations)
         return self
 
+    def summary(
+        self,
+        *,
+        alpha: float = 0.05,
+        robust: bool = False,
+        feature_names: Sequence[str] | None = None,
+    ) -> Summary:
+        """The coefficients with their standard errors, p-values, intervals and odds ratios.
+
+        All but the coefficients need a fit with ``C=inf`` or ``firth=True``. Each class is
+        measured against the first. A weight of k counts as k rows.
+
+        Parameters
+        ----------
+        alpha : float, default=0.05
+            The intervals have a confidence of 1 - alpha.
+        robust : bool, default=False
+            Sandwich (HC0) errors, which hold even if the log odds are not linear in the columns.
+        feature_names : list of str, optional
+            By default, a data frame's column names, or else x0, x1, ...
+        """
+        check_is_fitted(self)
+        names = self._column_names() if feature_names is None else feature_names
+        width = self.coef_.shape[1]
+        names = [f"x{place}" for place in range(width)] if names is None else list(map(str, names))
+        if len(names) != width:
+            raise ValueError(f"feature_names has {len(names)} names for {width} columns.")
+        return summarise(self, Terms.of_features(names), alpha, robust)
+
     def _objective(self) -> Objective:
+        if self.firth:
+            if (
+                self.C not in (1.0, inf)
+                or self.l1_ratio
+                or self.penalty not in (None, "deprecated")
+            ):
+                raise ValueError(
+                    "Firth's correction takes the place of the penalty, so it can't be combined "
+                    "with C, l1_ratio or penalty."
+                )
+            return Objective("logistic", inf, 0.0, bool(self.fit_intercept))
         if self.penalty == "elasticnet" and self.l1_ratio is None:
             raise ValueError("l1_ratio must be specified when penalty is elasticnet.")
         l1_ratio = {"l1": 1.0, "l2": 0.0}.get(str(self.penalty), self.l1_ratio or 0.0)
@@ -146,5 +207,5 @@ class LogisticRegression(ProbabilisticClassifier):
         return (
             f"No finite optimum exists: the classes are separated, in all rows or in some, by "
             f"{listing}. The model still classifies, but those weights could grow without end and "
-            "their sizes mean nothing. Use a finite C, or drop the columns."
+            "their sizes mean nothing. Use firth=True or a finite C, or drop the columns."
         )

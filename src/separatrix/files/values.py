@@ -20,6 +20,7 @@ _RECORDS = {
     "Certificate": "certificate",
     "Date": "columns.quantities",
     "Encoder": "columns.encoder",
+    "Estimates": "models.estimates",
     "Kernel": "problems.kernels",
     "KernelModel": "models.kernel",
     "LeftOut": "columns.kinds",

@@ -1,0 +1,193 @@
+"""`summary()` against statsmodels, and on data that has no plain answer."""
+
+import pickle
+import warnings
+from math import inf
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse as sp
+import statsmodels.api as sm
+from numpy.testing import assert_allclose
+from sklearn.exceptions import ConvergenceWarning, NotFittedError
+
+from separatrix import LogisticRegression, SeparationWarning, load, save
+
+FIGURES = ["coef", "std_error", "z", "p_value", "ci_lower", "ci_upper"]
+
+
+def draw(n_classes=2, n_rows=400, width=4, seed=0):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(n_rows, width))
+    scores = X @ rng.normal(size=(width, n_classes)) * 0.6 + 0.3 * X[:, :1] ** 2 * range(n_classes)
+    return X, (scores + rng.gumbel(size=scores.shape)).argmax(axis=1)
+
+
+def fit(X, y, sample_weight=None, **settings):
+    return LogisticRegression(C=inf, **settings).fit(X, y, sample_weight)
+
+
+def table(model, **options):
+    return pd.DataFrame(model.summary(**options).to_dict())
+
+
+def reference(design, y, alpha=0.05, **options):
+    result = (sm.Logit if y.max() == 1 else sm.MNLogit)(y, design).fit(disp=0, **options)
+    figures = [result.params, result.bse, result.tvalues, result.pvalues]
+    bounds = np.reshape(result.conf_int(alpha), (-1, 2))
+    return result, np.column_stack([*(each.T.ravel() for each in figures), bounds])
+
+
+@pytest.mark.parametrize("n_classes", [2, 4])
+@pytest.mark.parametrize("robust", [False, True])
+@pytest.mark.parametrize("container", [np.asarray, sp.csr_array])
+def test_matches_statsmodels(n_classes, robust, container):
+    X, y = draw(n_classes)
+    X = X * [1, 1e3, 1e-3, 1] + [0, 0, 0, 2000]
+    result, expected = reference(
+        sm.add_constant(X), y, 0.1, cov_type="HC0" if robust else "nonrobust"
+    )
+    model = fit(container(X), y)
+    found, summary = table(model, alpha=0.1, robust=robust), model.summary()
+    assert_allclose(found[FIGURES], expected, rtol=1e-5)
+    assert found["class"].tolist() == np.repeat(range(1, n_classes), 5).tolist()
+    with np.errstate(over="ignore"):
+        assert_allclose(found.filter(like="odds"), np.exp(found[["coef", "ci_lower", "ci_upper"]]))
+    assert_allclose(
+        [summary.log_likelihood, summary.aic, summary.bic, summary.pseudo_r2],
+        [result.llf, result.aic, result.bic, result.prsquared],
+        rtol=1e-6,
+    )
+    assert summary.lr_p_value == pytest.approx(result.llr_pvalue, rel=1e-3)
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_without_an_intercept(n_classes):
+    X, y = draw(n_classes)
+    found = table(fit(X, y, fit_intercept=False))
+    assert_allclose(found[FIGURES], reference(X, y)[1], rtol=1e-6)
+
+
+def test_many_blocks_of_rows():
+    X, y = draw(3, n_rows=30_000)
+    expected = reference(sm.add_constant(X), y, cov_type="HC0")[1]
+    assert_allclose(table(fit(X, y), robust=True)[FIGURES[:3]], expected[:, :3], rtol=1e-6)
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.parametrize("robust", [False, True])
+def test_weights_are_repeated_rows(n_classes, robust):
+    X, y = draw(n_classes)
+    counts = np.random.default_rng(1).integers(0, 4, len(y))
+    weighted, repeated = fit(X, y, counts), fit(X.repeat(counts, axis=0), y.repeat(counts))
+    found, expected = (table(model, robust=robust)[FIGURES] for model in (weighted, repeated))
+    assert_allclose(found, expected, rtol=1e-6)
+    assert weighted.summary().bic == pytest.approx(repeated.summary().bic)
+
+
+def test_survives_saving_and_keeps_no_rows(tmp_path):
+    X, y = draw(3, n_rows=5000)
+    model = fit(np.c_[X, X[:, 0]], y)
+    save(model, tmp_path / "model")
+    assert len(pickle.dumps(model)) < 5000
+    for copy in (load(tmp_path / "model"), pickle.loads(pickle.dumps(model))):
+        assert str(copy.summary(robust=True)) == str(model.summary(robust=True))
+
+
+def test_a_penalised_fit_says_why_it_has_no_p_values():
+    model = LogisticRegression().fit(*draw())
+    found = table(model)
+    assert_allclose(found["coef"], np.append(model.intercept_, model.coef_))
+    assert found[FIGURES[1:]].isna().all(axis=None)
+    assert "penalty shrinks" in str(model.summary())
+
+
+def test_an_unfinished_fit_has_no_p_values():
+    with pytest.warns(ConvergenceWarning):
+        model = fit(*draw(), max_iter=1)
+    assert table(model)["p_value"].isna().all()
+    assert "stopped before" in str(model.summary())
+
+
+@pytest.mark.filterwarnings("ignore:.*at the limit of float64")  # the table is right either way
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_collinear_columns_are_named_and_left_out(n_classes):
+    X, y = draw(n_classes)
+    frame = pd.DataFrame(X, columns=list("abcd"))
+    frame.insert(2, "sum", frame.a + 3 * frame.b + 7)
+    frame["five"] = 5.0
+    model = fit(frame, y)
+    found, summary = table(model), model.summary()
+    result, expected = reference(sm.add_constant(X), y)
+    assert summary.collinear == ["sum", "five"]
+    assert_allclose(found.dropna()[FIGURES], expected, rtol=1e-6)
+    assert summary.aic == pytest.approx(result.aic)
+    assert "'sum' follows from 'a', 'b'" in summary.notes[0]
+    assert "'five' is constant" in summary.notes[1]
+
+
+@pytest.mark.parametrize("n_flagged", [1, 30])
+def test_a_separating_column_is_named_and_the_others_keep_their_errors(n_flagged):
+    X, y = draw()
+    flag = np.zeros(len(y))
+    flag[np.flatnonzero(y)[:n_flagged]] = 1
+    with pytest.warns(SeparationWarning, match="firth=True"):
+        model = fit(np.c_[X, flag], y)
+    found = table(model)
+    assert model.summary().separated == ["x4"]
+    assert found.iloc[-1, 2:].isna().all()
+    expected = reference(sm.add_constant(X[flag == 0]), y[flag == 0])[1]
+    assert_allclose(found[FIGURES][:-1], expected, rtol=1e-4)
+
+
+def test_separation_of_the_reference_level_takes_the_intercept_with_it():
+    X, y = draw()
+    flag = np.ones(len(y))
+    flag[np.flatnonzero(y)[:20]] = 0
+    with pytest.warns(SeparationWarning):
+        assert fit(np.c_[X, flag], y).summary().separated == ["(intercept)", "x4"]
+
+
+def test_separation_in_one_class_leaves_the_others():
+    X, y = draw(3)
+    flag = (np.arange(len(y)) < 80) & (y != 2)
+    with pytest.warns(SeparationWarning):
+        found = table(fit(np.c_[X, flag], y))
+    assert found[found.std_error.isna()][["class", "term"]].values.tolist() == [[2, "x4"]]
+
+
+def test_complete_separation_leaves_no_estimate():
+    X = draw()[0]
+    with pytest.warns(SeparationWarning):
+        model = fit(X, X[:, 0] + X[:, 1] > 0)
+    assert table(model)[["coef", "odds_ratio", "p_value"]].isna().all(axis=None)
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_tiny_tables_never_get_absurd_odds_ratios(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.integers(0, 2, (rng.integers(8, 30), 5)).astype(float)
+    y = np.arange(len(X)) % (2 + seed % 2)
+    with warnings.catch_warnings(action="ignore", category=SeparationWarning):
+        model = fit(X, y)
+    assert not (table(model)["std_error"] > 20).any()
+    assert bool(model.summary().separated) == (model.certificate_.status == "separated")
+
+
+def test_names_stay_text():
+    X, y = draw(width=2)
+    summary = fit(X, np.array(["<i>no", "<i>yes"])[y]).summary(feature_names=["<b>", "a\x1b[2Jb"])
+    assert "<i>" not in summary._repr_html_()
+    assert "&lt;b&gt;" in summary._repr_html_()
+    assert "\x1b" not in str(summary)
+
+
+def test_bad_calls():
+    with pytest.raises(NotFittedError):
+        LogisticRegression().summary()
+    model = fit(*draw())
+    with pytest.raises(ValueError, match="alpha must be between 0 and 1"):
+        model.summary(alpha=95)
+    with pytest.raises(ValueError, match="1 names for 4 columns"):
+        model.summary(feature_names=["a"])
