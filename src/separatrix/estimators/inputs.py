@@ -27,10 +27,29 @@ def as_features(estimator: Any, X: Any, *, reset: bool) -> Any:
     X = validate_data(
         estimator, X, reset=reset, accept_sparse="csr", dtype=_FLOATS, ensure_all_finite=False
     )
-    if sp.issparse(X) and reset and not X.has_canonical_format:
+    return _canonical(X) if reset else X
+
+
+def block_features(X: Any) -> Any:
+    """`as_features` for one block of many, whose columns have been checked already."""
+    if type(X) is np.ndarray and X.dtype in _FLOATS:
+        return X
+    if hasattr(X, "to_scipy_sparse"):  # from the `sparse` package, which Dask favours
+        X = X.to_scipy_sparse()
+    X = check_array(X, accept_sparse="csr", dtype=_FLOATS, ensure_all_finite=False, input_name="X")
+    return _canonical(X)
+
+
+def _canonical(X: Any) -> Any:
+    if sp.issparse(X) and not X.has_canonical_format:
         X = X.copy()  # the caller's matrix is never changed
         X.sum_duplicates()
     return X
+
+
+def is_dask(X: Any) -> bool:
+    """Found out without importing Dask."""
+    return type(X).__module__.startswith("dask.")
 
 
 def _needs_no_conversion(estimator: Any, X: Any, reset: bool) -> bool:
@@ -60,7 +79,13 @@ class Targets(NamedTuple):
 def as_targets(y: Any, n_rows: int, sample_weight: Any = None, class_weight: Any = None) -> Targets:
     """Encode the labels and combine the weights. Classes without any weight are left out."""
     classes, codes = encode_labels(y, n_rows)
-    sample_weights = as_sample_weights(sample_weight, n_rows)
+    return weighed_targets(classes, codes, as_sample_weights(sample_weight, n_rows), class_weight)
+
+
+def weighed_targets(
+    classes: np.ndarray, codes: np.ndarray, sample_weights: np.ndarray | None, class_weight: Any
+) -> Targets:
+    n_rows = len(codes)
     class_weights = _class_weights(class_weight, classes, codes, sample_weights)
     weights = np.ones(n_rows) if class_weight is None else class_weights[codes]
     kept = None
@@ -116,6 +141,12 @@ def as_batch_targets(
 
 def encode_labels(y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
     """The sorted classes, and each row's position among them."""
+    classes, codes = classes_in(y, n_rows)
+    check_class_count(len(classes), n_rows)
+    return classes, codes
+
+
+def classes_in(y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
     if y is None:
         raise ValueError("This classifier requires y to be passed, but the target y is None.")
     if not (type(y) is np.ndarray and y.ndim == 1):
@@ -127,16 +158,20 @@ def encode_labels(y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
     classes, codes = _unique(y)
     if classes.dtype.kind not in "iubUSM":
         _check_classes(classes, codes)
-    if len(classes) > max(20, n_rows // 2):
+    return classes, codes
+
+
+def check_class_count(n_classes: int, n_rows: int, warn: bool = True) -> None:
+    if n_classes > max(20, n_rows // 2):
         message = (
             f"The number of unique classes is greater than 50% of the number of samples: y has "
-            f"{len(classes):,} different values in {n_rows:,} rows. Is it an identifier or a "
+            f"{n_classes:,} different values in {n_rows:,} rows. Is it an identifier or a "
             "measurement?"
         )
-        if len(classes) > _MOST_NEARLY_UNIQUE_CLASSES:
+        if n_classes > _MOST_NEARLY_UNIQUE_CLASSES:
             raise ValueError(message)
-        warnings.warn(message, UserWarning, stacklevel=4)
-    return classes, codes
+        if warn:
+            warnings.warn(message, UserWarning, stacklevel=5)
 
 
 def _unique(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -185,6 +220,13 @@ def as_sample_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
     """Finite weights ≥ 0 in float64, one a row, or None. A single number stands for every row."""
     if sample_weight is None:
         return None
+    weights = usable_weights(sample_weight, n_rows)
+    if not weights.any():
+        raise ValueError("Sample weights must contain at least one non-zero number.")
+    return weights
+
+
+def usable_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
     if np.isscalar(sample_weight):
         sample_weight = np.full(n_rows, sample_weight)
     weights = check_array(
@@ -198,8 +240,6 @@ def as_sample_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
             f"sample_weight is {weights[row]} at row {row}, counting from 0. Negative values, "
             "NaN and infinity are not allowed."
         )
-    if not weights.any():
-        raise ValueError("Sample weights must contain at least one non-zero number.")
     return weights
 
 

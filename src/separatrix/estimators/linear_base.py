@@ -11,8 +11,10 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from separatrix.compute.threads import team
-from separatrix.estimators.inputs import Targets, as_features, as_targets
+from separatrix.estimators.inputs import Targets, as_features, as_targets, is_dask
+from separatrix.estimators.lazy import accuracy_on_dask, lazy_on_dask
 from separatrix.estimators.linear_fit import naming_bad_values, rows_in_memory
+from separatrix.estimators.parted_fit import comes_in_parts, rows_in_parts
 from separatrix.models.checks import refuse_nonfinite
 from separatrix.models.linear import linear_scores
 from separatrix.models.scores import log_probabilities, probabilities, top_class
@@ -27,6 +29,7 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
     fit_intercept: bool
     n_jobs: int | None
     warm_start: bool
+    n_bytes_: int
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -39,6 +42,12 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
     @contextmanager
     def _training_rows(self, X: Any, y: Any, sample_weight: Any) -> Iterator[tuple[Rows, Targets]]:
         """Check the inputs, and hold the threads while the rows are in use."""
+        if comes_in_parts(X):
+            with team(self.n_jobs), rows_in_parts(self, X, y, sample_weight) as rows_and_targets:
+                yield rows_and_targets
+            return
+        if vars(self).pop("n_rounds_", None):
+            del self.n_bytes_
         X = as_features(self, X, reset=True)
         targets = as_targets(y, X.shape[0], sample_weight, self.class_weight)
         with team(self.n_jobs), naming_bad_values(X, self._column_names()):
@@ -71,6 +80,7 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
             return None
         return self._dense_coef(), np.broadcast_to(self.intercept_, shape[0])
 
+    @lazy_on_dask
     def decision_function(self, X: Any) -> np.ndarray:
         """The scores w·x + b: one a row for two classes, or else one for each class."""
         if not hasattr(self, "coef_"):
@@ -78,10 +88,17 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
         X = as_features(self, X, reset=False)
         return linear_scores(X, self._dense_coef(), self.intercept_, self._column_names())
 
+    @lazy_on_dask
     def predict(self, X: Any) -> np.ndarray:
         """The class with the top score. With two classes, a score of zero is the positive class."""
         scores = self.decision_function(X)
         return self.classes_[top_class(scores)]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of the rows, by weight, whose label is predicted."""
+        if is_dask(X):
+            return accuracy_on_dask(self.predict(X), y, sample_weight)
+        return super().score(X, y, sample_weight)
 
     def sparsify(self) -> Self:
         """Store `coef_` as a sparse array, which saves memory when most weights are zero."""
@@ -97,10 +114,12 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
 
 
 class ProbabilisticClassifier(LinearClassifier):
+    @lazy_on_dask
     def predict_proba(self, X: Any) -> np.ndarray:
         """The sigmoid or softmax of the scores, a column for each of `classes_`."""
         return probabilities(self.decision_function(X))
 
+    @lazy_on_dask
     def predict_log_proba(self, X: Any) -> np.ndarray:
         """The log of `predict_proba`, finite even where that rounds to zero."""
         return log_probabilities(self.decision_function(X))

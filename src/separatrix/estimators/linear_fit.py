@@ -61,13 +61,17 @@ def rows_in_memory(
     X: Any, codes: np.ndarray, weights: np.ndarray, n_classes: int, centred: bool
 ) -> MemoryRows:
     """`X` is from `as_features`, and the rest from `as_targets`, for the same rows."""
-    if (X.shape[1] + 1) * (1 if n_classes == 2 else n_classes) > _MOST_WEIGHTS:
-        raise ValueError(
-            f"{X.shape[1]:,} columns and {n_classes:,} classes need more than the limit of "
-            f"{_MOST_WEIGHTS:,} weights. Drop the unused columns, or merge rare classes."
-        )
+    check_model_size(X.shape[1], n_classes)
     costs = weights if weights.flags.writeable else weights.copy()
     return MemoryRows(Block(as_matrix(X, centred), codes, costs), n_classes)
+
+
+def check_model_size(n_columns: int, n_classes: int) -> None:
+    if (n_columns + 1) * (1 if n_classes == 2 else n_classes) > _MOST_WEIGHTS:
+        raise ValueError(
+            f"{n_columns:,} columns and {n_classes:,} classes need more than the limit of "
+            f"{_MOST_WEIGHTS:,} weights. Drop the unused columns, or merge rare classes."
+        )
 
 
 @contextmanager

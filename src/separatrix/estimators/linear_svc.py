@@ -10,6 +10,7 @@ from separatrix.compute.threads import parallel_map
 from separatrix.errors import NotSeparableError
 from separatrix.estimators import parameters as rules
 from separatrix.estimators.inputs import Targets
+from separatrix.estimators.lazy import lazy_on_dask
 from separatrix.estimators.linear_base import LinearClassifier
 from separatrix.estimators.linear_fit import DEFAULT_TOLS, LinearFit, Objective, fit_linear
 from separatrix.estimators.reporting import control_for, warn_if_stopped
@@ -60,10 +61,13 @@ class LinearSVC(LinearClassifier):
     margin_ : float, or ndarray of shape (n_classes,)
         The width of the margin, ``2 / ‖w‖``.
     support_ : ndarray of shape (n_support,)
-        The indices of the support vectors among the rows of `X`. Only with the L2 penalty.
+        The indices of the support vectors among the rows of `X`. Only with the L2 penalty,
+        and rows in memory.
     dual_coef_ : ndarray of shape (len(coef_), n_support)
         Their Lagrange multipliers times their labels, ``λy``.
     n_iter_ : int
+    n_rounds_, n_bytes_ : int
+        Only after a fit on Dask: the passes over the rows, and the bytes that they exchanged.
     n_features_in_ : int
     feature_names_in_ : ndarray of shape (n_features,)
         Only after a fit on a data frame.
@@ -140,6 +144,7 @@ class LinearSVC(LinearClassifier):
             support, self.dual_coef_ = _joint_support(fits, len(targets.codes))
             self.support_ = support if targets.kept is None else targets.kept[support]
 
+    @lazy_on_dask
     def distance(self, X: Any) -> np.ndarray:
         """How far each row lies from each hyperplane, ``|w·x + b| / ‖w‖``."""
         return np.abs(self.decision_function(X)) * (0.5 * self.margin_)

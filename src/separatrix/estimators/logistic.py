@@ -79,6 +79,8 @@ class LogisticRegression(ProbabilisticClassifier):
     inference_ : Estimates or str
         What `summary` works from. It holds no training rows.
     n_iter_ : ndarray of shape (1,)
+    n_rounds_, n_bytes_ : int
+        Only after a fit on Dask: the passes over the rows, and the bytes that they exchanged.
     n_features_in_ : int
     feature_names_in_ : ndarray of shape (n_features,)
         Only after a fit on a data frame.

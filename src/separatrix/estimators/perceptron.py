@@ -11,7 +11,7 @@ from sklearn.utils import check_random_state
 
 from separatrix.compute.threads import team
 from separatrix.estimators import parameters as rules
-from separatrix.estimators.inputs import as_batch_targets, as_features
+from separatrix.estimators.inputs import as_batch_targets, as_features, is_dask
 from separatrix.estimators.linear_base import ProbabilisticClassifier
 from separatrix.estimators.linear_fit import Objective, rows_in_memory
 from separatrix.estimators.reporting import control_for
@@ -71,6 +71,8 @@ class SigmoidPerceptron(ProbabilisticClassifier):
         The mean log loss after each epoch.
     n_iter_ : int
         The epochs run.
+    n_rounds_, n_bytes_ : int
+        Only after a fit on Dask: the passes over the rows, and the bytes that they exchanged.
     n_features_in_ : int
     feature_names_in_ : ndarray of shape (n_features,)
         Only after a fit on a data frame.
@@ -139,6 +141,11 @@ class SigmoidPerceptron(ProbabilisticClassifier):
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Run one epoch on these rows. The first call needs `classes`, unless `y` has them all."""
         rules.check_parameters(self, _RULES)
+        if is_dask(X):
+            raise TypeError(
+                "partial_fit takes one batch in memory. For Dask input, call fit; with "
+                "warm_start=True and max_iter=1, each call runs one more epoch."
+            )
         first = not hasattr(self, "coef_")
         X = as_features(self, X, reset=first)
         refuse_nonfinite(X, self._column_names())

@@ -1,0 +1,61 @@
+"""Predictions for Dask input: lazy arrays, with a block for each of the input's."""
+
+from collections.abc import Callable
+from copy import copy
+from functools import partial, wraps
+from typing import Any, TypeVar
+
+import numpy as np
+from sklearn.metrics import accuracy_score
+from sklearn.utils.validation import check_is_fitted
+
+from separatrix.estimators.inputs import block_features, is_dask, usable_weights
+from separatrix.estimators.parted_inputs import dask_features, examined_parts
+
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+def lazy_on_dask(method: Method) -> Method:
+    """For an estimator's method that maps rows to a NumPy array with a row for each."""
+
+    @wraps(method)
+    def on_any_input(self: Any, X: Any) -> Any:
+        return _lazily(self, method.__name__, X) if is_dask(X) else method(self, X)
+
+    return on_any_input  # type: ignore[return-value]
+
+
+def _lazily(estimator: Any, name: str, X: Any) -> Any:
+    from separatrix.parts.collections import map_rows
+
+    check_is_fitted(estimator)
+    X = dask_features(estimator, X, reset=False)
+    snapshot = copy(estimator)  # a later fit must not change these predictions
+    vars(snapshot).pop("feature_names_in_", None)
+    on_block = partial(_on_block, getattr(snapshot, name))
+    return map_rows(on_block, X, on_block(np.zeros((1, snapshot.n_features_in_)))[:0])
+
+
+def _on_block(method: Callable[[Any], np.ndarray], block: Any) -> np.ndarray:
+    try:
+        return method(block_features(block))
+    except ValueError as error:
+        raise ValueError(f"In one block of the Dask input: {error}") from None
+
+
+def accuracy_on_dask(predictions: Any, y: Any, sample_weight: Any) -> float:
+    _, examined = examined_parts(predictions, y, sample_weight, _count_hits)
+    hits, total = np.sum([part.summary for part in examined.values()], axis=0)
+    if not total:
+        raise ValueError("Sample weights must contain at least one non-zero number.")
+    return float(hits / total)
+
+
+def _count_hits(predictions: np.ndarray, y: Any, sample_weight: Any) -> tuple[None, Any]:
+    weights = usable_weights(1.0 if sample_weight is None else sample_weight, len(predictions))
+    if not weights.any():
+        return None, (0.0, 0.0)
+    return None, (
+        accuracy_score(y, predictions, normalize=False, sample_weight=weights),
+        weights.sum(),
+    )

@@ -1,0 +1,99 @@
+"""`Rows` whose blocks are parts, and the one form and centre that those blocks must share."""
+
+from collections.abc import Callable, Sequence
+from copy import copy
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from separatrix.parts.base import Key, Parts
+from separatrix.rows.blocks import Block, MemoryRows, Part, Rows
+from separatrix.rows.dense import DenseMatrix
+from separatrix.rows.intake import as_matrix, find_centre, sparse_matrix
+from separatrix.rows.matrix import Matrix
+from separatrix.rows.sparse import SparseMatrix
+
+
+class Form(NamedTuple):
+    """How rows are held. A sparse centre is nearly all zeros, so only the rest is listed."""
+
+    sparse: bool
+    columns: np.ndarray
+    middles: np.ndarray
+    near_origin: bool
+
+    @classmethod
+    def suiting(cls, matrix: Matrix, centred: bool) -> "Form":
+        """What an uncentred matrix would choose if it were alone."""
+        if not centred:
+            centre, near_origin = matrix.centre, True
+        elif isinstance(matrix, DenseMatrix):
+            centre, near_origin = find_centre(matrix.values)
+        else:
+            centre, near_origin = as_matrix(matrix.to_scipy(), centred).centre, False
+        columns = centre.nonzero()[0]
+        return cls(not isinstance(matrix, DenseMatrix), columns, centre[columns], near_origin)
+
+    @classmethod
+    def shared(cls, forms: Sequence["Form"], lengths: Sequence[int]) -> "Form":
+        """That of the longest block, of the kind that holds most rows."""
+        sparse = np.array([form.sparse for form in forms])
+        usual = sparse == (2 * np.dot(sparse, lengths) >= sum(lengths))
+        form = forms[int(np.argmax(usual * lengths))]
+        kept = np.ones(len(form.columns), bool)
+        if form.sparse:  # a column can be centred only if no block has a zero in it
+            for index in usual.nonzero()[0]:
+                kept &= np.isin(form.columns, forms[index].columns)
+        return form._replace(columns=form.columns[kept], middles=form.middles[kept])
+
+    def centre(self, n_columns: int) -> np.ndarray:
+        centre = np.zeros(n_columns)
+        centre[self.columns] = self.middles
+        return centre
+
+    def imposed_on(self, matrix: Matrix) -> Matrix:
+        """An uncentred matrix in this form. It is copied only where that can't be avoided."""
+        centre = self.centre(matrix.n_columns) if len(self.columns) else matrix.centre
+        if isinstance(matrix, DenseMatrix):
+            dense = DenseMatrix(matrix.values, centre, self.near_origin)
+            return SparseMatrix.from_scipy(dense.to_scipy(), centre) if self.sparse else dense
+        if not self.sparse:
+            return DenseMatrix(matrix.to_scipy().toarray(), centre, self.near_origin)
+        return sparse_matrix(matrix.to_scipy(), centre) if len(self.columns) else matrix
+
+
+def _sum_block(
+    block: Block, n_classes: int, part_size: int, function: Callable[..., Part], *arguments: Any
+) -> Part:
+    return MemoryRows(block, n_classes).sum(function, *arguments, part_size=part_size)
+
+
+def _one_against_rest(label: int, block: Block, key: Key) -> Block:
+    return block.one_against_rest(label)
+
+
+class PartedRows(Rows):
+    """Each part is a `Block` in `form`, whose `first_id` counts the rows before it."""
+
+    def __init__(
+        self, parts: Parts, form: Form, shape: tuple[int, int], entries: int, costs: np.ndarray
+    ) -> None:
+        self.parts = parts
+        self.n_rows, self.n_columns = shape
+        self.sparse, self.centre = form.sparse, form.centre(self.n_columns)
+        self.entries = entries if form.sparse else self.n_rows * self.n_columns
+        self.class_costs, self.n_classes = costs, len(costs)
+
+    def sum(self, function: Callable[..., Part], *arguments: Any, part_size: int = 0) -> Part:
+        return self.parts.sum(_sum_block, self.n_classes, part_size, function, *arguments)
+
+    def fold(self, function: Callable[..., Part], state: Part, *arguments: Any) -> Part:
+        return self.parts.fold(function, state, *arguments)
+
+    def one_against_rest(self, label: int) -> "PartedRows":
+        rows = copy(self)
+        rows.parts = self.parts.mapped(partial(_one_against_rest, label))
+        rest = np.delete(self.class_costs, label).sum()
+        rows.class_costs, rows.n_classes = np.array([rest, self.class_costs[label]]), 2
+        return rows

@@ -1,0 +1,81 @@
+"""Keeps parts in memory up to a budget, and the rest in a temporary file."""
+
+import mmap
+import pickle
+import tempfile
+import threading
+import weakref
+from collections.abc import Callable
+from functools import partial
+from typing import Any, BinaryIO
+
+BUDGET = 1 << 28  # bytes
+
+_ALIGNMENT = 64
+
+
+def taken_apart(value: Any) -> tuple[bytes, list[memoryview]]:
+    """A value's pickle, and its arrays' own memory. Nothing large is copied."""
+    buffers: list[pickle.PickleBuffer] = []
+    shell = pickle.dumps(value, 5, buffer_callback=buffers.append)
+    return shell, [buffer.raw() for buffer in buffers]
+
+
+def size_of(value: Any) -> int:
+    shell, buffers = taken_apart(value)
+    return len(shell) + sum(map(len, buffers))
+
+
+def _rounded_up(size: int, unit: int) -> int:
+    return -(-size // unit) * unit
+
+
+class Spool:
+    """The file has no name, so nobody else can open it, and it goes when the process does."""
+
+    def __init__(self, in_memory: bool = False) -> None:
+        self._room = float("inf") if in_memory else BUDGET
+        self._file: BinaryIO | None = None
+        self._end = 0
+        self._lock = threading.Lock()
+
+    @property
+    def on_disk(self) -> bool:
+        return self._file is not None
+
+    def keep(self, value: Any) -> Callable[[], Any]:
+        """Returns a function that gives the value back. Threads may call both at once."""
+        shell, buffers = taken_apart(value)
+        pieces = [memoryview(shell), *buffers]
+        with self._lock:
+            if (size := sum(map(len, pieces))) <= self._room:
+                self._room -= size
+                return lambda: value
+            start, spans = _rounded_up(self._end, mmap.ALLOCATIONGRANULARITY), []
+            self._end = start
+            for piece in pieces:
+                place = _rounded_up(self._end, _ALIGNMENT)
+                self._write(place, piece)
+                spans.append(slice(place - start, place - start + len(piece)))
+                self._end = place + len(piece) if len(piece) else self._end
+            return partial(self._load, start, self._end - start, spans)
+
+    def _write(self, place: int, piece: memoryview) -> None:
+        try:
+            if self._file is None:
+                self._file = tempfile.TemporaryFile(prefix="separatrix-")  # noqa: SIM115
+                weakref.finalize(self, self._file.close)
+            self._file.seek(place)
+            self._file.write(piece)
+            self._file.flush()
+        except OSError as error:
+            advice = "Rows that don't stay in memory go there; set TMPDIR to choose another folder"
+            raise OSError(
+                error.errno, f"{error.strerror}. {advice}", tempfile.gettempdir()
+            ) from None
+
+    def _load(self, start: int, length: int, spans: list[slice]) -> Any:
+        """Its arrays are views of the file, which is unmapped again when they go."""
+        assert self._file is not None
+        view = memoryview(mmap.mmap(self._file.fileno(), length, offset=start))
+        return pickle.loads(view[spans[0]], buffers=[view[span] for span in spans[1:]])
