@@ -6,7 +6,7 @@ from functools import partial, wraps
 from typing import Any, TypeVar
 
 import numpy as np
-from sklearn.metrics import accuracy_score
+from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from separatrix.estimators.inputs import block_features, is_dask, usable_weights
@@ -43,19 +43,25 @@ def _on_block(method: Callable[[Any], np.ndarray], block: Any) -> np.ndarray:
         raise ValueError(f"In one block of the Dask input: {error}") from None
 
 
-def accuracy_on_dask(predictions: Any, y: Any, sample_weight: Any) -> float:
-    _, examined = examined_parts(predictions, y, sample_weight, _count_hits)
-    hits, total = np.sum([part.summary for part in examined.values()], axis=0)
-    if not total:
-        raise ValueError("Sample weights must contain at least one non-zero number.")
-    return float(hits / total)
+class DaskScoring(ClassifierMixin):
+    """Counts the right predictions where they lie."""
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of the rows, by weight, whose label is predicted."""
+        if not is_dask(X):
+            return super().score(X, y, sample_weight)
+        _, examined = examined_parts(self.predict(X), y, sample_weight, _count_hits)
+        hits, total = np.sum([part.summary for part in examined.values()], axis=0)
+        if not total:
+            raise ValueError("Sample weights must contain at least one non-zero number.")
+        return float(hits / total)
 
 
 def _count_hits(predictions: np.ndarray, y: Any, sample_weight: Any) -> tuple[None, Any]:
+    from sklearn.metrics import accuracy_score  # slow to import, and no fit needs it
+
     weights = usable_weights(1.0 if sample_weight is None else sample_weight, len(predictions))
     if not weights.any():
         return None, (0.0, 0.0)
-    return None, (
-        accuracy_score(y, predictions, normalize=False, sample_weight=weights),
-        weights.sum(),
-    )
+    hits = accuracy_score(y, predictions, normalize=False, sample_weight=weights)
+    return None, (hits, weights.sum())

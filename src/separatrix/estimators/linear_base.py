@@ -6,22 +6,22 @@ from typing import Any, Self
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from separatrix.compute.threads import team
-from separatrix.estimators.inputs import Targets, as_features, as_targets, is_dask
-from separatrix.estimators.lazy import accuracy_on_dask, lazy_on_dask
+from separatrix.estimators.inputs import Targets, as_features, as_targets
+from separatrix.estimators.lazy import DaskScoring, lazy_on_dask
 from separatrix.estimators.linear_fit import naming_bad_values, rows_in_memory
-from separatrix.estimators.parted_fit import comes_in_parts, rows_in_parts
+from separatrix.estimators.parted_fit import comes_in_parts, forget_traffic, rows_in_parts
 from separatrix.models.checks import refuse_nonfinite
 from separatrix.models.linear import linear_scores
 from separatrix.models.scores import log_probabilities, probabilities, top_class
 from separatrix.rows.blocks import Rows
 
 
-class LinearClassifier(ClassifierMixin, BaseEstimator):
+class LinearClassifier(DaskScoring, BaseEstimator):
     classes_: np.ndarray
     coef_: Any
     intercept_: np.ndarray
@@ -29,7 +29,6 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
     fit_intercept: bool
     n_jobs: int | None
     warm_start: bool
-    n_bytes_: int
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -43,11 +42,11 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
     def _training_rows(self, X: Any, y: Any, sample_weight: Any) -> Iterator[tuple[Rows, Targets]]:
         """Check the inputs, and hold the threads while the rows are in use."""
         if comes_in_parts(X):
-            with team(self.n_jobs), rows_in_parts(self, X, y, sample_weight) as rows_and_targets:
+            in_parts = rows_in_parts(self, X, y, sample_weight, self._may_centre())
+            with team(self.n_jobs), in_parts as rows_and_targets:
                 yield rows_and_targets
             return
-        if vars(self).pop("n_rounds_", None):
-            del self.n_bytes_
+        forget_traffic(self)
         X = as_features(self, X, reset=True)
         targets = as_targets(y, X.shape[0], sample_weight, self.class_weight)
         with team(self.n_jobs), naming_bad_values(X, self._column_names()):
@@ -93,12 +92,6 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
         """The class with the top score. With two classes, a score of zero is the positive class."""
         scores = self.decision_function(X)
         return self.classes_[top_class(scores)]
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The share of the rows, by weight, whose label is predicted."""
-        if is_dask(X):
-            return accuracy_on_dask(self.predict(X), y, sample_weight)
-        return super().score(X, y, sample_weight)
 
     def sparsify(self) -> Self:
         """Store `coef_` as a sparse array, which saves memory when most weights are zero."""

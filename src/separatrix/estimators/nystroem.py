@@ -1,10 +1,11 @@
 """An RBF classifier for more rows than the exact one can take."""
 
+from functools import partial
 from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import BaseEstimator
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
@@ -12,7 +13,16 @@ from separatrix.certificate.approximate import ApproximateCertificate
 from separatrix.compute.threads import team
 from separatrix.estimators import parameters as rules
 from separatrix.estimators.inputs import as_features, as_targets
+from separatrix.estimators.landmarks import (
+    draw_from_parts,
+    earliest,
+    gamma_of_parts,
+    waiting_times,
+    with_features,
+)
+from separatrix.estimators.lazy import DaskScoring, lazy_on_dask
 from separatrix.estimators.linear_svc import LinearSVC
+from separatrix.estimators.parted_fit import comes_in_parts, forget_traffic, rows_in_parts
 from separatrix.estimators.svc_kernels import GAMMA, resolve_gamma
 from separatrix.models.checks import refuse_nonfinite
 from separatrix.models.nystroem import nystroem_features, orthonormal_basis
@@ -32,7 +42,7 @@ _RULES = {name: rule for name, rule in rules.COMMON_RULES.items() if name != "wa
 }
 
 
-class NystroemSVC(ClassifierMixin, BaseEstimator):
+class NystroemSVC(DaskScoring, BaseEstimator):
     """A linear SVM on Nyström features of the RBF kernel. Time grows linearly with the rows.
 
     It approximates `SVC`: the model may use only `n_components` landmark rows, drawn at random.
@@ -65,6 +75,8 @@ class NystroemSVC(ClassifierMixin, BaseEstimator):
         The model of those features.
     landmark_coef_ : ndarray of shape (n_landmarks, n_scores)
         The scores are K(X, landmarks_) @ landmark_coef_ + intercept_.
+    n_rounds_, n_bytes_ : int
+        Only after a fit on Dask, as in `LinearSVC`.
     gamma_, intercept_, classes_, n_iter_, n_features_in_, feature_names_in_
     """
 
@@ -98,6 +110,9 @@ class NystroemSVC(ClassifierMixin, BaseEstimator):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Draw the landmarks, map the dense or sparse rows, and fit the linear model."""
         rules.check_parameters(self, _RULES)
+        if comes_in_parts(X):
+            return self._fit_parts(X, y, sample_weight)
+        forget_traffic(self)
         X = as_features(self, X, reset=True)
         refuse_nonfinite(X, getattr(self, "feature_names_in_", None))
         targets = as_targets(y, X.shape[0], sample_weight, self.class_weight)
@@ -105,35 +120,51 @@ class NystroemSVC(ClassifierMixin, BaseEstimator):
             self._choose_basis(
                 X if targets.kept is None else X[targets.kept], targets.sample_weights
             )
-            is_large = X.shape[0] * len(self.basis_) > _MOST_FLOAT64_CELLS
-            dtype = np.float32 if is_large else np.float64
+            dtype = self._feature_type(X.shape[0])
             features = nystroem_features(X, self.landmarks_, self.gamma_, self.basis_, dtype)
-        self._fit_features(features, y, sample_weight)
+        self._fit_features(features, y, sample_weight, dtype)
         return self
+
+    def _fit_parts(self, X: Any, y: Any, sample_weight: Any) -> Self:
+        """The same landmarks as in memory. The features are made where their rows lie."""
+        in_parts = rows_in_parts(self, X, y, sample_weight, centred=False)
+        with team(self.n_jobs), in_parts as (rows, targets):
+            rows.check_values()
+            self.gamma_ = gamma_of_parts(self.gamma, rows, targets)
+            drawn = draw_from_parts(rows, targets, self._seed(), self.n_components)
+            self.landmarks_, self.basis_ = orthonormal_basis(drawn.astype(np.float64), self.gamma_)
+            dtype = self._feature_type(targets.n_given)
+            mapping = {"landmarks": self.landmarks_, "gamma": self.gamma_, "basis": self.basis_}
+            features = partial(nystroem_features, **mapping, dtype=dtype)
+            self._fit_features(with_features(rows, targets, features), None, None, dtype)
+        return self
+
+    def _feature_type(self, n_rows: int) -> type:
+        return np.float32 if n_rows * len(self.basis_) > _MOST_FLOAT64_CELLS else np.float64
+
+    def _seed(self) -> int:
+        random = check_random_state(0 if self.random_state is None else self.random_state)
+        return int(random.randint(2**31 - 1))
 
     def _choose_basis(self, X: Any, sample_weights: np.ndarray | None) -> None:
         """From rows that stand for the whole training set."""
         self.gamma_ = resolve_gamma(self.gamma, X, sample_weights)
-        random = check_random_state(0 if self.random_state is None else self.random_state)
-        # The earliest of exponential waiting times: a draw in proportion to weight.
-        waits = random.exponential(size=X.shape[0]) / (
-            1 if sample_weights is None else sample_weights
-        )
-        count = min(self.n_components, len(waits))
-        drawn = np.sort(waits.argpartition(count - 1)[:count])
+        weights = np.ones(X.shape[0]) if sample_weights is None else sample_weights
+        drawn = earliest(waiting_times(self._seed(), 0, weights), self.n_components)
         self.landmarks_, self.basis_ = orthonormal_basis(X[drawn].astype(np.float64), self.gamma_)
 
-    def _fit_features(self, features: Any, y: Any, sample_weight: Any) -> None:
+    def _fit_features(self, features: Any, y: Any, sample_weight: Any, dtype: type) -> None:
         linear = LinearSVC(**{name: getattr(self, name) for name in _PASSED_ON})
         self.linear_ = linear.fit(features, y, sample_weight)
         self.classes_, self.n_iter_ = linear.classes_, linear.n_iter_
         self.landmark_coef_, self.intercept_ = self.basis_ @ linear.coef_.T, linear.intercept_
         problem = (
-            f"the linear SVM on {len(self.basis_):,} Nyström features in {features.dtype}, "
+            f"the linear SVM on {len(self.basis_):,} Nyström features in {np.dtype(dtype)}, "
             "not the exact RBF kernel's"
         )
         self.certificate_ = ApproximateCertificate(**vars(linear.certificate_), problem=problem)
 
+    @lazy_on_dask
     def decision_function(self, X: Any) -> np.ndarray:
         """The scores: one a row for two classes, or else one for each class."""
         check_is_fitted(self)
@@ -144,6 +175,7 @@ class NystroemSVC(ClassifierMixin, BaseEstimator):
         scores += self.intercept_
         return scores[:, 0] if len(self.classes_) == 2 else scores
 
+    @lazy_on_dask
     def predict(self, X: Any) -> np.ndarray:
         """The class with the top score."""
         scores = self.decision_function(X)

@@ -21,14 +21,19 @@ from separatrix.estimators.linear_fit import check_model_size, naming_bad_values
 from separatrix.estimators.parted_inputs import Examined, dask_features, examined_parts, renumbered
 from separatrix.models.checks import refuse_nonfinite
 from separatrix.parts.base import Key, Parts
-from separatrix.parts.rows import Form, PartedRows
+from separatrix.parts.rows import Form, PartedRows, values_of
 from separatrix.rows.blocks import Block, MemoryRows, UnusableValuesError
-from separatrix.rows.dense import DenseMatrix
 from separatrix.rows.intake import as_matrix
 
 
 def comes_in_parts(X: Any) -> bool:
     return type(X) is not np.ndarray and (is_dask(X) or isinstance(X, Parts))
+
+
+def forget_traffic(estimator: Any) -> None:
+    """A fit in memory must not show that of an earlier fit in parts."""
+    if vars(estimator).pop("n_rounds_", None):
+        del estimator.n_bytes_
 
 
 class _Summary(NamedTuple):
@@ -124,11 +129,13 @@ def _survey(
     return targets._replace(kept=None, n_given=n_given), places, first_id
 
 
-def _prepare(estimator: Any, X: Any, y: Any, weight: Any) -> tuple[Parts, PartedRows, Targets]:
+def _prepare(
+    estimator: Any, X: Any, y: Any, weight: Any, centred: bool
+) -> tuple[Parts, PartedRows, Targets]:
     class_weight = estimator.class_weight
     drops_classes = isinstance(class_weight, dict) and not all(class_weight.values())
-    names = estimator._column_names()
-    summarise = partial(_summarise, estimator._may_centre(), drops_classes, names)
+    names = getattr(estimator, "feature_names_in_", None)
+    summarise = partial(_summarise, centred, drops_classes, names)
     parts, examined = examined_parts(X, y, weight, summarise)
     _, _, _, forms, widths, entries = zip(
         *(each.summary for each in examined.values()), strict=True
@@ -139,10 +146,8 @@ def _prepare(estimator: Any, X: Any, y: Any, weight: Any) -> tuple[Parts, Parted
     targets, places, n_rows = _survey(examined, class_weight)
     check_model_size(width, len(targets.classes))
     form = Form.shared(forms, [part.length for part in examined.values()])
-    parts = parts.mapped(partial(_place, form, places))
     copies = n_rows < targets.n_given or (form.sparse and len(form.columns))
-    if copies or not parts.on_disk:  # otherwise placing a part anew beats writing it again
-        parts = parts.stored()
+    parts = parts.mapped(partial(_place, form, places)).stored(views=not copies)
     costs = np.bincount(targets.codes, targets.weights)
     entries_kept = sum(entries) * n_rows // targets.n_given
     rows = PartedRows(parts.mapped(_block_of), form, (n_rows, width), entries_kept, costs)
@@ -151,7 +156,7 @@ def _prepare(estimator: Any, X: Any, y: Any, weight: Any) -> tuple[Parts, Parted
 
 @contextmanager
 def rows_in_parts(
-    estimator: Any, X: Any, y: Any, sample_weight: Any
+    estimator: Any, X: Any, y: Any, sample_weight: Any, centred: bool
 ) -> Iterator[tuple[PartedRows, Targets]]:
     """The rows, and targets of which only the classes count. Sets `n_rounds_` and `n_bytes_`."""
     with ExitStack() as stack:
@@ -163,11 +168,12 @@ def rows_in_parts(
         else:
             for name in ("n_features_in_", "feature_names_in_"):
                 vars(estimator).pop(name, None)
-        parts, rows, targets = _prepare(estimator, X, y, sample_weight)
+        parts, rows, targets = _prepare(estimator, X, y, sample_weight, centred)
         try:
             yield rows, targets
         except UnusableValuesError:
-            raise parts.sum(_bad_values, estimator._column_names())[0] from None
+            names = getattr(estimator, "feature_names_in_", None)
+            raise parts.sum(_bad_values, names)[0] from None
         except NotSeparableError as error:
             ids = error.weights.nonzero()[0]
             weights = np.zeros(targets.n_given)
@@ -177,10 +183,8 @@ def rows_in_parts(
 
 
 def _bad_values(part: _Placed, names: Any) -> list[Exception]:
-    matrix = part.block.matrix
     try:
-        values = matrix.values if isinstance(matrix, DenseMatrix) else matrix.to_scipy()
-        with naming_bad_values(values, names):
+        with naming_bad_values(values_of(part.block), names):
             MemoryRows(part.block, 2).check_values()
     except ValueError as fault:
         return [renumbered(fault, part.first_row, part.kept)]

@@ -44,13 +44,16 @@ def resolve_gamma(gamma: Any, X: Any, sample_weights: np.ndarray | None) -> floa
     """ "scale" is 1 / (columns × variance of all values), with a row counted by its weight."""
     if not isinstance(gamma, str):
         return float(gamma)
-    variance = 1.0 if gamma == "auto" else _variance(X, sample_weights)
+    return scaled_gamma(X.shape[1], 1.0 if gamma == "auto" else variance_of(X, sample_weights))
+
+
+def scaled_gamma(n_columns: int, variance: float) -> float:
     if not variance < np.inf or 0 < variance < 1e-300:
         raise ValueError("The variance of X is outside float64's range. Rescale the columns.")
-    return 1 / (X.shape[1] * variance) if variance > 0 else 1.0
+    return 1 / (n_columns * variance) if variance > 0 else 1.0
 
 
-def _variance(X: Any, sample_weights: np.ndarray | None) -> float:
+def variance_of(X: Any, sample_weights: np.ndarray | None) -> float:
     n_rows, n_columns = X.shape
     shares = np.full(n_rows, 1.0) if sample_weights is None else sample_weights
     shares = shares / (shares.sum() * n_columns)

@@ -34,7 +34,6 @@ class Parts(ABC):
     """An ordered collection that is never brought together. Functions must be picklable."""
 
     steps: tuple[Step, ...] = ()
-    on_disk = False
     traffic: Traffic
 
     def mapped(self, step: Step) -> Self:
@@ -44,8 +43,8 @@ class Parts(ABC):
         return mapped
 
     @abstractmethod
-    def stored(self) -> "Parts":
-        """The same parts, with the results of their steps kept."""
+    def stored(self, views: bool = False) -> "Parts":
+        """The same parts with their steps done. `views` says that those copy next to nothing."""
 
     def sum(self, function: Callable[..., Any], *arguments: Any) -> Any:
         """One round: `add_parts` of function(part, *arguments). Lists keep the parts' order."""

@@ -13,6 +13,7 @@ from functools import partial
 from itertools import groupby
 from math import ceil
 from typing import Any
+from uuid import uuid4
 
 from distributed import Client, Future, wait
 
@@ -61,12 +62,24 @@ def sum_parts(group: _Group, lenders: list[Any], request: bytes) -> Any:
 
 def fold_parts(group: _Group, lenders: list[Any], request: bytes, keys: Any, state: Any) -> Any:
     items = [item for item in group.items if item[0] in keys]
+    steps, function, arguments = pickle.loads(request)
     with team(1):
-        return folded(items, *pickle.loads(request), state)
+        return folded(items, steps, function, arguments, state)
 
 
 def list_keys(group: _Group, lenders: list[Any]) -> list[Key]:
     return [key for key, _ in group.items]
+
+
+def _map(client: Client, task: Callable[..., Any], *columns: Sequence[Any], **shared: Any) -> Any:
+    """`Client.map`, but for two of its habits.
+
+    It would name a large shared argument after its keyword, so that the rounds' requests clash. And
+    it would count all rounds as one set of tasks, which it places without regard to their rows.
+    """
+    name = f"{task.__name__}-{uuid4().hex}"
+    keys = [(name, number) for number in range(len(columns[0]))]
+    return client.map(partial(task, **shared), *columns, key=keys, pure=False)
 
 
 class ClusterParts(Parts):
@@ -90,8 +103,7 @@ class ClusterParts(Parts):
         """Part i is `step` of each input's block i. It stays where the first input's future is."""
         memberships = _group_by_worker(client, inputs[0])
         members = [[[blocks[n] for n in numbers] for numbers in memberships] for blocks in inputs]
-        task = partial(gather_parts, step=step, borrowed=borrowed)
-        groups = client.map(task, memberships, *members, pure=False)
+        groups = _map(client, gather_parts, memberships, *members, step=step, borrowed=borrowed)
         return cls(client, groups, [own if borrowed else [] for own in members[0]], Traffic())
 
     @classmethod
@@ -99,23 +111,26 @@ class ClusterParts(Parts):
         cls, client: Client, readers: Sequence[Callable[[], Iterable[Any]]]
     ) -> "ClusterParts":
         """The parts that each reader yields when a worker calls it."""
-        groups = client.map(read_parts, range(len(readers)), readers, pure=False)
+        groups = _map(client, read_parts, range(len(readers)), readers)
         return cls(client, groups, [[] for _ in groups], Traffic())
 
-    def _on_groups(self, task: Callable[..., Any], request: Any) -> list[Future]:
+    def _on_groups(
+        self, task: Callable[..., Any], lenders: list[Any], request: Any
+    ) -> list[Future]:
         message = pickle.dumps(request, 5)
         self.traffic.count(0, len(message) * len(self._groups))
-        return self._client.map(task, self._groups, self._lenders, request=message, pure=False)
+        return _map(self._client, task, self._groups, lenders, request=message)
 
-    def stored(self) -> "ClusterParts":
-        groups = self._on_groups(store_parts, self.steps)
-        return ClusterParts(self._client, groups, self._lenders, self.traffic)
+    def stored(self, views: bool = False) -> "ClusterParts":
+        lenders = self._lenders if views else [[] for _ in self._groups]
+        groups = self._on_groups(store_parts, lenders, self.steps)
+        return ClusterParts(self._client, groups, lenders, self.traffic)
 
     def _total(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
-        totals = self._on_groups(sum_parts, (self.steps, function, arguments))
+        totals = self._on_groups(sum_parts, self._lenders, (self.steps, function, arguments))
         while len(totals) > _FAN_IN:
             batches = [totals[first : first + _FAN_IN] for first in range(0, len(totals), _FAN_IN)]
-            totals = self._client.map(added, batches, pure=False)
+            totals = _map(self._client, added, batches)
         replies = self._client.gather(totals)
         # Totals that workers added among themselves are taken to be the size of these.
         self.traffic.count(1, size_of(replies) * len(self._groups) // len(replies))
@@ -124,14 +139,15 @@ class ClusterParts(Parts):
     def fold(self, function: Callable[..., Any], state: Any, *arguments: Any) -> Any:
         """The state goes from worker to worker, and each move counts as a round."""
         if not self._order:
-            lists = self._client.map(list_keys, self._groups, self._lenders, pure=False)
+            lists = _map(self._client, list_keys, self._groups, self._lenders)
             by_group = enumerate(self._client.gather(lists))
             self._order += sorted((key, group) for group, keys in by_group for key in keys)
         request = pickle.dumps((self.steps, function, arguments), 5)
         size = len(request) + size_of(state)
         for group, run in groupby(self._order, key=lambda entry: entry[1]):
             own = self._groups[group], self._lenders[group], request, [key for key, _ in run]
-            state = self._client.submit(fold_parts, *own, state, pure=False)
+            name = f"fold_parts-{uuid4().hex}"
+            state = self._client.submit(fold_parts, *own, state, key=(name, 0))
             self.traffic.count(1, size)
         return state.result()
 

@@ -15,19 +15,20 @@ class LocalParts(Parts):
 
     def __init__(self, in_memory: bool = False, traffic: Traffic | None = None) -> None:
         self.traffic = traffic or Traffic()
-        self._in_memory, self._spool = in_memory, Spool(in_memory)
+        self._spool = Spool(in_memory)
         self._loaders: dict[Key, Callable[[], Any]] = {}
 
     def add(self, key: Key, part: Any) -> None:
         if part is not None:
             self._loaders[key] = self._spool.keep(part)
-            self.on_disk = self._spool.on_disk
 
     def _items(self, keys: list[Key]) -> Iterator[tuple[Key, Any]]:
         return ((key, self._loaders[key]()) for key in keys)
 
-    def stored(self) -> "LocalParts":
-        result = LocalParts(self._in_memory, self.traffic)
+    def stored(self, views: bool = False) -> "LocalParts":
+        if views and self._spool.on_disk:  # redoing the steps beats writing everything again
+            return self
+        result = LocalParts(views, self.traffic)
 
         def store(key: Key) -> None:
             for item in after_steps(self._items([key]), self.steps):

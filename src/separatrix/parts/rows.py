@@ -63,6 +63,11 @@ class Form(NamedTuple):
         return sparse_matrix(matrix.to_scipy(), centre) if len(self.columns) else matrix
 
 
+def values_of(block: Block) -> Any:
+    """As an array or a CSR matrix: the caller's own, unless a sparse matrix has been centred."""
+    return block.matrix.values if isinstance(block.matrix, DenseMatrix) else block.matrix.to_scipy()
+
+
 def _sum_block(
     block: Block, n_classes: int, part_size: int, function: Callable[..., Part], *arguments: Any
 ) -> Part:

@@ -35,7 +35,7 @@ class _Floats:
             return _Floats(np.add(self.high, other.high, dtype=np.float64), 0.0, dtype)
         high, low = np.empty(self.high.shape), np.empty(self.high.shape)
         np.add(self.low, other.low, out=low)
-        first, second = (np.require(each.high, np.float64, "CW").ravel() for each in (self, other))
+        first, second = (np.require(each.high, float, ["W"]).ravel() for each in (self, other))
         _two_sum(first, second, high.ravel(), low.ravel())
         return _Floats(high, low, dtype)
 
