@@ -18,6 +18,8 @@ from separatrix.files.predictions import Extra, write_predictions
 from separatrix.files.predictors import predictor_of
 from separatrix.files.writing import replacing
 
+_MOST_ROWS, _MOST_SCORES = 1 << 17, 1 << 21
+
 
 def run(arguments: Namespace) -> None:
     path = None if arguments.output == "-" else arguments.output
@@ -47,6 +49,18 @@ def rows_to_score(
     if isinstance(predictor.encoder, Encoder):
         wanted = [*(column.name for column in predictor.encoder.used), *also]
     with naming(source):
-        yield read_batches(source, wanted, reading), reading
+        yield _in_pieces(read_batches(source, wanted, reading), len(predictor.classes)), reading
     for remark in reading.notes():
         note(remark)
+
+
+def _in_pieces(batches: Iterator[Rows], n_classes: int) -> Iterator[Rows]:
+    """Short rows can have many features and scores, so a bound on a batch's bytes is not enough."""
+    step = min(_MOST_ROWS, _MOST_SCORES // n_classes)
+    for rows in batches:
+        if len(rows) <= step:
+            yield rows
+        else:
+            yield from (
+                rows.take(slice(start, start + step)) for start in range(0, len(rows), step)
+            )

@@ -5,6 +5,8 @@ from argparse import Namespace
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
+import scipy.sparse  # noqa: F401  (both threads below need it, and must not import it at once)
+
 import separatrix
 from separatrix.cli.arguments import MODEL_OPTIONS, MODELS
 from separatrix.cli.inspect import describe

@@ -46,6 +46,15 @@ class NumberedEncoder:
         span = f"{self.base} to {self.base + self.width - 1}"
         return [(span, counted(self.width, "number") + scaled)]
 
+    def rows_of(self, X: Any) -> NumberedRows:
+        """Unlabelled rows from an array or sparse matrix whose first column is index `base`."""
+        import scipy.sparse as sp
+
+        X = sp.csr_matrix(X)
+        shape = (X.shape[0], X.shape[1] + self.base)
+        matrix = sp.csr_matrix((X.data, X.indices + self.base, X.indptr), shape)
+        return NumberedRows(matrix, np.full(shape[0], np.nan), np.arange(shape[0]))
+
     def parse(self, rows: Rows, reading: Reading) -> NumberedRows:
         if not isinstance(rows, NumberedRows):
             raise DataError("The model was trained on a LIBSVM file, and this is a table.")
@@ -54,7 +63,7 @@ class NumberedEncoder:
     def tally(self, parsed: NumberedRows, n_rows: int, weights: np.ndarray | None) -> Extents:
         matrix = parsed.matrix
         highest = int(matrix.indices.max(initial=0))
-        if highest > max(_WIDEST_WITHOUT_DATA, matrix.nnz):
+        if highest > max(_WIDEST_WITHOUT_DATA, matrix.nnz, self.width):
             raise DataError(
                 f"Line {parsed.line_of(int(matrix.indices.argmax()))}: the index {highest:,} is "
                 f"too high. The limit is {_WIDEST_WITHOUT_DATA:,}, or the number of values in the "
@@ -65,7 +74,7 @@ class NumberedEncoder:
         return Extents(sizes, bool(matrix.indices.min(initial=1) == 0))
 
     def learnt(self, tally: Extents, reading: Reading, style: Style) -> "NumberedEncoder":
-        base = 0 if tally.has_zero else 1
+        base = 0 if tally.has_zero else self.base
         sizes = tally.sizes[base:]
         if not sizes.any():
             raise NoFeaturesError(

@@ -12,7 +12,7 @@ from separatrix.columns.dates import LOOKS_LIKE_A_DATE, shown_order, spelt_dates
 from separatrix.columns.kinds import Column, LeftOut
 from separatrix.columns.numerals import common_unit, numerals
 from separatrix.columns.quantities import Date, Number
-from separatrix.columns.reading import Reading, as_text, tidy_cells
+from separatrix.columns.reading import Reading, is_readable, tidy_cells
 from separatrix.columns.table import DataError, Table, listing
 from separatrix.columns.text import Text
 
@@ -55,7 +55,7 @@ def _plan(cells: pl.Series, role: str | None, reading: Reading) -> Column | Left
     name = cells.name
     if role == "drop":
         return LeftOut(name, "as asked")
-    if cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Object):
+    if not is_readable(cells):
         return LeftOut(name, f"its type, {cells.dtype}, is not a number, a date or text")
     if role in ("text", "categorical"):
         return Text(name) if role == "text" else Category(name)
@@ -63,6 +63,10 @@ def _plan(cells: pl.Series, role: str | None, reading: Reading) -> Column | Left
         return Date(name)
     if role is None and isinstance(cells.dtype, pl.Boolean | pl.Enum | pl.Categorical):
         return Category(name)
+    if isinstance(cells.dtype, pl.Duration):
+        return Number(name, unit="s")
+    if not cells.dtype.is_numeric():
+        cells = cells.cast(pl.String)
     sample = _sample(cells, reading)
     if not len(sample):
         return LeftOut(name, "empty")
@@ -71,6 +75,8 @@ def _plan(cells: pl.Series, role: str | None, reading: Reading) -> Column | Left
         sample = tidy_cells(sample, reading).drop_nulls()
         unit = common_unit(sample)
     values, words, _ = numerals(sample, reading, unit)
+    if role is None and _are_padded_codes(sample):
+        words = np.ones(len(sample), bool)
     if role is None and words.any() and not _are_strays(sample, words):
         return _plan_words(sample, words)
     if role is None and _is_identifier(cells, values, reading):
@@ -91,6 +97,13 @@ def _sample(cells: pl.Series, reading: Reading) -> pl.Series:
             return sample
         cells = tidy_cells(cells, reading).drop_nulls().head(_SAMPLE)
     return cells
+
+
+def _are_padded_codes(cells: pl.Series) -> bool:
+    """Long runs of digits that are padded with zeros to one length, as postal codes are."""
+    if cells.dtype != pl.String or not cells.str.starts_with("0").any():
+        return False
+    return cells.str.len_bytes().n_unique() == 1 and cells.str.contains(r"^\d{5,}$").all()
 
 
 def _are_strays(cells: pl.Series, words: np.ndarray) -> bool:
@@ -129,6 +142,6 @@ def _is_identifier(cells: pl.Series, values: np.ndarray, reading: Reading) -> bo
         return False
     if _IDENTIFIER.search(cells.name):
         return len(np.unique(values)) > 0.95 * len(values)
-    first = numerals(as_text(cells.head(1000)), reading).values
+    first = numerals(cells.head(1000), reading).values
     steps = np.diff(first)
     return bool(first[0] in (0, 1) and (steps > 0).all() and (steps == 1).mean() > 0.9)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from separatrix.columns.table import counted, listing
+from separatrix.columns.table import DataError, counted, listing
 
 MISSING_WORDS = ("na", "n/a", "#n/a", "nan", "null", "?")
 
@@ -73,7 +73,15 @@ def fold(cell: str) -> str:
     return folded
 
 
+def is_readable(cells: pl.Series) -> bool:
+    return not (cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Object))
+
+
 def as_text(cells: pl.Series) -> pl.Series:
+    if not is_readable(cells):
+        raise DataError(f"The column {cells.name!r} holds {cells.dtype}, and not single values.")
+    if isinstance(cells.dtype, pl.Duration):
+        return cells.dt.to_string()
     return (cells.fill_nan(None) if cells.dtype.is_float() else cells).cast(pl.String)
 
 

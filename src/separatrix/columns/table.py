@@ -52,7 +52,7 @@ class Table:
         frame = pl.concat([part.frame for part in parts], rechunk=False)
         return cls(frame, np.concatenate([part.row_numbers for part in parts]))
 
-    def take(self, rows: np.ndarray) -> "Table":
+    def take(self, rows: np.ndarray | slice) -> "Table":
         return replace(self, frame=self.frame[rows], row_numbers=self.row_numbers[rows])
 
     @cached_property
@@ -102,7 +102,7 @@ class NumberedRows:
     def __len__(self) -> int:
         return len(self.labels)
 
-    def take(self, rows: np.ndarray) -> "NumberedRows":
+    def take(self, rows: np.ndarray | slice) -> "NumberedRows":
         return NumberedRows(self.matrix[rows], self.labels[rows], self.row_numbers[rows])
 
     def line_of(self, entry: int) -> int:
@@ -149,7 +149,7 @@ def as_cells(values: Any) -> pl.Series:
             array = array.astype(f"{dtype.char}8[us]")
         return pl.Series(array, nan_to_null=True)
     if getattr(dtype, "storage", None) == "pyarrow":
-        return pl.Series(values.array)
+        return pl.Series(values.array.__arrow_array__())
     if hasattr(values, "isna"):
         values = values.to_numpy(dtype=object, na_value=None)
     values = list(values)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.validation import check_array, check_is_fitted
 
 import separatrix
 from separatrix.columns.encoder import Encoder, NoFeaturesError
@@ -18,7 +18,7 @@ from separatrix.columns.numbered import NumberedEncoder
 from separatrix.columns.planning import Roles, plan_columns
 from separatrix.columns.predictor import Predictor
 from separatrix.columns.reading import Reading
-from separatrix.columns.table import DataError, Table, as_cells, as_rows
+from separatrix.columns.table import DataError, NumberedRows, Rows, Table, as_cells, as_rows
 from separatrix.estimators import parameters as rules
 from separatrix.estimators.examples import Examples, class_stakes, gather_examples, split_trial
 from separatrix.models.scores import log_probabilities, probabilities
@@ -147,6 +147,8 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
         self.probabilistic_, self.stakes_ = predictor.probabilistic, predictor.stakes
         self.target_, self.notes_ = origin.target, origin.notes
         self.class_counts_ = np.bincount(examples.codes)
+        if isinstance(plan, NumberedEncoder):
+            plan = self.encoder_  # for its base, which only the held-out rows may show
         self.held_out_ = self._trial(plan, examples, reading) if self.holdout else None
         for note in self.notes_:
             warnings.warn(note, UserWarning, stacklevel=2)
@@ -226,10 +228,16 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
             self.encoder_, scorer, self.classes_, self.probabilistic_, self.stakes_, self.target_
         )
 
+    def _rows(self, X: Any) -> Rows:
+        """A model of a LIBSVM file takes the matrix of one, as `load_svmlight_file` gives it."""
+        if isinstance(self.encoder_, NumberedEncoder) and not isinstance(X, NumberedRows):
+            return self.encoder_.rows_of(check_array(X, accept_sparse="csr", dtype=np.float64))
+        return as_rows(X)
+
     def _scores(self, X: Any) -> np.ndarray:
         predictor = self._predictor()
         reading = predictor.reading()
-        scores = predictor.scores(as_rows(X), reading)
+        scores = predictor.scores(self._rows(X), reading)
         for note in reading.notes():
             warnings.warn(note, UserWarning, stacklevel=3)
         return scores
@@ -255,7 +263,7 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy on the rows that have a label. `y` may be the name of a column."""
-        predictor, rows = self._predictor(), as_rows(X)
+        predictor, rows = self._predictor(), self._rows(X)
         cells = rows.cells(y) if isinstance(y, str) and isinstance(rows, Table) else as_cells(y)
         truth = match_labels(cells, self.classes_, predictor.reading())
         right = predictor.decide(self._scores(rows)) == truth
@@ -265,7 +273,7 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
     def features(self, X: Any) -> Any:
         """The matrix that `estimator_` sees. `get_feature_names_out` names its columns."""
         predictor = self._predictor()
-        return predictor.encoder.transform(as_rows(X), predictor.reading())
+        return predictor.encoder.transform(self._rows(X), predictor.reading())
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         return np.array(self._predictor().encoder.features(), dtype=object)

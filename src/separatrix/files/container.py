@@ -70,10 +70,10 @@ def read_container(path: Any) -> tuple[dict[str, Any], list[np.ndarray]]:
         raise damaged(path, "it is cut short")
     _, version, header_length = _PREAMBLE.unpack_from(content)
     body = memoryview(content)[:-_CHECKSUM_BYTES]
-    if version > VERSION:
-        raise too_new(path, f"its format is {version}, and this one reads up to {VERSION}")
     if hashlib.sha256(body).digest() != content[-_CHECKSUM_BYTES:]:
         raise damaged(path, "its checksum doesn't match, so it was cut short or changed")
+    if version > VERSION:
+        raise too_new(path, f"its format is {version}, and this one reads up to {VERSION}")
     try:
         end = _PREAMBLE.size + header_length
         header = json.loads(bytes(body[_PREAMBLE.size : end]))

@@ -8,7 +8,7 @@ import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from importlib import import_module
-from itertools import islice
+from itertools import chain, islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,15 +18,16 @@ from separatrix.columns.reading import Reading
 from separatrix.columns.table import DataError, NumberedRows, Rows, Table, listing
 from separatrix.files.delimited import delimited_batches, find_layout
 from separatrix.files.header import MOST_ROWS_ABOVE, header_not_found
-from separatrix.files.libsvm import joined_rows, libsvm_batches, looks_like_libsvm
+from separatrix.files.libsvm import joined_rows, libsvm_batches, looks_like_libsvm, not_libsvm
 
 STANDARD_INPUT = "-"
 
+_ZSTD = "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd"
 _COMPRESSIONS = {
     b"\x1f\x8b": "gzip",
     **{b"BZh%d1AY" % level: "bz2" for level in range(1, 10)},
     b"\xfd7zXZ\0": "lzma",
-    b"\x28\xb5\x2f\xfd": "zstandard",
+    b"\x28\xb5\x2f\xfd": _ZSTD,
 }
 _PARQUET, _ZIP, _OLD_EXCEL = b"PAR1", b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 _CELLS_IN_A_BATCH = 1 << 21
@@ -55,14 +56,16 @@ def naming(source: Source) -> Iterator[None]:
 
 
 def read_all(source: Source, wanted: Sequence[str], reading: Reading) -> Rows:
-    parts: list[Any] = list(read_batches(source, wanted, reading))
-    if len(parts) == 1:
-        return parts[0]
-    return joined_rows(parts) if isinstance(parts[0], NumberedRows) else Table.joined(parts)
+    batches: Iterator[Any] = read_batches(source, wanted, reading)
+    parts = chain([first := next(batches)], batches)
+    return joined_rows(parts) if isinstance(first, NumberedRows) else Table.joined(list(parts))
 
 
 def read_batches(source: Source, wanted: Sequence[str], reading: Reading) -> Iterator[Rows]:
-    """At least one batch, of bounded size. A table's header is the row with the `wanted` names."""
+    """At least one batch, of bounded size.
+
+    A table's header is the row with the `wanted` names. If none are wanted, it is LIBSVM text.
+    """
     with ExitStack() as stack:
         stream = sys.stdin.buffer
         if source.path != STANDARD_INPUT:
@@ -79,7 +82,7 @@ def read_batches(source: Source, wanted: Sequence[str], reading: Reading) -> Ite
 
 
 def _faults_of_damage() -> tuple[type[BaseException], ...]:
-    imported_on_demand = {"zstandard": "ZstdError", "python_calamine": "CalamineError"}
+    imported_on_demand = {_ZSTD: "ZstdError", "python_calamine": "CalamineError"}
     return (
         *(EOFError, OSError, zlib.error, lzma.LZMAError, zipfile.BadZipFile),
         pl.exceptions.PolarsError,
@@ -98,22 +101,29 @@ def _batches(
     if start.startswith((_PARQUET, _ZIP, _OLD_EXCEL)):
         if not (isinstance(stream.raw, io.FileIO) and stream.seekable()):
             stream = io.BytesIO(stream.read())  # these formats keep their index at the end
-        if start.startswith(_PARQUET):
-            return _parquet_batches(stream)
         if start.startswith(_ZIP) and (member := _only_member(stream)):
             return _batches(io.BufferedReader(member), source, wanted, reading)
+        if not wanted:
+            raise not_libsvm()
+        if start.startswith(_PARQUET):
+            return _parquet_batches(stream)
         from separatrix.files.workbook import read_workbook
 
         stream.seek(0)
         table = read_workbook(stream, wanted, source.sheet, source.has_header)
         return _without_decoration(iter([table]), reading)
+    if not wanted:
+        return libsvm_batches(stream)
     encoding = "utf-8-sig" if source.encoding == "utf-8" else source.encoding
     text = io.TextIOWrapper(stream, encoding)
     head = list(islice(text, 2 * MOST_ROWS_ABOVE))
     layout = find_layout(head, wanted, source.has_header)
-    if not layout.header.matches and looks_like_libsvm(head):
-        return libsvm_batches(head, text)
-    if not (layout.header.matches if source.has_header else layout.header.cells and wanted):
+    if not layout.header.matches and looks_like_libsvm("".join(head[:5])):
+        raise DataError(
+            "This is a LIBSVM file, which has no named columns. Train on it without --target, "
+            "and score it with a model that was trained so."
+        )
+    if not (layout.header.matches if source.has_header else layout.header.cells):
         raise header_not_found(layout.header, wanted)
     return _without_decoration(delimited_batches(head, text, layout), reading)
 

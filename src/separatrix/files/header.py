@@ -58,9 +58,4 @@ def header_not_found(best: Header, wanted: Sequence[str]) -> DataError:
     present = list(filter(None, best.cells))
     if not present:
         return DataError("The file is empty.")
-    if not wanted:
-        return DataError(
-            "This is not a LIBSVM file. To train on a table, name its label column with --target; "
-            "to score one, use a model that was trained on named columns."
-        )
     return no_such_columns(wanted, present)

@@ -5,19 +5,20 @@ separator is the colon and whose line end is the space.
 """
 
 import re
+from codecs import BOM_UTF8
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from math import isfinite
-from typing import NamedTuple, TextIO
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
 import polars as pl
 
 from separatrix.columns.table import DataError, NumberedRows
 
-_BLOCK = 1 << 22
-_LABEL = -1
+_BLOCK = 1 << 21
+_BLOCKS_AHEAD = 8
 _HIGHEST_INDEX = 2**31 - 2
 
 _FIRST_PAIR = re.compile(r"^[ \t]*[^\s#]+[ \t]+(qid|-?\d+):\S", re.MULTILINE)
@@ -33,47 +34,70 @@ class _Block(NamedTuple):
     n_lines: int
 
 
-def looks_like_libsvm(head: Iterable[str]) -> bool:
-    return any(map(_FIRST_PAIR.match, head))
+def looks_like_libsvm(start: str) -> bool:
+    return bool(_FIRST_PAIR.search(start))
 
 
-def libsvm_batches(head: list[str], stream: TextIO) -> Iterator[NumberedRows]:
+def libsvm_batches(stream: BinaryIO) -> Iterator[NumberedRows]:
     first_line = 1
-    for text, block in _parsed_ahead(_texts(head, stream)):
+    for text, block in _parsed_ahead(_texts(stream)):
         if block is None:
+            if first_line == 1 and not looks_like_libsvm(_readable(text[: 1 << 16])):
+                raise not_libsvm()
             raise _first_fault(text, first_line)
         yield _as_rows(block, first_line)
         first_line += block.n_lines
+    if first_line == 1:
+        raise DataError("The file is empty.")
 
 
-def _texts(head: list[str], stream: TextIO) -> Iterator[str]:
-    """Blocks of whole lines, each with its line end before it."""
-    while text := "".join([*head, stream.read(_BLOCK), stream.readline()]):
-        yield "\n" + text.removesuffix("\n")
-        head = []
+def not_libsvm() -> DataError:
+    return DataError(
+        "This is not a LIBSVM file. To train on a table, name its label column with --target; "
+        "to score one, use a model that was trained on named columns."
+    )
 
 
-def _parsed_ahead(texts: Iterator[str]) -> Iterator[tuple[str, _Block | None]]:
+def _texts(stream: BinaryIO) -> Iterator[bytes]:
+    """Blocks of whole lines, each with its line end before it, between a dummy pair and a space."""
+    while lines := stream.read(_BLOCK).removeprefix(BOM_UTF8):
+        if len(last := stream.readline()) < 2:  # the line end, or a part of it, is in `lines`
+            lines, last = b"", lines + last
+        yield b"".join([b"0:0\n", lines, last.removesuffix(b"\n").removesuffix(b"\r"), b" "])
+
+
+def _parsed_ahead(texts: Iterator[bytes]) -> Iterator[tuple[bytes, _Block | None]]:
     """Parse a few blocks at once, so that Polars and NumPy keep all cores busy."""
-    depth = min(pl.thread_pool_size(), 8)
-    waiting: deque[tuple[str, Future[_Block | None]]] = deque()
-    with ThreadPoolExecutor(depth) as pool:
+    waiting: deque[tuple[bytes, Future[_Block | None]]] = deque()
+    with ThreadPoolExecutor(min(pl.thread_pool_size(), _BLOCKS_AHEAD)) as pool:
         while (text := next(texts, None)) is not None or waiting:
             if text is not None:
                 waiting.append((text, pool.submit(_parse, text)))
-            if text is None or len(waiting) > depth:
+            if text is None or len(waiting) > _BLOCKS_AHEAD:
                 oldest, parsing = waiting.popleft()
                 yield oldest, parsing.result()
 
 
-def _parse(text: str) -> _Block | None:
-    plain = not any(character in text for character in "#q\t")
-    return (_parse_plain(text.encode()) if plain else None) or _parse_plain(_tidied(text).encode())
+def _parse(text: bytes) -> _Block | None:
+    text = _with_plain_spacing(text)
+    plain = b"#" not in text and b"q" not in text
+    return (_parse_plain(text) if plain else None) or _parse_plain(_without_extras(text))
 
 
-def _tidied(text: str) -> str:
-    text = re.sub("#.*", "", text).replace("\t", " ")
-    return re.sub(r"\n +", "\n", re.sub(r" qid:\d+(?!\S)", "", text))
+def _with_plain_spacing(text: bytes) -> bytes:
+    if b"\r" in text:
+        text = text.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    return text.replace(b"\t", b" ") if b"\t" in text else text
+
+
+def _without_extras(text: bytes) -> bytes:
+    """Without comments, query ids and indents."""
+    text = re.sub(rb" qid:\d+(?![^ \n])", b"", re.sub(b"#.*", b"", text))
+    return re.sub(b"\n +", b"\n", text) + b" "
+
+
+def _readable(text: bytes) -> str:
+    return _without_extras(_with_plain_spacing(text)).decode(errors="replace")
 
 
 def _parse_plain(data: bytes) -> _Block | None:
@@ -82,7 +106,7 @@ def _parse_plain(data: bytes) -> _Block | None:
     n_lines = (len(marked) - len(data)) // 3
     try:
         pairs = pl.read_csv(
-            b"0:0" + marked + b" ",
+            marked,
             has_header=False,
             separator=":",
             eol_char=" ",
@@ -92,14 +116,14 @@ def _parse_plain(data: bytes) -> _Block | None:
     except pl.exceptions.PolarsError:
         return None
     # Each pair and label has one colon. Any other null comes from a doubled or final space.
-    colons = np.count_nonzero(np.frombuffer(marked, np.uint8) == ord(":"))
+    colons = np.count_nonzero(np.frombuffer(marked, np.uint8) == ord(":")) - 1
     if pairs["index"].has_nulls():
         pairs = pairs.filter(pairs["index"].is_not_null())
     indices, values = (pairs[name].to_numpy() for name in ("index", "value"))
-    heads = np.flatnonzero(indices < 0)
+    is_pair = indices >= 0
+    heads = np.flatnonzero(~is_pair)
     if len(indices) != colons or len(heads) != n_lines or indices.max() > _HIGHEST_INDEX:
         return None
-    is_pair = indices >= 0
     starts = np.append(heads - np.arange(n_lines), len(indices) - n_lines)
     blank = pairs["value"][heads].is_null().to_numpy() & (np.diff(starts) == 0)
     if np.count_nonzero(np.isfinite(values)) != len(values) - np.count_nonzero(blank):
@@ -107,7 +131,7 @@ def _parse_plain(data: bytes) -> _Block | None:
     lines = np.flatnonzero(~blank)
     starts = np.append(starts[lines], starts[-1])
     block = _Block(values[heads[lines]], starts, indices[is_pair], values[is_pair], lines, n_lines)
-    in_order = ((indices[1:] > indices[:-1]) | ~is_pair[1:]).all()
+    in_order = np.count_nonzero(indices[1:] <= indices[:-1]) == n_lines - 1  # each label is a fall
     return block if in_order else _sorted(block)
 
 
@@ -129,21 +153,38 @@ def _as_rows(block: _Block, first_line: int) -> NumberedRows:
     return NumberedRows(matrix, block.labels, first_line + block.lines)
 
 
-def joined_rows(parts: Sequence[NumberedRows]) -> NumberedRows:
+def joined_rows(parts: Iterable[NumberedRows]) -> NumberedRows:
+    """Each part is copied as it arrives and then freed, so the entries are in memory only once."""
     import scipy.sparse as sp
 
-    width = max(part.matrix.shape[1] for part in parts)
+    values, indices = np.empty(0), np.empty(0, np.int32)
+    starts, labels, lines, width, end = [np.zeros(1, np.int64)], [], [], 1, 0
     for part in parts:
-        part.matrix.resize(len(part), width)
-    return NumberedRows(
-        sp.vstack([part.matrix for part in parts], format="csr"),
-        np.concatenate([part.labels for part in parts]),
-        np.concatenate([part.row_numbers for part in parts]),
-    )
+        start, end = end, end + part.matrix.nnz
+        values = _appended(values, start, part.matrix.data)
+        indices = _appended(indices, start, part.matrix.indices)
+        starts.append(part.matrix.indptr[1:].astype(np.int64) + start)
+        labels.append(part.labels)
+        lines.append(part.row_numbers)
+        width = max(width, part.matrix.shape[1])
+    for entries in (values, indices):
+        entries.resize(end, refcheck=False)
+    shape = (sum(map(len, labels)), width)
+    matrix = sp.csr_matrix((values, indices, np.concatenate(starts)), shape)
+    return NumberedRows(matrix, np.concatenate(labels), np.concatenate(lines))
 
 
-def _first_fault(text: str, first_line: int) -> DataError:
-    for number, line in enumerate(_tidied(text)[1:].split("\n"), start=first_line):
+def _appended(store: np.ndarray, used: int, more: np.ndarray) -> np.ndarray:
+    end = used + len(more)
+    if end > len(store):  # room that is never written costs no memory, so small stores grow fast
+        store, full = np.empty(max(2 * end, min(128 * end, 1 << 25)), store.dtype), store
+        store[:used] = full[:used]
+    store[used:end] = more
+    return store
+
+
+def _first_fault(text: bytes, first_line: int) -> DataError:
+    for number, line in enumerate(_readable(text).split("\n")[1:], start=first_line):
         if (tokens := list(filter(None, line.split(" ")))) and (fault := _fault(*tokens)):
             return DataError(f"Line {number}: {fault}.")
     return DataError(f"The lines from {first_line} on are not LIBSVM text.")

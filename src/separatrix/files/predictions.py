@@ -1,5 +1,6 @@
 """Predictions as CSV, in which no cell can turn into a spreadsheet formula."""
 
+import io
 from collections.abc import Iterable, Sequence
 from typing import BinaryIO, Literal
 
@@ -47,7 +48,11 @@ def write_predictions(
             raise DataError(f"--keep would give the output two columns named {clash!r}.")
         frame = pl.DataFrame(columns)
         frame.columns = _as_plain_text(pl.Series(names)).to_list()
-        output.write(frame.write_csv(include_header=number == 0).encode())
+        text = io.BytesIO()
+        frame.write_csv(text, include_header=number == 0)
+        unwritten = text.getbuffer()
+        while unwritten:  # an unbuffered standard output may take only a part
+            unwritten = unwritten[output.write(unwritten) :]
         output.flush()
 
 

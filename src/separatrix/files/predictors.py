@@ -28,7 +28,8 @@ def linear_parts(classifier: Saved) -> tuple[Any, Any] | None:
     """The coefficients and intercepts, if the scores are just w·x + b."""
     if classifier.kind not in _LINEAR_WITH_PROBABILITIES:
         return None
-    return classifier.attributes["coef_"], classifier.attributes["intercept_"]
+    coef = classifier.attributes["coef_"]
+    return coef.toarray() if hasattr(coef, "toarray") else coef, classifier.attributes["intercept_"]
 
 
 def predictor_of(saved: Saved) -> Predictor:

@@ -1,0 +1,130 @@
+"""Exports, run by the programs that they are for."""
+
+import shutil
+import subprocess
+
+import numpy as np
+import onnx
+import onnxruntime
+import polars as pl
+import pytest
+from commands import PENGUINS, loans, refusal, run, write_libsvm
+from sklearn.datasets import load_iris
+
+MODELS = [
+    "",
+    "--balance",
+    "-C inf --max-iter 3",
+    "--model linear-svm",
+    "--model perceptron",
+    "--model svm",
+    "--model svm --probability --balance",
+    "--model svm --kernel poly --coef0 1",
+    "--model svm --kernel sigmoid",
+    "--model svm --kernel linear",
+]
+
+
+def exported(folder, data, options, form):
+    model = folder / "model"
+    run("train", data, *options.split(), "--holdout", 0, "-o", model)
+    run("export", model, "--format", form, "-o", folder / "export")
+    return model, folder / "export"
+
+
+def assert_onnx_agrees(model, export, data, inputs):
+    onnx.checker.check_model(export, full_check=True)
+    session = onnxruntime.InferenceSession(export)
+    labels, scores, *chances = session.run(None, {i.name: inputs(i) for i in session.get_inputs()})
+    expected = run("predict", model, data, "--scores").frame()
+    assert labels.tolist() == expected["prediction"].to_list()
+    np.testing.assert_allclose(scores, expected[:, 1:], atol=1e-9)
+    if chances:
+        np.testing.assert_allclose(
+            chances[0], run("predict", model, data).frame()[:, 1:], atol=1e-9
+        )
+
+
+@pytest.mark.parametrize("options", MODELS)
+@pytest.mark.parametrize("target", ["species", "late"])
+def test_onnx_from_raw_columns(options, target, tmp_path):
+    frame = loans() if target == "late" else pl.read_csv(PENGUINS, null_values="NA")
+    category = "region" if target == "late" else "island"
+    frame[0, category] = "rare"
+    frame.write_csv(data := tmp_path / "data.csv")
+    model, export = exported(tmp_path, data, f"--target {target} {options}", "onnx")
+    frame[1, category], frame[2, category] = "unseen", None
+    frame.write_csv(data)
+
+    def inputs(column):
+        cells = frame[column.name]
+        cells = cells.fill_null("") if "string" in column.type else cells.to_physical().cast(float)
+        return cells.to_numpy()[:, None]
+
+    assert_onnx_agrees(model, export, data, inputs)
+
+
+def iris(folder, n_classes):
+    X, y = load_iris(return_X_y=True)
+    X, y = X[-50 * n_classes :], np.array([7, -1, 3])[y[-50 * n_classes :]]
+    return X, y, write_libsvm(folder / "iris", X, y)
+
+
+def test_onnx_from_numbered_columns(tmp_path):
+    X, _, data = iris(tmp_path, 3)
+    assert_onnx_agrees(*exported(tmp_path, data, "--model svm", "onnx"), data, lambda _: X)
+
+
+@pytest.mark.parametrize(
+    ("form", "n_classes", "options", "probabilities"),
+    [
+        ("liblinear", 2, "", True),
+        ("liblinear", 2, "--cost 3=9", False),
+        ("liblinear", 2, "--model svm --kernel linear", False),
+        ("liblinear", 3, "--cost 3=9", False),
+        ("liblinear", 3, "--model linear-svm", False),
+        ("libsvm", 2, "--model linear-svm", False),
+        ("libsvm", 2, "--model svm --no-scale", False),
+        ("libsvm", 2, "--model svm --no-scale --probability", True),
+        ("libsvm", 2, "--model svm --no-scale --probability --cost 3=9", False),
+        ("libsvm", 3, "--model svm --no-scale", False),
+        ("libsvm", 3, "--model svm --no-scale --kernel poly --degree 2 --coef0 1", False),
+        ("libsvm", 3, "--model svm --no-scale --kernel linear", False),
+    ],
+)
+@pytest.mark.parametrize("from_table", [False, True])
+def test_the_real_programs_agree(form, n_classes, options, probabilities, from_table, tmp_path):
+    program = "svm-predict" if form == "libsvm" else "liblinear-predict"
+    if not shutil.which(program):
+        pytest.skip(f"{program} is not installed")
+    X, y, numbered = iris(tmp_path, n_classes)
+    pl.DataFrame(X).with_columns(y=y).write_csv(table := tmp_path / "iris.csv")
+    data, options = (table, f"--target y {options}") if from_table else (numbered, options)
+    model, export = exported(tmp_path, data, options, form)
+    command = [program, "-b", str(int(probabilities)), numbered, export, tmp_path / "theirs"]
+    subprocess.run(command, check=True, capture_output=True)
+    theirs = np.loadtxt(tmp_path / "theirs", skiprows=int(probabilities), ndmin=2)
+    ours = run("predict", model, data).frame().to_numpy()
+    np.testing.assert_array_equal(theirs[:, 0], ours[:, 0])
+    if probabilities:  # LIBSVM's own iteration for them stops at this error
+        np.testing.assert_allclose(theirs, ours, atol=5e-3 if form == "libsvm" else 1e-5)
+
+
+@pytest.mark.parametrize(
+    ("form", "options", "reason"),
+    [
+        ("onnx", "--target late --text region", "can't split the text of 'region'"),
+        ("liblinear", "--target late", "as in 'change', 'region', 'opened'"),
+        ("liblinear", "--target late --drop change,region,opened", "its labels are integers"),
+        ("liblinear", "--model svm", "no kernels"),
+        ("libsvm", "--model svm", "Train with --no-scale"),
+        ("libsvm", "--model svm --no-scale --probability", "probabilities in another way"),
+        ("libsvm", "", "Use --format liblinear"),
+    ],
+)
+def test_what_a_format_cannot_hold_is_refused(form, options, reason, tmp_path):
+    loans().write_csv(table := tmp_path / "loans.csv")
+    data = table if "late" in options else iris(tmp_path, 3)[2]
+    run("train", data, *options.split(), "-o", tmp_path / "model")
+    assert reason in refusal("export", tmp_path / "model", "--format", form, "-o", tmp_path / "out")
+    assert not (tmp_path / "out").exists()
