@@ -17,7 +17,9 @@ import pytest
 import xlsxwriter
 from commands import loans, process, refusal, run
 
+from separatrix.columns import compacting
 from separatrix.columns.reading import Reading
+from separatrix.files import data as data_files
 from separatrix.files import delimited
 from separatrix.files.data import Source, read_all
 
@@ -96,6 +98,8 @@ SAME = {
     "constant extra column": written([[*row, "x" if n else "extra"] for n, row in enumerate(ROWS)]),
     "spaces and accents": edited({"region": lambda c: f" {unicodedata.normalize('NFD', c)}\xa0"}),
     "letter case": CLEAN.replace("north", "NORTH", 3).replace("yes", "Yes", 1),
+    "full stop": CLEAN.replace("north", "north.", 1),
+    "row of dashes": HEADER + ",-,-,,,-\n" + "".join(LINES),
     "missing words": CLEAN.replace(",,", ",NA,", 1).replace(",,", ", ?,"),
     "continental": edited(dict.fromkeys(ROWS[0][:3], continental), delimiter=";"),
     "thousands": edited(dict.fromkeys(ROWS[0][:3], lambda c: f"{float(c):,}".removesuffix(".0"))),
@@ -238,3 +242,16 @@ def test_quotes_in_tsv_can_be_plain_characters(tmp_path):
     data = saved(tmp_path, 'label\ttext\na\t"Hi" she said\nb\t"open\n')
     table = read_all(Source(str(data)), ["label"], Reading())
     assert table.frame["text"].to_list() == ['"Hi" she said', '"open']
+
+
+@pytest.mark.parametrize("form", ["semicolons", "continental", "thousands", "missing words"])
+def test_a_large_file_trains_the_same(form, clean, tmp_path, monkeypatch):
+    monkeypatch.setattr(delimited, "_BLOCK", 500)
+    monkeypatch.setattr(data_files, "MOST_ROWS_ABOVE", 2)
+    monkeypatch.setattr(compacting, "_CELLS_WORTH_IT", 0)
+    monkeypatch.setattr(compacting, "_ROWS_WORTH_IT", 0)
+    run("train", saved(tmp_path, SAME[form]), "--target", "late", "-o", tmp_path / "model")
+    assert_same(run("predict", tmp_path / "model", clean[0]).frame(), clean[2])
+    late_fault = saved(tmp_path, with_cell(190, "limit", "x"))
+    error = refusal("train", late_fault, "--target", "late", "-o", tmp_path / "model")
+    assert "Row 190, column 'limit': 'x' is not a number" in error

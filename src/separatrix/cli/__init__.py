@@ -1,5 +1,7 @@
 """The command line. Each command is imported only when it runs, so that --help is instant."""
 
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -14,6 +16,8 @@ from separatrix.cli.terminal import note
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = parser().parse_args(argv)
+    if argv is None:  # the process is ours alone
+        _spare_the_collector()
     before = signal.signal(signal.SIGTERM, _terminate)
     try:
         with warnings.catch_warnings():
@@ -37,6 +41,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     finally:
         signal.signal(signal.SIGTERM, before)
     return 0
+
+
+def _spare_the_collector() -> None:
+    """It would walk through all of scikit-learn and Numba many times, for half a second in all."""
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
 
 
 def _terminate(number: int, frame: Any) -> None:

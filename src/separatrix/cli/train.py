@@ -13,7 +13,7 @@ from separatrix.cli.inspect import describe
 from separatrix.cli.paths import check_output, column_names, source_of
 from separatrix.cli.terminal import note, progress_bar, say
 from separatrix.columns.reading import Reading
-from separatrix.columns.table import Rows, Table
+from separatrix.columns.table import Rows
 from separatrix.files.data import naming, read_all
 from separatrix.files.model_file import save
 
@@ -23,17 +23,20 @@ def run(arguments: Namespace) -> None:
     if arguments.output == "-":
         raise ValueError("train prints its report on standard output, so -o needs a file.")
     check_output(arguments.output, arguments.data)
-    source, reading = source_of(arguments), Reading()
+    source, reading = source_of(arguments), Reading(decimal=arguments.decimal)
+    wanted = [arguments.target] if arguments.target else []
+    as_text = [*arguments.categorical, *arguments.text]
+    as_text += ",".join(as_text).split(",")
     with naming(source):
         # Importing scikit-learn takes as long as reading a large file, so do both at once.
         with ThreadPoolExecutor(1) as pool:
             estimator = pool.submit(_estimator, arguments)
-            rows = read_all(source, [arguments.target] if arguments.target else [], reading)
+            rows = read_all(source, wanted, reading, as_text)
         for remark in reading.notes():
             note(remark)
         model = _table_classifier(estimator.result(), arguments, rows)
         with progress_bar():
-            model.fit(rows, arguments.target if isinstance(rows, Table) else None)
+            model.fit(rows, arguments.target or None)
     save(model, arguments.output)
     describe(model)
     say(f"Saved {arguments.output} in {time.perf_counter() - start:.2f} s.")

@@ -10,7 +10,7 @@ import numpy as np
 
 from separatrix.columns.kinds import LeftOut, Slot, Style, Term, Terms
 from separatrix.columns.levels import group_spellings, positions, respellings
-from separatrix.columns.reading import Distinct, Reading, fold
+from separatrix.columns.reading import Distinct, Reading, fold_category
 from separatrix.columns.table import Table, counted, listing
 
 _MOST_LEVELS = 1000
@@ -18,7 +18,7 @@ _RARE_ROWS, _RARE_SHARE = 5, 0.01  # a level is rare when it is under both
 
 
 def _digests(cells: list[str]) -> np.ndarray:
-    return np.array([crc32(fold(cell).encode()) for cell in cells], np.uint32)
+    return np.array([crc32(fold_category(cell).encode()) for cell in cells], np.uint32)
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class Category:
     def learnt(self, tally: Counter[str], reading: Reading, style: Style) -> Self | LeftOut:
         present = {cell: rows for cell, rows in tally.items() if not reading.is_missing(cell)}
         missing = tally.total() - sum(present.values())
-        groups = group_spellings(present)
+        groups = group_spellings(present, fold_category)
         rows = Counter({level: sum(present[c] for c in cells) for level, cells in groups.items()})
         enough = min(_RARE_ROWS, ceil(_RARE_SHARE * tally.total()))
         common = {level for level, count in rows.most_common(_MOST_LEVELS) if count >= enough}
@@ -77,7 +77,7 @@ class Category:
         unseen = np.zeros(len(cells), bool)
         if len(unknown := np.flatnonzero(places < 0)):
             others = [cells[index] for index in unknown]
-            found = np.array(positions(others, self.levels), np.int32)
+            found = np.array(positions(others, self.levels, fold_category), np.int32)
             absent = np.array([reading.is_missing(cell) for cell in others]) & (found < 0)
             if self.missing:
                 found[absent] = len(self.levels)
@@ -92,9 +92,10 @@ class Category:
             examples = [parsed.values[index] for index in np.flatnonzero(unseen)[:3]]
             what = "a category that training never saw"
             reading.count(f"Column {self.name!r}", what, parsed.counts()[unseen].sum(), examples)
-        if places.min(initial=0) >= 0:
-            return [Slot(places[parsed.codes], 1.0)]
-        return [Slot(np.maximum(places, 0)[parsed.codes], (places >= 0)[parsed.codes])]
+        features, values, codes = np.maximum(places, 0), places >= 0, parsed.codes
+        if values.all():
+            return [lambda rows: (features.take(codes[rows]), 1.0)]
+        return [lambda rows: (features.take(codes[rows]), values.take(codes[rows]))]
 
     def terms(self) -> Terms:
         reference, *others = self.indicators()

@@ -47,13 +47,20 @@ def spelt_dates(cells: pl.Series, order: str) -> np.ndarray:
     """The days of tidy cells, with NaN for any that is no date."""
     days = np.full(len(cells), np.nan)
     cells = cells.str.replace(r" ?(UTC|GMT|Z)$", "+00:00")
+    waiting = np.flatnonzero(cells.is_not_null().to_numpy())
     for pattern, rewritten, date in _SPELLINGS:
-        rows = np.flatnonzero(cells.str.contains(pattern).fill_null(False).to_numpy())
-        for time in _TIMES:
-            if not len(rows := rows[np.isnan(days[rows])]):
+        rows = waiting[cells[waiting].str.contains(pattern).to_numpy()]
+        if not len(rows):
+            continue
+        texts = cells[rows].str.replace(pattern, rewritten).str.strip_chars_end()
+        layouts = [f"{date.format(order=_ORDERS[order])} {time}".strip() for time in _TIMES]
+        # The layout that fits the first cell will usually fit them all.
+        for layout in sorted(layouts, key=lambda each: np.isnan(_parsed(texts[:1], each)[0])):
+            days[rows] = _parsed(texts, layout)
+            if not (failed := np.isnan(days[rows])).any():
                 break
-            texts = cells[rows].str.replace(pattern, rewritten).str.strip_chars_end()
-            days[rows] = _parsed(texts, f"{date.format(order=_ORDERS[order])} {time}".strip())
+            rows, texts = rows[failed], texts.filter(failed)
+        waiting = waiting[np.isnan(days[waiting])]
     return days
 
 
@@ -75,7 +82,9 @@ def parse_dates(table: Table, name: str, reading: Reading, usual_order: str = ""
     if (days := _iso_dates(as_text(cells))) is not None:
         return days
     cells = tidy_cells(cells, reading)
-    if name not in reading.date_orders_seen and (shown := shown_order(cells)):
+    if name not in reading.date_orders_seen and (
+        shown := shown_order(cells.head(1000)) or shown_order(cells)
+    ):
         reading.date_orders_seen[name] = shown
     order = reading.date_order or reading.date_orders_seen.get(name) or usual_order
     days = spelt_dates(cells, order or "day-first")

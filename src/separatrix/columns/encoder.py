@@ -16,7 +16,7 @@ from separatrix.columns.reading import Reading
 from separatrix.columns.table import DataError, Rows, Table, no_such_columns
 
 _ROWS_WORTH_THREADS = 20_000
-_CELLS_IN_CACHE = 1 << 17
+_CELLS_IN_CACHE = 1 << 18
 
 # Rows are dense while they are this narrow, or no more than this many times their entries.
 _NARROW, _DENSE_RATIO = 64, 4
@@ -147,10 +147,6 @@ class Encoder:
         )
 
 
-def _part(values: Any, rows: slice) -> Any:
-    return values[rows] if isinstance(values, np.ndarray) else values
-
-
 def _tiles(n_rows: int, width: int) -> list[slice]:
     """Runs of rows that stay in cache while each column is written into them."""
     step = max(1024, _CELLS_IN_CACHE // max(1, width))
@@ -163,11 +159,12 @@ def _dense(slots: list[tuple[int, Slot]], n_rows: int, width: int) -> np.ndarray
     def fill(rows: slice) -> None:
         tile = matrix[rows]
         row_starts = np.arange(0, tile.size, width)
-        for start, (feature, value) in slots:
+        for start, slot in slots:
+            feature, value = slot(rows)
             if isinstance(feature, int):
-                tile[:, start + feature] = _part(value, rows)
+                tile[:, start + feature] = value
             else:
-                tile.reshape(-1)[start:][row_starts + feature[rows]] = _part(value, rows)
+                tile.reshape(-1)[start:][row_starts + feature] = value
 
     _each(fill, n_rows, _tiles(n_rows, width))
     return matrix
@@ -182,9 +179,12 @@ def _sparse(
     features = np.empty((n_rows, len(slots)), np.int32)
 
     def fill(rows: slice) -> None:
-        for place, (start, (feature, value)) in enumerate(slots):
-            features[rows, place] = start + _part(feature, rows)
-            values[rows, place] = _part(value, rows)
+        # Column by column and then one transposition, which is far quicker than strided writes.
+        tile_features, tile_values = (np.empty_like(m[rows], order="F") for m in (features, values))
+        for place, (start, slot) in enumerate(slots):
+            feature, tile_values[:, place] = slot(rows)
+            tile_features[:, place] = start + feature
+        features[rows], values[rows] = tile_features, tile_values
 
     _each(fill, n_rows, _tiles(n_rows, len(slots)))
     row_starts = np.arange(n_rows + 1) * len(slots)

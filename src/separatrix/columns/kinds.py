@@ -1,5 +1,6 @@
 """What every kind of column does: parse cells, tally them, learn from the tally, make features."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
@@ -8,12 +9,9 @@ import numpy as np
 from separatrix.columns.reading import Reading
 from separatrix.columns.table import Table
 
-
-class Slot(NamedTuple):
-    """One entry in every row: which of the column's features it sets, and to what."""
-
-    feature: np.ndarray | int
-    value: np.ndarray | float
+# One entry in every row. For some rows, it gives which of the column's features the entry sets and
+# to what, each as an array or as one number for all. So features are made a few rows at a time.
+Slot = Callable[[slice], tuple[Any, Any]]
 
 
 class Term(NamedTuple):

@@ -1,21 +1,26 @@
 """Which spellings are one value. Categories and labels both go through here."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from separatrix.columns.reading import fold, tidy
+
+Fold = Callable[[str], str]
 
 # A second spelling of a short code is a slip if it is this much rarer than the first.
 _SLIP = 0.1
 
 
-def group_spellings(counts: Mapping[str, int]) -> dict[str, list[str]]:
+def group_spellings(counts: Mapping[str, int], fold: Fold = fold) -> dict[str, list[str]]:
     """Each value's usual spelling, in natural order, with the cells that stand for it."""
     groups: dict[str, dict[str, list[str]]] = {}
     for cell in sorted(counts):
         groups.setdefault(fold(cell), {}).setdefault(tidy(cell), []).append(cell)
     levels: dict[str, list[str]] = {}
     for key, spellings in sorted(groups.items(), key=lambda group: _natural_order(group[0])):
+        if len(spellings) == 1:
+            levels |= spellings
+            continue
         rows = Counter({name: sum(map(counts.__getitem__, c)) for name, c in spellings.items()})
         usual, most = rows.most_common(1)[0]
         for name, cells in spellings.items():
@@ -35,7 +40,7 @@ def _natural_order(key: str) -> tuple[bool, float, str]:
     return True, 0.0, key
 
 
-def positions(cells: Iterable[str], levels: Sequence[str]) -> list[int]:
+def positions(cells: Iterable[str], levels: Sequence[str], fold: Fold = fold) -> list[int]:
     """Each cell's place among the levels, or -1."""
     exact = {level: place for place, level in enumerate(levels)}
     folded = {fold(level): place for level, place in reversed(exact.items())}

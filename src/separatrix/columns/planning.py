@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from separatrix.columns.dates import LOOKS_LIKE_A_DATE, shown_order, spelt_dates
 from separatrix.columns.kinds import Column, LeftOut
 from separatrix.columns.numerals import common_unit, numerals
 from separatrix.columns.quantities import Date, Number
-from separatrix.columns.reading import Reading, is_readable, tidy_cells
+from separatrix.columns.reading import Distinct, Reading, is_readable, tidy_cells
 from separatrix.columns.table import DataError, Table, listing
 from separatrix.columns.text import Text
 
@@ -70,12 +71,11 @@ def _plan(cells: pl.Series, role: str | None, reading: Reading) -> Column | Left
     sample = _sample(cells, reading)
     if not len(sample):
         return LeftOut(name, "empty")
-    unit = ""
-    if not _plainly_numbers(sample):
-        sample = tidy_cells(sample, reading).drop_nulls()
-        unit = common_unit(sample)
-    values, words, _ = numerals(sample, reading, unit)
-    if role is None and _are_padded_codes(sample):
+    if _plainly_numbers(sample):
+        unit, (values, words, _) = "", numerals(sample, reading)
+    else:
+        sample, unit, values, words = _read_once_each(sample, reading)
+    if role is None and are_padded_codes(sample):
         words = np.ones(len(sample), bool)
     if role is None and words.any() and not _are_strays(sample, words):
         return _plan_words(sample, words)
@@ -84,22 +84,38 @@ def _plan(cells: pl.Series, role: str | None, reading: Reading) -> Column | Left
     return Number(name, unit=unit)
 
 
+def _read_once_each(
+    cells: pl.Series, reading: Reading
+) -> tuple[pl.Series, str, np.ndarray, np.ndarray]:
+    """The tidy cells that are present, their unit, their numbers, and which of them are words."""
+    different, codes = Distinct.of(cells)
+    tidy = tidy_cells(pl.Series(cells.name, different), reading)
+    codes = codes[tidy.is_not_null().to_numpy()[codes]]
+    unit = common_unit(tidy.drop_nulls())
+    values, words, _ = numerals(tidy, reading, unit)
+    return tidy[codes], unit, values[codes], words[codes]
+
+
 def _plainly_numbers(cells: pl.Series) -> bool:
     return cells.dtype != pl.String or not cells.cast(pl.Float64, strict=False).has_nulls()
 
 
 def _sample(cells: pl.Series, reading: Reading) -> pl.Series:
     """Cells that are present, from all over the column."""
-    cells = cells.drop_nulls()
     if len(cells) > _SAMPLE:
-        sample = cells.sample(_SAMPLE, seed=0)
-        if _plainly_numbers(sample) or tidy_cells(sample.head(100), reading).count():
+        sample = cells[_sampled_rows(len(cells))].drop_nulls()
+        if tidy_cells(sample.head(1000), reading).count() >= _ENOUGH_TO_JUDGE:
             return sample
-        cells = tidy_cells(cells, reading).drop_nulls().head(_SAMPLE)
-    return cells
+        cells = cells.filter(tidy_cells(cells, reading).is_not_null()).head(_SAMPLE)
+    return cells.drop_nulls()
 
 
-def _are_padded_codes(cells: pl.Series) -> bool:
+@lru_cache(1)
+def _sampled_rows(n_rows: int) -> np.ndarray:
+    return np.sort(np.random.default_rng(0).choice(n_rows, _SAMPLE, replace=False))
+
+
+def are_padded_codes(cells: pl.Series) -> bool:
     """Long runs of digits that are padded with zeros to one length, as postal codes are."""
     if cells.dtype != pl.String or not cells.str.starts_with("0").any():
         return False

@@ -84,14 +84,18 @@ class Quantity:
 
     def encode(self, parsed: np.ndarray, reading: Reading) -> list[Slot]:
         absent = np.isnan(parsed)
-        values = parsed - self.offset
-        values[absent] = self.fill - self.offset
-        values /= self.scale
+
+        def scaled(rows: slice) -> tuple[int, np.ndarray]:
+            values = parsed[rows] - self.offset
+            values[absent[rows]] = self.fill - self.offset
+            values /= self.scale
+            return 0, values
+
         if self.missing:
-            return [Slot(0, values), Slot(1, absent)]
+            return [scaled, lambda rows: (1, absent[rows])]
         what = "a missing value, which training never had, filled with the mean"
         reading.count(f"Column {self.name!r}", what, int(np.count_nonzero(absent)))
-        return [Slot(0, values)]
+        return [scaled]
 
     def terms(self) -> Terms:
         effects = [Term(self.name, {0: 1 / self.scale})]

@@ -17,7 +17,7 @@ MISSING_WORDS = ("na", "n/a", "#n/a", "nan", "null", "?")
 # These can be a category, as in "discount: none", but never a number or a date.
 _NO_QUANTITY = (*MISSING_WORDS, "none", "nat", "<na>", "\\n", "-", "--", "–", "—", ".")
 
-_PLAIN_PUNCTUATION = str.maketrans("‘’“”–—−", "''\"\"---")
+_PLAIN_PUNCTUATION = str.maketrans("‘’“”–—−\0", "''\"\"--- ")
 _NUMBER = re.compile(r"[+-]?(\d{1,30}([.,]\d{0,30})?|\.\d{1,30})(e[+-]\d{1,2})?", re.ASCII)
 
 
@@ -61,7 +61,9 @@ class Reading:
 
 def tidy(cell: str) -> str:
     """Without surrounding or doubled spaces, and with one form of each character."""
-    return " ".join(unicodedata.normalize("NFKC", cell).translate(_PLAIN_PUNCTUATION).split())
+    if not (cell.isascii() and cell.isprintable()):
+        cell = unicodedata.normalize("NFKC", cell).translate(_PLAIN_PUNCTUATION)
+    return " ".join(cell.split())
 
 
 def fold(cell: str) -> str:
@@ -71,6 +73,11 @@ def fold(cell: str) -> str:
         digits = f"{Decimal(folded.replace(',', '.')):f}"
         return digits.rstrip("0").rstrip(".") if "." in digits else digits
     return folded
+
+
+def fold_category(cell: str) -> str:
+    """A category is also the same with a full stop after it. A label must be exact in that."""
+    return fold(cell.rstrip().removesuffix(".") or cell)
 
 
 def is_readable(cells: pl.Series) -> bool:

@@ -49,7 +49,7 @@ class Table:
 
     @classmethod
     def joined(cls, parts: Sequence["Table"]) -> "Table":
-        frame = pl.concat([part.frame for part in parts], rechunk=False)
+        frame = pl.concat([part.frame for part in parts], how="vertical_relaxed", rechunk=False)
         return cls(frame, np.concatenate([part.row_numbers for part in parts]))
 
     def take(self, rows: np.ndarray | slice) -> "Table":

@@ -8,14 +8,15 @@ import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from importlib import import_module
-from itertools import chain, islice
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
+from separatrix.columns.compacting import compacted
 from separatrix.columns.reading import Reading
-from separatrix.columns.table import DataError, NumberedRows, Rows, Table, listing
+from separatrix.columns.table import DataError, Rows, Table, listing
 from separatrix.files.delimited import delimited_batches, find_layout
 from separatrix.files.header import MOST_ROWS_ABOVE, header_not_found
 from separatrix.files.libsvm import joined_rows, libsvm_batches, looks_like_libsvm, not_libsvm
@@ -55,10 +56,16 @@ def naming(source: Source) -> Iterator[None]:
         raise DataError(f"{source}: {error}") from None
 
 
-def read_all(source: Source, wanted: Sequence[str], reading: Reading) -> Rows:
+def read_all(
+    source: Source, wanted: Sequence[str], reading: Reading, as_text: Sequence[str] = ()
+) -> Rows:
+    """The whole file. Its `wanted` and `as_text` columns keep their spelling, if they have one."""
     batches: Iterator[Any] = read_batches(source, wanted, reading)
-    parts = chain([first := next(batches)], batches)
-    return joined_rows(parts) if isinstance(first, NumberedRows) else Table.joined(list(parts))
+    if not wanted:
+        return joined_rows(batches)
+    if reading.decimal != ",":
+        batches = compacted(batches, [*wanted, *as_text])
+    return Table.joined(list(batches))
 
 
 def read_batches(source: Source, wanted: Sequence[str], reading: Reading) -> Iterator[Rows]:
@@ -151,10 +158,15 @@ def _parquet_batches(stream: Any) -> Iterator[Table]:
 
 
 def _without_decoration(tables: Iterator[Table], reading: Reading) -> Iterator[Table]:
-    """Leave out empty rows and a last row of totals, and say so."""
+    """Leave out empty rows, a first row of dashes and a last row of totals, and say so."""
     table = next(tables)
     if len(table) and table.row_numbers[0] > 2:
         reading.count("Skipped", "a title or remarks, above the header", table.row_numbers[0] - 2)
+    if len(table) and {str(cell).strip() for cell in table.frame.row(0) if cell is not None} - {
+        ""
+    } == {"-"}:
+        reading.count("Skipped", "dashes for units, below the header", 1)
+        table = table.take(slice(1, None))
     table = _without_empty_rows(table, reading)
     for following in tables:
         if len(following := _without_empty_rows(following, reading)):

@@ -51,10 +51,10 @@ def delimited_batches(head: list[str], stream: TextIO, layout: Layout) -> Iterat
     names, first_row = layout.header.names(), layout.header.row + 1
     block = "".join([*head[above.line_num :], stream.read(_BLOCK)])
     while True:
-        block = _completed(block, stream)
-        frame = _regular(block, layout.separator, names)
+        data = _completed(block, stream)
+        frame = _regular(data, layout.separator, names)
         if frame is None:
-            frame = _irregular(block, stream, layout, first_row)
+            frame = _irregular(data.decode(), stream, layout, first_row)
         yield Table(frame, np.arange(first_row, first_row + frame.height))
         first_row += frame.height
         if not (block := stream.read(_BLOCK)):
@@ -65,22 +65,21 @@ def _count(data: bytes, character: str) -> int:
     return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord(character)))
 
 
-def _completed(block: str, stream: TextIO) -> str:
+def _completed(block: str, stream: TextIO) -> bytes:
     """The block, read on to a line end that is outside quotes."""
-    more = [stream.readline()]
-    quotes = _count(block.encode(), '"') + more[0].count('"') if '"' in block + more[0] else 0
-    overrun = 0
+    data = (block + stream.readline()).encode()
+    quotes, more, overrun = _count(data, '"') if b'"' in data else 0, [], 0
     while quotes % 2 and overrun < _LONGEST_OVERRUN and (line := stream.readline()):
         more.append(line)
         quotes += line.count('"')
         overrun += len(line)
-    return block + "".join(more)
+    return data + "".join(more).encode()
 
 
-def _regular(block: str, separator: str, names: list[str]) -> pl.DataFrame | None:
-    data, schema = block.encode(), dict.fromkeys(names, pl.String)
-    if not data.strip(b"\n") or (b" " in data and f'{separator} "'.encode() in data):
+def _regular(data: bytes, separator: str, names: list[str]) -> pl.DataFrame | None:
+    if not data or data.isspace() or (b'"' in data and f'{separator} "'.encode() in data):
         return None
+    schema = dict.fromkeys(names, pl.String)
     try:
         frame = pl.read_csv(data, has_header=False, separator=separator, schema=schema)
     except pl.exceptions.PolarsError:
