@@ -7,7 +7,9 @@ if TYPE_CHECKING:
     from separatrix.errors import NotSeparableError as NotSeparableError
     from separatrix.errors import SeparationWarning as SeparationWarning
     from separatrix.estimators.linear_svc import LinearSVC as LinearSVC
+    from separatrix.estimators.linear_svc_cv import LinearSVCCV as LinearSVCCV
     from separatrix.estimators.logistic import LogisticRegression as LogisticRegression
+    from separatrix.estimators.logistic_cv import LogisticRegressionCV as LogisticRegressionCV
     from separatrix.estimators.nystroem import NystroemSVC as NystroemSVC
     from separatrix.estimators.perceptron import SigmoidPerceptron as SigmoidPerceptron
     from separatrix.estimators.svc import SVC as SVC
@@ -21,7 +23,9 @@ __version__ = "0.1.0"
 # Imported on first use, so that the command line starts without scikit-learn and Numba.
 _HOMES = {
     "LinearSVC": "estimators.linear_svc",
+    "LinearSVCCV": "estimators.linear_svc_cv",
     "LogisticRegression": "estimators.logistic",
+    "LogisticRegressionCV": "estimators.logistic_cv",
     "SigmoidPerceptron": "estimators.perceptron",
     "NotSeparableError": "errors",
     "SeparationWarning": "errors",

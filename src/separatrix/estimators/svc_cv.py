@@ -1,16 +1,13 @@
 """The kernel SVM with C and gamma chosen by cross-validation."""
 
-import warnings
 from dataclasses import replace
 from functools import partial
 from itertools import groupby
-from numbers import Integral
 from time import perf_counter
 from typing import Any, Self
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.sparsefuncs import mean_variance_axis
 
 from separatrix.certificate import Certificate
@@ -113,20 +110,13 @@ class SVCCV(KernelClassifier):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Search, then fit. Rows with the same entry in `groups` stay in the same fold."""
         check_parameters(self, _RULES)
-        if not isinstance(self.Cs, str | Integral) and np.isinf(self.Cs).any():
-            raise ValueError("Cs must be finite. A large C, such as 1e6, is near the hard margin.")
+        tuning.refuse_hard_margin(self.Cs)
         data = training.training_set(self, X, y, sample_weight)
         folds = tuning.make_folds(self.cv, X, y, groups, data.targets, self.class_weight)
         with team(self.n_jobs):
             paths = _Paths(self, data, folds)
             tuning.search(paths.axes, paths.evaluate).publish(self)
-            if paths.stopped:
-                warnings.warn(
-                    f"{len(paths.stopped)} fits of the search failed to converge, and were scored "
-                    f"as they stood. The first had C={min(paths.stopped):g}.",
-                    ConvergenceWarning,
-                    stacklevel=2,
-                )
+            tuning.warn_of_stopped_fits(paths.stopped)
             del paths  # frees the stored products
             self.C_, gamma = self.best_params_["C"], self.best_params_.get("gamma", 1.0)
             control = control_for(self, training.DEFAULT_TOL)

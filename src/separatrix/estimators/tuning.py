@@ -15,6 +15,7 @@ import numpy as np
 from scipy.stats import rankdata
 from sklearn import metrics, model_selection
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.exceptions import ConvergenceWarning
 
 from separatrix.estimators.inputs import Targets, as_targets
 from separatrix.estimators.parameters import NONE, POSITIVE_COUNT, Rule, number, one_of
@@ -41,6 +42,21 @@ TUNING_RULES = {
     | Rule("a scorer's name", lambda v: isinstance(v, str) and v in metrics.get_scorer_names())
     | Rule("a callable", callable),
 }
+
+
+def refuse_hard_margin(Cs: Any) -> None:
+    if not isinstance(Cs, str | Integral) and np.isinf(Cs).any():
+        raise ValueError("Cs must be finite. A large C, such as 1e6, is near the hard margin.")
+
+
+def warn_of_stopped_fits(Cs: list[float]) -> None:
+    if Cs:
+        warnings.warn(
+            f"{len(Cs)} fits of the search failed to converge, and were scored as they stood. "
+            f"The first had C={min(Cs):g}.",
+            ConvergenceWarning,
+            stacklevel=3,
+        )
 
 
 class Fold(NamedTuple):
