@@ -11,6 +11,8 @@ import pytest
 from commands import PENGUINS, loans, refusal, run, write_libsvm
 from sklearn.datasets import load_iris
 
+import separatrix
+
 MODELS = [
     "",
     "--balance",
@@ -128,3 +130,10 @@ def test_what_a_format_cannot_hold_is_refused(form, options, reason, tmp_path):
     run("train", data, *options.split(), "-o", tmp_path / "model")
     assert reason in refusal("export", tmp_path / "model", "--format", form, "-o", tmp_path / "out")
     assert not (tmp_path / "out").exists()
+
+
+def test_a_model_without_an_export_is_refused(tmp_path):
+    X, y, data = iris(tmp_path, 2)
+    separatrix.save(model := separatrix.NystroemSVC().fit(X, y), path := tmp_path / "model")
+    assert run("predict", path, data).frame()["prediction"].to_list() == model.predict(X).tolist()
+    assert "NystroemSVC" in refusal("export", path, "--format", "onnx", "-o", tmp_path / "out")

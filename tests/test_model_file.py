@@ -62,6 +62,8 @@ def assert_identical(a, b):
         ("SVC", {"kernel": "poly"}, sp.csr_matrix(X), Y),
         ("SVC", {"kernel": "linear"}, X, Y),
         ("SVC", {"kernel": "precomputed"}, X @ X.T, Y),
+        ("SVCCV", {"Cs": [1, 10], "gammas": [0.1], "cv": StratifiedKFold(2)}, X, Y),
+        ("NystroemSVC", {"n_components": 20}, X, Y),
         ("TableClassifier", {"text": "region", "holdout": 0.2, "balance": True}, loans(), "late"),
     ],
 )

@@ -217,3 +217,15 @@ def test_the_held_out_score_is_honest_where_the_model_only_memorises():
 def test_labels_that_hardly_repeat_are_refused(labels):
     with pytest.raises(ValueError, match="looks like an identifier or a measurement"):
         TableClassifier().fit({"x": np.sin(labels), "y": labels}, "y")
+
+
+def test_a_measurement_is_no_label():
+    with pytest.raises(ValueError, match=r"164 different numbers, such as '32\.1'"):
+        TableClassifier().fit(pd.read_csv(PENGUINS), "bill_length_mm")
+
+
+def test_separation_is_reported_by_the_columns_names():
+    frame = loans().drop_nulls().with_columns(fined=pl.col("late") == "yes")
+    with pytest.warns(separatrix.SeparationWarning, match="'fined=true'") as caught:
+        TableClassifier(separatrix.LogisticRegression(C=np.inf), holdout=0.2).fit(frame, "late")
+    assert len(caught) == 1

@@ -16,6 +16,8 @@ from separatrix.cli.terminal import note
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = parser().parse_args(argv)
+    if sys.stdout is None:  # it was closed before we started
+        sys.stdout = open(os.devnull, "w")  # noqa: SIM115
     if argv is None:  # the process is ours alone
         _spare_the_collector()
     before = signal.signal(signal.SIGTERM, _terminate)

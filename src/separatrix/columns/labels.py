@@ -10,10 +10,11 @@ from separatrix.columns.levels import group_spellings, positions, respellings
 from separatrix.columns.reading import Distinct, Reading, fold
 from separatrix.columns.table import DataError, NumberedRows, Rows, listing
 
-MOST_CLASSES = 1000
+MOST_CLASSES, _FEW_CLASSES = 1000, 20
 NO_LABEL, UNKNOWN_LABEL = -1, -2
 
 _WHOLE_NUMBER = re.compile(r"[+-]?(0|[1-9]\d{0,17})([.,]0*)?|\d\.\d+[eE]\+\d", re.ASCII)
+_NUMBER = re.compile(r"-?\d+(\.\d+)?")
 
 
 class Labels(NamedTuple):
@@ -47,6 +48,8 @@ def learn_labels(cells: pl.Series, reading: Reading) -> Labels:
             f"{_subject(cells.name)} has {found}. A classifier needs 2 classes or more."
         )
     names = list(groups)
+    if len(names) > _FEW_CLASSES and all(_NUMBER.fullmatch(fold(name)) for name in names):
+        _refuse_fractions(cells.name, names)
     if cells.dtype == pl.Boolean:
         named = np.array([name == "true" for name in names])
     elif all(_WHOLE_NUMBER.fullmatch(name) and "." not in fold(name) for name in names):
@@ -70,12 +73,20 @@ def _subject(name: str) -> str:
 
 def _refuse_too_many(name: str, n_classes: int, n_rows: int, slack: int = 1) -> None:
     """`slack` allows for spellings that are not merged yet."""
-    nearly_unique = n_classes > max(20, n_rows // 2) or n_classes == n_rows > 5
+    nearly_unique = n_classes > max(_FEW_CLASSES, n_rows // 2) or n_classes == n_rows > 5
     if n_classes > slack * MOST_CLASSES or (slack == 1 and nearly_unique):
         raise DataError(
             f"{_subject(name)} has {n_classes:,} different values in {n_rows:,} rows, so it looks "
             f"like an identifier or a measurement. A classifier needs labels that repeat, and "
             f"takes {MOST_CLASSES:,} classes at most."
+        )
+
+
+def _refuse_fractions(name: str, numbers: list[str]) -> None:
+    if fractions := [number for number in numbers if "." in fold(number)]:
+        raise DataError(
+            f"{_subject(name)} has {len(numbers):,} different numbers, such as "
+            f"{listing(fractions[:3])}, so it looks like a measurement. A classifier needs classes."
         )
 
 

@@ -21,6 +21,7 @@ from separatrix.columns.reading import Reading
 from separatrix.columns.table import DataError, NumberedRows, Rows, Table, as_cells, as_rows
 from separatrix.estimators import parameters as rules
 from separatrix.estimators.examples import Examples, class_stakes, gather_examples, split_trial
+from separatrix.estimators.feature_names import naming_separated_features
 from separatrix.models.scores import log_probabilities, probabilities
 
 _MOST_WEIGHTS = 1 << 29
@@ -192,7 +193,8 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
         if "decision_function_shape" in settings:
             estimator.set_params(decision_function_shape="ovr")
         weighted = {} if weights is None else {"sample_weight": weights}
-        estimator.fit(features, examples.classes[examples.codes], **weighted)
+        with naming_separated_features(estimator, encoder.features):
+            estimator.fit(features, examples.classes[examples.codes], **weighted)
         if len(estimator.classes_) != len(examples.classes):
             raise ValueError("The estimator's class_weight gives a class no weight at all.")
         scorer = estimator.decision_function

@@ -12,8 +12,9 @@ from typing import BinaryIO
 @contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     """A stream whose bytes replace the file when the block ends well, and vanish otherwise."""
-    if os.path.exists(path) and not os.path.isfile(path):  # a pipe or device can't be replaced
-        with open(path, "wb") as stream:
+    is_descriptor = os.path.abspath(path).startswith(("/dev/stdout", "/dev/stderr", "/dev/fd/"))
+    if is_descriptor or (os.path.exists(path) and not os.path.isfile(path)):
+        with open(path, "ab") as stream:  # a pipe, a device or an open file can't be replaced
             yield stream
         return
     final = Path(os.path.realpath(path))
