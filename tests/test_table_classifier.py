@@ -229,3 +229,18 @@ def test_separation_is_reported_by_the_columns_names():
     with pytest.warns(separatrix.SeparationWarning, match="'fined=true'") as caught:
         TableClassifier(separatrix.LogisticRegression(C=np.inf), holdout=0.2).fit(frame, "late")
     assert len(caught) == 1
+
+
+@pytest.mark.parametrize("labels", [["0", "1"], [" a", " b"], [0.0, 1.0], [False, True], [3, 10]])
+def test_labels_from_python_come_back_as_they_were(labels):
+    frame = pd.DataFrame({"x": [0.0, 1.0] * 5, "y": labels * 5})
+    model = TableClassifier().fit(frame, "y")
+    assert model.predict(frame).tolist() == labels * 5 and model.score(frame, "y") == 1
+
+
+def test_pandas_own_types():
+    moments = pd.Series(pd.date_range("2024-01-01", periods=40, tz="Europe/Paris"))
+    assert "date" in treatment(moments) and "date" in treatment(moments.dt.date)
+    ranks = pd.Series([1, 2, None, 3] * 10, dtype="Int64")
+    assert treatment(ranks.astype("category")) == "categories: '1', '2', '3'; 10 missing, flagged"
+    assert treatment(ranks) == "number, standardised; 10 missing, filled and flagged"

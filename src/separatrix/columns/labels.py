@@ -33,8 +33,11 @@ def label_cells(rows: Rows, target: str | None) -> pl.Series:
     return rows.cells(target)
 
 
-def learn_labels(cells: pl.Series, reading: Reading) -> Labels:
-    """Whole numbers become integers and Booleans stay so; all other labels are text."""
+def learn_labels(cells: pl.Series, reading: Reading, verbatim: bool = False) -> Labels:
+    """Whole numbers become integers and Booleans stay so; all other labels are text.
+
+    With `verbatim`, labels that are text keep their commonest spelling, digits and spaces included.
+    """
     _refuse_too_many(cells.name, cells.n_unique(), cells.count(), slack=10)
     distinct = Distinct.of(cells)
     counts = dict(zip(distinct.values, distinct.counts().tolist(), strict=True))
@@ -52,6 +55,8 @@ def learn_labels(cells: pl.Series, reading: Reading) -> Labels:
         _refuse_fractions(cells.name, names)
     if cells.dtype == pl.Boolean:
         named = np.array([name == "true" for name in names])
+    elif verbatim and cells.dtype == pl.String:
+        named = np.array([max(groups[name], key=counts.__getitem__) for name in names], object)
     elif all(_WHOLE_NUMBER.fullmatch(name) and "." not in fold(name) for name in names):
         named = np.array([int(fold(name)) for name in names])
     else:

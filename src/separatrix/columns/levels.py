@@ -42,7 +42,7 @@ def _natural_order(key: str) -> tuple[bool, float, str]:
 
 def positions(cells: Iterable[str], levels: Sequence[str], fold: Fold = fold) -> list[int]:
     """Each cell's place among the levels, or -1."""
-    exact = {level: place for place, level in enumerate(levels)}
+    exact = {tidy(level): place for place, level in enumerate(levels)}
     folded = {fold(level): place for level, place in reversed(exact.items())}
     return [exact[tidy(c)] if tidy(c) in exact else folded.get(fold(c), -1) for c in cells]
 

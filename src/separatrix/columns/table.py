@@ -43,6 +43,7 @@ class Table:
 
     frame: pl.DataFrame
     row_numbers: np.ndarray
+    from_file: bool = True  # in a frame from Python, text was meant as text
 
     def __len__(self) -> int:
         return len(self.row_numbers)
@@ -129,7 +130,7 @@ def as_rows(data: Any) -> Rows:
                 f"Expected a data frame or a dict of columns, got {type(data).__name__}."
             )
         data = pl.DataFrame(data)
-    return Table(data, np.arange(data.height))
+    return Table(data, np.arange(data.height), from_file=False)
 
 
 def refuse_repeated_names(names: Sequence[str]) -> None:
@@ -148,6 +149,10 @@ def as_cells(values: Any) -> pl.Series:
         if dtype.kind in "Mm":
             array = array.astype(f"{dtype.char}8[us]")
         return pl.Series(array, nan_to_null=True)
+    if getattr(dtype, "name", None) == "category":
+        levels = as_cells(np.asarray(values.dtype.categories)).cast(pl.String)
+        codes = pl.Series(np.asarray(getattr(values, "cat", values).codes), dtype=pl.Int64)
+        return levels.cast(pl.Enum(levels)).gather(codes.set(codes < 0, None))
     if getattr(dtype, "storage", None) == "pyarrow":
         return pl.Series(values.array.__arrow_array__())
     if hasattr(values, "isna"):

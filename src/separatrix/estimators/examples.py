@@ -64,7 +64,8 @@ def gather_examples(
         if reserved.setdefault(rows.find(weight_column), "the weight") != "the weight":
             raise DataError(f"The column {weight_column!r} is both the label and the weight.")
 
-    classes, codes, notes = learn_labels(cells, reading)
+    verbatim = isinstance(rows, Table) and not rows.from_file
+    classes, codes, notes = learn_labels(cells, reading, verbatim)
     examples = Examples(rows, classes, codes, weights)
     examples = _without(examples, codes == NO_LABEL, "no label", notes)
     if weight_column is not None and isinstance(examples.rows, Table):
