@@ -36,7 +36,7 @@ class ListedSlopes(NamedTuple):
     slopes: np.ndarray
 
     def slopes_for(self, block: Block) -> np.ndarray:
-        return self.slopes[block.first_id : block.first_id + len(block.labels)].copy()
+        return block.own(self.slopes).copy()
 
 
 class SlopesAt(NamedTuple):

@@ -10,8 +10,8 @@ from separatrix.compute.jit import inlined
 from separatrix.compute.lanes import intrinsic
 
 _LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10
-_EXP_SERIES = tuple(1 / factorial(power) for power in range(13, -1, -1))
-_ATANH_SERIES = tuple(2 / power for power in range(33, 0, -2))
+_EXP_SERIES = tuple(1 / factorial(power) for power in range(14))
+_ATANH_SERIES = tuple(2 / power for power in range(1, 35, 2))
 
 
 @intrinsic
@@ -24,15 +24,17 @@ def _from_bits(typing: Any, bits: Any) -> Any:
 
 @intrinsic
 def _polynomial(typing: Any, x: Any, coefficients: Any) -> Any:
-    """Horner's rule, unrolled, from the highest power down."""
+    """From the lowest power up, by Estrin's scheme, whose steps needn't wait for each other."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        x, series = arguments
-        value = builder.extract_value(series, 0)
-        for index in range(1, len(coefficients)):
-            product = builder.fmul(value, x, flags=["contract"])
-            value = builder.fadd(product, builder.extract_value(series, index), flags=["contract"])
-        return value
+        power, series = arguments
+        terms = [builder.extract_value(series, index) for index in range(len(coefficients))]
+        while len(terms) > 1:
+            for index in range(len(terms) // 2):
+                higher = builder.fmul(terms.pop(index + 1), power, flags=["contract"])
+                terms[index] = builder.fadd(terms[index], higher, flags=["contract"])
+            power = builder.fmul(power, power)
+        return terms[0]
 
     return types.float64(types.float64, coefficients), generate
 
@@ -51,4 +53,5 @@ def exp_of_negative(x: float) -> float:
 def log1p_of_fraction(x: float) -> float:
     """log(1 + x) for 0 ≤ x ≤ 1, as 2 atanh(x / (2 + x))."""
     ratio = x / (2.0 + x)
-    return ratio * _polynomial(ratio * ratio, _ATANH_SERIES)
+    # The addend is below rounding, and keeps the powers from turning denormal, which is slow.
+    return ratio * _polynomial(ratio * ratio + 1e-18, _ATANH_SERIES)

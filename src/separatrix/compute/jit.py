@@ -58,5 +58,5 @@ def borrowing(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
-    """A small helper that is pasted into its compiled callers, so their loops still vectorise."""
-    return _compile(function, fastmath={"contract"}, forceinline=True)
+    """Like `borrowing`, and a product may fuse with a sum. Its callers' loops still vectorise."""
+    return _compile(function, fastmath={"contract"}, forceinline=True, _nrt=False)

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba.extending import overload
 
+from separatrix.compute.dispatch import by_kind
 from separatrix.compute.jit import inlined
 from separatrix.compute.lanes import (
     LANES,
@@ -35,18 +35,7 @@ class SparseStorage(NamedTuple):
 
 
 def _by_storage(dense: Callable[..., Any], sparse: Callable[..., Any]) -> Callable[..., Any]:
-    """A function for compiled code only, which is `dense` or `sparse` as its first argument is."""
-
-    def either(storage: Any, *arguments: Any) -> Any:
-        raise TypeError("only compiled code can call this")
-
-    options: Any = {"forceinline": True, "_nrt": False}  # no reference counts in a hot loop
-
-    @overload(either, strict=False, jit_options=options)
-    def choose(storage: Any, *arguments: Any) -> Callable[..., Any]:
-        return dense if storage.instance_class is DenseStorage else sparse
-
-    return either
+    return by_kind({DenseStorage: dense, SparseStorage: sparse})
 
 
 def _dense_span(storage: DenseStorage, row: int) -> Any:
@@ -115,7 +104,7 @@ def _dense_prefetch(storage: DenseStorage, row: int) -> None:
 
 def _sparse_prefetch(storage: SparseStorage, row: int) -> None:
     start, stop = np.int64(storage.starts[row]), np.int64(storage.starts[row + 1])
-    for position in range(start, min(stop, start + 128), 16):
+    for position in range(start, min(stop, start + 512), 16):
         prefetch(storage.columns, position)
         prefetch(storage.values, position)
         prefetch(storage.values, position + 8)
@@ -126,6 +115,63 @@ row_entry = _by_storage(_dense_entry, _sparse_entry)  # the column and the value
 row_dot = _by_storage(_dense_dot, _sparse_dot)  # x·weights
 row_add = _by_storage(_dense_add, _sparse_add)  # weights += step × x
 row_prefetch = _by_storage(_dense_prefetch, _sparse_prefetch)  # for rows taken in random order
+
+
+def _dense_tile_scores(
+    storage: DenseStorage, first: int, parameters: np.ndarray, scores: np.ndarray
+) -> None:
+    values, centre = storage
+    width, last = len(centre), len(scores) - 1
+    for a in range(0, len(scores), 4):  # four rows share each load of the weights and the centre
+        b, c, d = min(a + 1, last), min(a + 2, last), min(a + 3, last)
+        at_a, at_b = (first + a) * width, (first + b) * width
+        at_c, at_d = (first + c) * width, (first + d) * width
+        sum_a = sum_b = sum_c = sum_d = spread(0.0)
+        for column in range(0, width, LANES):
+            left = width - column
+            middle, weights = load(centre, column, left), load(parameters, column, left)
+            sum_a = add_product(sum_a, minus(load(values, at_a + column, left), middle), weights)
+            sum_b = add_product(sum_b, minus(load(values, at_b + column, left), middle), weights)
+            sum_c = add_product(sum_c, minus(load(values, at_c + column, left), middle), weights)
+            sum_d = add_product(sum_d, minus(load(values, at_d + column, left), middle), weights)
+        scores[a], scores[b] = total(sum_a) + parameters[-1], total(sum_b) + parameters[-1]
+        scores[c], scores[d] = total(sum_c) + parameters[-1], total(sum_d) + parameters[-1]
+
+
+def _sparse_tile_scores(
+    storage: SparseStorage, first: int, parameters: np.ndarray, scores: np.ndarray
+) -> None:
+    for row in range(len(scores)):
+        scores[row] = row_dot(storage, first + row, parameters) + parameters[-1]
+
+
+def _dense_tile_add(storage: DenseStorage, first: int, steps: np.ndarray, out: np.ndarray) -> None:
+    values, centre = storage
+    width = len(centre)
+    upcoming = (first + len(steps)) * width  # memory fetches the next tile while we add this one
+    for start in range(0, len(steps), 8):  # a few rows at a time, so the sums stay in registers
+        for column in range(0, width, LANES):
+            left = width - column
+            middle, sums = load(centre, column, left), load(out, column, left)
+            for row in range(start, min(start + 8, len(steps))):
+                prefetch(values, upcoming)
+                upcoming += LANES
+                centred = minus(load(values, (first + row) * width + column, left), middle)
+                sums = add_product(sums, centred, spread(steps[row]))
+            store(out, column, left, sums)
+
+
+def _sparse_tile_add(
+    storage: SparseStorage, first: int, steps: np.ndarray, out: np.ndarray
+) -> None:
+    for row in range(len(steps)):
+        if steps[row] != 0.0:
+            row_add(storage, first + row, steps[row], out)
+
+
+# For the consecutive rows from `first`: x·w + b of each, and weights += Σ step × x.
+tile_scores = _by_storage(_dense_tile_scores, _sparse_tile_scores)
+tile_add = _by_storage(_dense_tile_add, _sparse_tile_add)
 
 
 @inlined

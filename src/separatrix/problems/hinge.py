@@ -1,7 +1,9 @@
 """The SVM's losses, as functions of a row's shortfall z = goal - y f, where goal is 1."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from math import inf
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,16 +12,19 @@ from separatrix.problems.logistic import clip_slopes
 from separatrix.problems.loss import Loss, sign_of, signs_of
 
 
+class HingeShape(NamedTuple):
+    """Stands for a `Hinge` in compiled code."""
+
+    width: float
+    cap: float
+    goal: float
+
+
 @vectorised
-def _evaluate(
-    scores: np.ndarray,
-    labels: np.ndarray,
-    costs: np.ndarray,
-    width: float,
-    cap: float,
-    goal: float,
-    slopes: np.ndarray,
+def hinge_terms(
+    shape: HingeShape, scores: np.ndarray, labels: np.ndarray, costs: np.ndarray, slopes: np.ndarray
 ) -> float:
+    width, cap, goal = shape
     value, steepness = 0.0, 1.0 / max(width, 1e-100)
     for row in range(len(scores)):
         sign = sign_of(labels[row])
@@ -57,11 +62,15 @@ class Hinge(Loss):
     cap: float
     goal: float = 1.0
 
+    @cached_property
+    def shape(self) -> HingeShape:
+        return HingeShape(self.width, self.cap, self.goal)
+
     def evaluate(
         self, scores: np.ndarray, labels: np.ndarray, costs: np.ndarray
     ) -> tuple[float, np.ndarray]:
         slopes = np.empty(len(scores))
-        return _evaluate(scores, labels, costs, self.width, self.cap, self.goal, slopes), slopes
+        return hinge_terms(self.shape, scores, labels, costs, slopes), slopes
 
     def curvatures(self, scores: np.ndarray, labels: np.ndarray, costs: np.ndarray) -> np.ndarray:
         curvatures = np.empty(len(scores))

@@ -1,5 +1,7 @@
 """The log loss of two classes, log(1 + e^-m) at the margin m = y f."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from separatrix.compute.elementary import exp_of_negative, log1p_of_fraction
@@ -16,9 +18,19 @@ def error_probability(margin: float) -> float:
     return (decay if margin >= 0 else 1.0) / (1.0 + decay)
 
 
+class LogisticShape(NamedTuple):
+    """Stands for this loss in compiled code. A named tuple needs a field."""
+
+    unused: float = 0.0
+
+
 @vectorised
-def _evaluate(
-    scores: np.ndarray, labels: np.ndarray, costs: np.ndarray, slopes: np.ndarray
+def logistic_terms(
+    shape: LogisticShape,
+    scores: np.ndarray,
+    labels: np.ndarray,
+    costs: np.ndarray,
+    slopes: np.ndarray,
 ) -> float:
     value = 0.0
     for row in range(len(scores)):
@@ -46,11 +58,13 @@ def clip_slopes(slopes: np.ndarray, labels: np.ndarray, costs: np.ndarray, cap: 
 
 
 class Logistic(Loss):
+    shape = LogisticShape()
+
     def evaluate(
         self, scores: np.ndarray, labels: np.ndarray, costs: np.ndarray
     ) -> tuple[float, np.ndarray]:
         slopes = np.empty(len(scores))
-        return _evaluate(scores, labels, costs, slopes), slopes
+        return logistic_terms(self.shape, scores, labels, costs, slopes), slopes
 
     def curvatures(self, scores: np.ndarray, labels: np.ndarray, costs: np.ndarray) -> np.ndarray:
         curvatures = np.empty(len(scores))

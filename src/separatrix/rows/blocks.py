@@ -54,6 +54,10 @@ class Block(NamedTuple):
             stop_if_abandoned()
             yield chunk
 
+    def own(self, per_row: np.ndarray) -> np.ndarray:
+        """This block's stretch of an array that covers all the rows."""
+        return per_row[self.first_id : self.first_id + len(self.labels)]
+
     def take(self, rows: np.ndarray) -> "Block":
         return Block(self.matrix.take(rows), self.labels[rows], self.costs[rows])
 
@@ -87,8 +91,7 @@ def _sample(block: Block, chances_per_cost: np.ndarray) -> list[Block]:
 
 
 def _survey(block: Block) -> list[float]:
-    ones = np.ones(block.matrix.n_columns)
-    return [chunk.matrix.squared_norms(ones).max() for chunk in block.chunks()]
+    return [chunk.matrix.squared_norms().max() for chunk in block.chunks()]
 
 
 class UnusableValuesError(ValueError):
@@ -154,6 +157,9 @@ class MemoryRows(Rows):
     def fold(self, function: Callable[..., Part], state: Part, *arguments: Any) -> Part:
         return function(self.block, state, *arguments)
 
+    def squared_norms(self, column_weights: np.ndarray | None = None) -> np.ndarray:
+        return np.concatenate(self.sum(_squared_norms, column_weights))
+
     def one_against_rest(self, label: int) -> "MemoryRows":
         return MemoryRows(self.block.one_against_rest(label), 2)
 
@@ -176,6 +182,10 @@ class MemoryRows(Rows):
         for part in others:
             result = add_parts(result, part)
         return result
+
+
+def _squared_norms(block: Block, column_weights: np.ndarray | None) -> list[np.ndarray]:
+    return [block.matrix.squared_norms(column_weights)]
 
 
 def _class_costs(block: Block, n_classes: int) -> np.ndarray:

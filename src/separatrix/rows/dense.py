@@ -1,31 +1,11 @@
 """Rows in a C-ordered float32 or float64 array. Arithmetic is in float64 for both."""
 
-from typing import Any
-
 import numpy as np
-import scipy.sparse as sp
 
 from separatrix.compute.jit import compiled
 from separatrix.compute.lanes import LANES, add_product, load, minus, spread, store, times, total
 from separatrix.compute.row_access import DenseStorage, row_prefetch
 from separatrix.rows.matrix import Matrix, read_only
-
-
-@compiled
-def _add_combination(storage: DenseStorage, factors: np.ndarray, out: np.ndarray) -> None:
-    values, centre = storage
-    width = len(centre)
-    for first in range(0, len(factors), 16):  # a few rows at a time, so sums stay in registers
-        last = min(first + 16, len(factors))
-        for column in range(0, width, LANES):
-            left = width - column
-            middle, sums = load(centre, column, left), load(out, column, left)
-            for row in range(first, last):
-                centred = minus(load(values, row * width + column, left), middle)
-                sums = add_product(sums, centred, spread(factors[row]))
-            store(out, column, left, sums)
-        for row in range(first, last):
-            out[width] += factors[row]
 
 
 @compiled
@@ -84,10 +64,7 @@ class DenseMatrix(Matrix):
         scores += intercepts
         return scores
 
-    def add_combination(self, factors: np.ndarray, out: np.ndarray) -> None:
-        if factors.ndim == 1:
-            _add_combination(self.storage, factors, out)
-            return
+    def _add_class_combinations(self, factors: np.ndarray, out: np.ndarray) -> None:
         sums = np.ones(self.n_rows) @ factors
         if self.near_origin:
             out[:-1] += np.dot(self.values.T, factors) - np.multiply.outer(self.centre, sums)
@@ -95,9 +72,10 @@ class DenseMatrix(Matrix):
             out[:-1] += np.dot((self.values - self.centre).T, factors)
         out[-1] += sums
 
-    def squared_norms(self, column_weights: np.ndarray) -> np.ndarray:
+    def squared_norms(self, column_weights: np.ndarray | None = None) -> np.ndarray:
         norms = np.empty(self.n_rows)
-        _fill_norms(self.storage, column_weights, norms)
+        weights = np.ones(self.n_columns) if column_weights is None else column_weights
+        _fill_norms(self.storage, weights, norms)
         return norms
 
     def grams(
@@ -116,9 +94,6 @@ class DenseMatrix(Matrix):
             strip = self.values[:, start : start + 2048] - self.centre[start : start + 2048]
             products += strip @ strip.T
         return products
-
-    def to_scipy(self) -> Any:
-        return sp.csr_array(self.values - self.centre)
 
     def transformed(self, function: np.ufunc) -> "DenseMatrix":
         centred = self.values - self.centre

@@ -1,15 +1,14 @@
 """Passes that sum the loss's second derivatives: in whole, by class, or on the diagonal."""
 
 from itertools import combinations
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from separatrix.problems.loss import Loss
-from separatrix.problems.softmax import Softmax
-from separatrix.rows.blocks import Block
+from separatrix.rows.blocks import Block, MemoryRows, Rows
 from separatrix.rows.matrix import Matrix
-from separatrix.rows.problem import Problem
+from separatrix.rows.problem import Evaluation, Problem
 from separatrix.rows.sampling import draw_class_pairs, draw_rows, rate_for
 
 
@@ -17,51 +16,76 @@ class Sampling(NamedTuple):
     """How to thin the rows. They are drawn by curvature × norm, which is close to leverage."""
 
     draws_per_row: float
-    column_weights: np.ndarray | None  # for the norm: one over an earlier Hessian's diagonal
+    column_weights: np.ndarray | None = None  # for the norm: one over a Hessian's diagonal
+    norms: np.ndarray | None = None  # of all rows, if they are known already
+
+    def by_diagonal(self, rows: Rows, diagonal: np.ndarray) -> "Sampling":
+        """With norms from an earlier Hessian's diagonal, penalty included."""
+        diagonal = diagonal if diagonal.ndim == 1 else diagonal.mean(axis=1)
+        sampling = Sampling(self.draws_per_row, 1.0 / np.maximum(diagonal, 1e-100))
+        if isinstance(rows, MemoryRows) and (rows.n_rows < 1 << 19 or rows.n_columns >= 40):
+            return sampling._replace(norms=np.concatenate(rows.sum(_norms, sampling)))
+        return sampling
+
+    def norms_of(self, block: Block) -> np.ndarray | float:
+        if self.norms is not None:
+            return block.own(self.norms)
+        if self.column_weights is None:
+            return 1.0
+        norms = block.matrix.squared_norms(self.column_weights)
+        norms += self.column_weights[-1]  # for the implied 1
+        norms /= block.matrix.row_lengths() + 1.0  # a long sparse row is dear to add
+        return np.minimum(norms, 1e100, out=norms)
 
 
-def _importances(matrix: Matrix, sampling: Sampling) -> np.ndarray | float:
-    if sampling.column_weights is None:
-        return 1.0
-    norms = matrix.squared_norms(sampling.column_weights)
-    norms += sampling.column_weights[-1]
-    return np.minimum(norms, 1e100, out=norms)
+def _norms(block: Block, sampling: Sampling) -> list[Any]:
+    return [sampling.norms_of(block)]
 
 
-def _class_grams(
-    block: Block,
-    loss: Loss,
-    parameters: np.ndarray,
-    sampling: Sampling | None,
-    columns: np.ndarray | None,
-) -> np.ndarray:
-    curvatures = loss.curvatures(block.matrix.scores(parameters), block.labels, block.costs)
-    matrix = block.matrix if columns is None else block.matrix.take_columns(columns)
-    by_class = [curvatures] if curvatures.ndim == 1 else np.ascontiguousarray(curvatures.T)
-    norms = 1.0 if sampling is None else _importances(matrix, sampling)
-    grams = []
-    for weights in by_class:
-        if sampling is None:
-            rows = weights.nonzero()[0]
-            grams.append(matrix.gram(rows, weights[rows], np.float64))
-        else:
-            importances = weights * norms
-            rate = rate_for(importances, sampling.draws_per_row * matrix.n_rows)
-            rows, chances = draw_rows(importances, rate)
-            grams.append(matrix.gram(rows, weights[rows] / chances, np.float32))
-    return grams[0][None] if len(grams) == 1 else np.stack(grams)
+class _Request(NamedTuple):
+    loss: Any
+    parameters: np.ndarray
+    scores: np.ndarray | None
+    sampling: Sampling | None
+    columns: np.ndarray | None = None
+
+    def scores_of(self, block: Block) -> np.ndarray:
+        return (
+            block.matrix.scores(self.parameters) if self.scores is None else block.own(self.scores)
+        )
+
+    def matrix_of(self, block: Block) -> Matrix:
+        return block.matrix if self.columns is None else block.matrix.take_columns(self.columns)
 
 
-def _pair_grams(
-    block: Block,
-    loss: Softmax,
-    parameters: np.ndarray,
-    sampling: Sampling | None,
-    columns: np.ndarray | None,
-) -> np.ndarray:
+def _gram(block: Block, request: _Request, weights: np.ndarray, norms: Any) -> np.ndarray:
+    matrix, dtype = block.matrix, np.float64
+    if request.sampling is None:
+        rows = (weights > 0).nonzero()[0]
+        weights = weights if len(rows) == len(weights) else weights[rows]
+    else:
+        importances = weights * norms
+        rate = rate_for(importances, request.sampling.draws_per_row * matrix.n_rows)
+        rows, chances = draw_rows(importances, rate)
+        weights, dtype = weights[rows] / chances, np.float32
+    if request.columns is not None:
+        matrix, rows = matrix.take(rows).take_columns(request.columns), np.arange(len(rows))
+    return matrix.gram(rows, weights, dtype)
+
+
+def _class_grams(block: Block, request: _Request) -> np.ndarray:
+    curvatures = request.loss.curvatures(request.scores_of(block), block.labels, block.costs)
+    norms = request.sampling and request.sampling.norms_of(block)
+    if curvatures.ndim == 1:
+        return _gram(block, request, curvatures, norms)
+    by_class = np.ascontiguousarray(curvatures.T)
+    return np.stack([_gram(block, request, weights, norms) for weights in by_class])
+
+
+def _pair_grams(block: Block, request: _Request) -> np.ndarray:
     """Σ cost × p_k p_l x xᵀ for each pair of classes k < l."""
-    matrix = block.matrix if columns is None else block.matrix.take_columns(columns)
-    p, costs = loss.probabilities(block.matrix.scores(parameters), block.labels), block.costs
+    matrix, sampling, costs = request.matrix_of(block), request.sampling, block.costs
+    p = request.loss.probabilities(request.scores_of(block), block.labels)
     n_rows, n_classes = p.shape
     if sampling is None:
         rows = np.arange(n_rows)
@@ -69,7 +93,7 @@ def _pair_grams(
         return np.stack([matrix.gram(rows, costs * a * b, np.float64) for a, b in pairs])
     variances = p * (1.0 - p)
     class_rates = 1.0 / (costs @ variances + 1e-100)  # rare classes get their share of draws
-    row_rates = costs * _importances(matrix, sampling)
+    row_rates = costs * sampling.norms_of(block)
     importances = row_rates * (variances @ class_rates)
     count = sampling.draws_per_row * n_rows
     # A row can be drawn once for each pair, so it saturates later than it would with two classes.
@@ -86,12 +110,10 @@ def _pair_grams(
     return matrix.grams(rows, weights[order] * costs[rows], bounds, np.float32)
 
 
-def class_hessians(
-    problem: Problem, parameters: np.ndarray, sampling: Sampling | None
-) -> np.ndarray:
-    """The Hessian's block for each class on its own."""
-    size = parameters.size * len(parameters)
-    return problem.rows.sum(_class_grams, problem.loss, parameters, sampling, None, part_size=size)
+def class_hessians(problem: Problem, here: Evaluation, sampling: Sampling) -> np.ndarray:
+    """The Hessian's block for each of many classes on its own."""
+    request = _Request(problem.loss, here.parameters, here.scores, sampling)
+    return problem.rows.sum(_class_grams, request, part_size=here.gradient.size * problem.shape[0])
 
 
 def hessian(
@@ -99,18 +121,19 @@ def hessian(
     parameters: np.ndarray,
     sampling: Sampling | None = None,
     columns: np.ndarray | None = None,
+    scores: np.ndarray | None = None,
 ) -> np.ndarray:
     """Of the loss, for the flattened parameters. Exact unless `sampling` is given.
 
-    With `columns`, it is just for their weights and the intercept.
+    With `columns`, it is just for their weights and the intercept. Known `scores` save time.
     """
-    arguments = problem.loss, parameters, sampling, columns
+    request = _Request(problem.loss, parameters, scores, sampling, columns)
     width = len(parameters) if columns is None else len(columns) + 1
     if parameters.ndim == 1:
-        return problem.rows.sum(_class_grams, *arguments, part_size=width**2)[0]
+        return problem.rows.sum(_class_grams, request, part_size=width**2)
     n_classes = parameters.shape[1]
     size = width * n_classes
-    grams = problem.rows.sum(_pair_grams, *arguments, part_size=size**2 // 2)
+    grams = problem.rows.sum(_pair_grams, request, part_size=size**2 // 2)
     # diag(p) - p pᵀ = Σ p_k p_l (e_k - e_l)(e_k - e_l)ᵀ, so even a sample is never indefinite.
     first, second = np.triu_indices(n_classes, 1)
     blocks = np.zeros((n_classes, n_classes, width, width), grams.dtype)

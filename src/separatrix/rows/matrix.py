@@ -11,7 +11,7 @@ from typing import Any, Self
 import numpy as np
 
 from separatrix.compute.jit import compiled
-from separatrix.compute.row_access import row_dot
+from separatrix.compute.row_access import tile_add, tile_scores
 from separatrix.compute.threads import stop_if_abandoned
 
 
@@ -23,10 +23,18 @@ def read_only(array: np.ndarray) -> np.ndarray:
 
 
 @compiled
-def fill_scores(storage: Any, parameters: np.ndarray, scores: np.ndarray) -> None:
-    intercept = parameters[-1]
-    for row in range(len(scores)):
-        scores[row] = row_dot(storage, row, parameters) + intercept
+def _fill_scores(storage: Any, parameters: np.ndarray, scores: np.ndarray) -> None:
+    tile_scores(storage, 0, parameters, scores)
+
+
+@compiled
+def _add_combination(storage: Any, factors: np.ndarray, out: np.ndarray) -> None:
+    for first in range(0, len(factors), 32):
+        tile, factor_sum = factors[first : first + 32], 0.0
+        tile_add(storage, first, tile, out)
+        for factor in tile:
+            factor_sum += factor
+        out[-1] += factor_sum
 
 
 class Matrix(ABC):
@@ -41,18 +49,28 @@ class Matrix(ABC):
         if parameters.ndim == 2:
             return self._class_scores(parameters)
         scores = np.empty(self.n_rows)
-        fill_scores(self.storage, parameters, scores)
+        _fill_scores(self.storage, parameters, scores)
         return scores
 
     @abstractmethod
     def _class_scores(self, parameters: np.ndarray) -> np.ndarray: ...
 
-    @abstractmethod
     def add_combination(self, factors: np.ndarray, out: np.ndarray) -> None:
         """out += Σ factor × row, which has the shape of the parameters."""
+        if factors.ndim == 2:
+            self._add_class_combinations(factors, out)
+        else:
+            _add_combination(self.storage, factors, out)
 
     @abstractmethod
-    def squared_norms(self, column_weights: np.ndarray) -> np.ndarray:
+    def _add_class_combinations(self, factors: np.ndarray, out: np.ndarray) -> None: ...
+
+    def row_lengths(self) -> np.ndarray | int:
+        """The entries that each row stores."""
+        return self.n_columns
+
+    @abstractmethod
+    def squared_norms(self, column_weights: np.ndarray | None = None) -> np.ndarray:
         """Σ column weight × value², for each row, without its implied 1."""
 
     @abstractmethod
@@ -71,10 +89,6 @@ class Matrix(ABC):
     @abstractmethod
     def inner_products(self) -> np.ndarray:
         """X Xᵀ, without the implied 1."""
-
-    @abstractmethod
-    def to_scipy(self) -> Any:
-        """The centred values as a CSR array."""
 
     @abstractmethod
     def transformed(self, function: np.ufunc) -> Self:

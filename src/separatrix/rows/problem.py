@@ -6,15 +6,16 @@ multiplying the costs: one set of rows serves every C, and C = ∞ is a penalty 
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from math import isfinite
+from math import isfinite, prod
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from separatrix.compute.jit import compiled, vectorised
+from separatrix.compute.jit import compiled
 from separatrix.problems.loss import Loss
 from separatrix.problems.penalty import Penalty
-from separatrix.rows.blocks import Block, Rows
+from separatrix.rows.blocks import Block, MemoryRows, Rows
+from separatrix.rows.fused import add_two_flows, evaluate_tiles
 
 
 class Evaluation(NamedTuple):
@@ -22,16 +23,7 @@ class Evaluation(NamedTuple):
     objective: float
     gradient: np.ndarray  # of everything but the L1 term
     flows: np.ndarray  # see `add_flows`
-
-
-@vectorised
-def _add_two_flows(slopes: np.ndarray, flows: np.ndarray) -> None:
-    up = down = 0.0
-    for slope in slopes:
-        up += slope if slope > 0.0 else 0.0
-        down -= slope if slope < 0.0 else 0.0
-    flows[0, 1] += up
-    flows[1, 0] += down
+    scores: np.ndarray | None  # kept where the rows are in memory and it costs little
 
 
 @compiled
@@ -46,20 +38,30 @@ def _add_many_flows(slopes: np.ndarray, labels: np.ndarray, flows: np.ndarray) -
 def add_flows(slopes: np.ndarray, labels: np.ndarray, flows: np.ndarray) -> None:
     """flows[j, k] += the multipliers with which rows of class j push against class k."""
     if slopes.ndim == 1:
-        _add_two_flows(slopes, flows)
+        add_two_flows(slopes, flows)
     else:
         _add_many_flows(slopes, labels, flows)
 
 
 def _evaluate(
-    block: Block, loss: Loss, parameters: np.ndarray, n_classes: int
+    block: Block, loss: Any, parameters: np.ndarray, kept_scores: np.ndarray | None
 ) -> tuple[float, np.ndarray, np.ndarray]:
+    n_classes = 2 if parameters.ndim == 1 else parameters.shape[1]
     total, gradient, flows = 0.0, np.zeros(parameters.shape), np.zeros((n_classes, n_classes))
-    for matrix, labels, costs, _ in block.chunks(parameters[-1].size):
-        value, slopes = loss.evaluate(matrix.scores(parameters), labels, costs)
+    if parameters.ndim == 1:
+        matrix, labels, costs, _ = block
+        tile = 32 * min(max(256 * matrix.n_rows // (matrix.entries + 1), 1), 8)
+        scores = np.empty(tile) if kept_scores is None else block.own(kept_scores)
+        arguments = labels, costs, scores, np.empty(tile), gradient, flows
+        return evaluate_tiles(matrix.storage, loss.shape, parameters, *arguments), gradient, flows
+    for chunk in block.chunks(n_classes):
+        scores = chunk.matrix.scores(parameters)
+        value, slopes = loss.evaluate(scores, chunk.labels, chunk.costs)
         total += value
-        matrix.add_combination(slopes, gradient)
-        add_flows(slopes, labels, flows)
+        chunk.matrix.add_combination(slopes, gradient)
+        add_flows(slopes, chunk.labels, flows)
+        if kept_scores is not None:
+            chunk.own(kept_scores)[:] = scores
     return total, gradient, flows
 
 
@@ -91,8 +93,10 @@ class Problem:
 
     def evaluate(self, parameters: np.ndarray) -> Evaluation:
         """One pass."""
-        value, gradient, flows = self.rows.sum(
-            _evaluate, self.loss, parameters, self.rows.n_classes, part_size=parameters.size
+        rows = self.rows
+        scores = np.empty((rows.n_rows, *self.shape[1:])) if self._keeps_scores else None
+        value, gradient, flows = rows.sum(
+            _evaluate, self.loss, parameters, scores, part_size=parameters.size
         )
         if not isfinite(value + np.vdot(gradient, gradient)):
             self.rows.check_values()
@@ -101,7 +105,13 @@ class Problem:
             gradient[:-1] += self.penalty.l2 * weights
         if not self.fit_intercept:
             gradient[-1] = 0.0
-        return Evaluation(parameters, value + self.penalty.value(weights), gradient, flows)
+        return Evaluation(parameters, value + self.penalty.value(weights), gradient, flows, scores)
+
+    @cached_property
+    def _keeps_scores(self) -> bool:
+        rows = self.rows
+        count = rows.n_rows * prod(self.shape[1:])
+        return isinstance(rows, MemoryRows) and count <= max(1 << 19, rows.entries // 40)
 
     def objective(self, parameters: np.ndarray) -> float:
         """Half a pass."""

@@ -60,7 +60,7 @@ def rate_for(importances: np.ndarray, count: float) -> float:
         for importance in importances:
             certain += 1.0 if rate * importance >= 1.0 else 0.0
             uncertain += 0.0 if rate * importance >= 1.0 else importance
-        if certain + rate * uncertain >= 0.9 * count or rate > 1e250:
+        if certain + rate * uncertain >= 0.8 * count or uncertain <= 1e-300:
             break
         rate = min((count - certain) / uncertain, 1e290)
     return rate

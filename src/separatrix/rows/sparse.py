@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from separatrix.compute.jit import compiled
-from separatrix.compute.row_access import SparseStorage, row_add, row_adds, row_dots
+from separatrix.compute.jit import compiled, vectorised
+from separatrix.compute.row_access import SparseStorage, row_adds, row_dots
 from separatrix.rows.matrix import Matrix, read_only
 
 # A scattered update of a Gram matrix takes about as long as this many of BLAS's multiplications.
@@ -20,28 +20,22 @@ def _fill_class_scores(storage: SparseStorage, parameters: np.ndarray, scores: n
 
 
 @compiled
-def _add_combination(storage: SparseStorage, factors: np.ndarray, out: np.ndarray) -> None:
-    factor_sum = 0.0
-    for row in range(len(factors)):
-        if factors[row] != 0.0:
-            row_add(storage, row, factors[row], out)
-            factor_sum += factors[row]
-    out[-1] += factor_sum
-
-
-@compiled
 def _add_class_combinations(storage: SparseStorage, factors: np.ndarray, out: np.ndarray) -> None:
     for row in range(len(factors)):
         row_adds(storage, row, factors, row * factors.shape[1], out)
 
 
-@compiled
+@vectorised
 def _fill_norms(storage: SparseStorage, column_weights: np.ndarray, norms: np.ndarray) -> None:
     values, columns, starts = storage
     for row in range(len(norms)):
         norm = 0.0
-        for position in range(starts[row], starts[row + 1]):
-            norm += column_weights[columns[position]] * values[position] ** 2
+        if len(column_weights):
+            for position in range(starts[row], starts[row + 1]):
+                norm += column_weights[columns[position]] * values[position] ** 2
+        else:
+            for position in range(starts[row], starts[row + 1]):
+                norm += values[position] ** 2
         norms[row] = norm
 
 
@@ -134,16 +128,16 @@ class SparseMatrix(Matrix):
         _fill_class_scores(self.storage, parameters, scores)
         return scores
 
-    def add_combination(self, factors: np.ndarray, out: np.ndarray) -> None:
-        if factors.ndim == 1:
-            _add_combination(self.storage, factors, out)
-        else:
-            _add_class_combinations(self.storage, factors, out)
-            out[-1] += np.ones(self.n_rows) @ factors
+    def _add_class_combinations(self, factors: np.ndarray, out: np.ndarray) -> None:
+        _add_class_combinations(self.storage, factors, out)
+        out[-1] += np.ones(self.n_rows) @ factors
 
-    def squared_norms(self, column_weights: np.ndarray) -> np.ndarray:
+    def row_lengths(self) -> np.ndarray:
+        return np.diff(self.storage.starts)
+
+    def squared_norms(self, column_weights: np.ndarray | None = None) -> np.ndarray:
         norms = np.empty(self.n_rows)
-        _fill_norms(self.storage, column_weights, norms)
+        _fill_norms(self.storage, np.zeros(0) if column_weights is None else column_weights, norms)
         return norms
 
     def grams(

@@ -12,7 +12,7 @@ import numpy as np
 
 from separatrix.certificate.linear import Answer, ListedSlopes, certify
 from separatrix.problems.hinge import Hinge
-from separatrix.rows.blocks import Block, MemoryRows
+from separatrix.rows.blocks import MemoryRows
 from separatrix.rows.problem import Problem, add_flows
 from separatrix.solvers import dual_steps
 from separatrix.solvers.control import Control
@@ -29,12 +29,8 @@ class Epoch(NamedTuple):
     work: float  # in epochs over all rows, so far
 
 
-def _norms(block: Block, ones: np.ndarray) -> list[np.ndarray]:
-    return [block.matrix.squared_norms(ones)]
-
-
 def row_norms(rows: MemoryRows) -> np.ndarray:
-    norms = np.concatenate(rows.sum(_norms, np.ones(rows.n_columns)))
+    norms = rows.squared_norms()
     if not norms.max() < 1e200:
         rows.check_values()
     return norms

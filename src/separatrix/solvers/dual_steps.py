@@ -23,7 +23,7 @@ class State(NamedTuple):
 
 @inlined
 def _score(storage: Any, state: State, order: np.ndarray, turn: int) -> float:
-    row_prefetch(storage, order[min(turn + 1, len(order) - 1)])
+    row_prefetch(storage, order[min(turn + 2, len(order) - 1)])
     return row_dot(storage, order[turn], state.parameters) + state.parameters[-1]
 
 
@@ -137,7 +137,7 @@ def sweep_softmax(storage: Any, state: State, order: np.ndarray) -> float:
     scores, current, logs, shares, steps = np.empty((5, n_classes))
     gap = 0.0
     for turn, row in enumerate(order):
-        row_prefetch(storage, order[min(turn + 1, len(order) - 1)])
+        row_prefetch(storage, order[min(turn + 2, len(order) - 1)])
         row_dots(storage, row, state.parameters, scores, 0)
         label, cost = state.labels[row], state.costs[row]
         _fill_log_softmax(scores, logs, shares)

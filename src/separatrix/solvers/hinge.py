@@ -20,14 +20,16 @@ from separatrix.problems.hinge import rounded_hinge
 from separatrix.problems.loss import signs_of
 from separatrix.rows.blocks import Block, MemoryRows
 from separatrix.rows.problem import Problem
+from separatrix.solvers import costs
 from separatrix.solvers.cholesky import LARGEST_SYSTEM
 from separatrix.solvers.control import Control
 from separatrix.solvers.interior_point import Candidate, solve_exactly
 from separatrix.solvers.newton import approach, solve_smooth
-from separatrix.solvers.working_set import WorkingSet, radius_holding
+from separatrix.solvers.working_set import Census, WorkingSet
 
 _NARROWING = 4.0
 _NARROWEST = 1e-12
+_LARGEST_PILE = 20  # working sets
 
 
 def working_set_size(n_columns: int) -> int:
@@ -72,8 +74,11 @@ def best_of(
 
 
 def _attempts(problem: Problem, control: Control, start: np.ndarray | None) -> Iterator[Answer]:
-    size, tol = working_set_size(problem.rows.n_columns), control.tol
-    width, wider = 1.0, None
+    rows, tol = problem.rows, control.tol
+    # A step of the interior-point method may cost about as much as a pass.
+    row_cost = 100.0 + costs.gram_cost(rows, 1e9, single=False) / 1e9
+    size = max(working_set_size(rows.n_columns), min(int(costs.pass_cost(rows) / row_cost), 20_000))
+    width, wider, band = 1.0, None, problem.rows.n_rows
     while True:
         rounded = problem.changed(loss=rounded_hinge(width))
         accuracy = max(1e-3 * width**2, 1e-3 * tol * width)
@@ -81,9 +86,15 @@ def _attempts(problem: Problem, control: Control, start: np.ndarray | None) -> I
         control.iterations += 1
         proposal = SlopesAt(rounded.loss, parameters)
         last = control.exhausted() or width < _NARROWEST
-        radius = 0.0 if last else radius_holding(problem, parameters, size)
-        if radius >= 0.6 * width:
-            yield from _exact_attempts(problem, parameters, radius, size, control)
+        census = Census(problem, parameters)
+        band, wider_band = census.count_within(0.75 * width), band
+        # A band that hardly thins has a pile of rows right on the margin, such as repeated ones.
+        piled = 0.5 * wider_band < band <= _LARGEST_PILE * size and width < 0.1
+        if not last and (band <= size or piled):
+            count = max(band, size)
+            yield from _exact_attempts(
+                problem, parameters, census.radius_holding(count), count, control
+            )
         elif last or width**2 < tol:
             # So many rows lie on the margin that the rounded problem may be the better proof.
             answer = certify(problem, parameters, tol, proposal)

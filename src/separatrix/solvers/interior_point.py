@@ -84,7 +84,7 @@ def _gap_after(variables: np.ndarray, changes: np.ndarray, step: float, costs: n
 
 
 def _gram(block: Block, weights: np.ndarray) -> np.ndarray:
-    own = weights[block.first_id : block.first_id + len(block.labels)]
+    own = block.own(weights)
     return block.matrix.gram(np.arange(len(own)), own, np.float64)
 
 

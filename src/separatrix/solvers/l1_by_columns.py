@@ -1,28 +1,24 @@
 """Minimise a quadratic model of the loss plus an L1 term, for more columns than suit a Hessian.
 
-Coordinate descent runs on the columns' own entries, sped up by Anderson extrapolation.
+Coordinate descent runs on the columns' own entries, in a new order for each sweep: a fixed order is
+far slower when all the columns correlate a little, as counts of words do.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from separatrix.compute.jit import compiled, vectorised
+from separatrix.compute.jit import compiled, inlined
 from separatrix.problems.softmax import Softmax
-from separatrix.rows.blocks import Block, MemoryRows
-from separatrix.rows.matrix import Matrix
+from separatrix.rows.blocks import MemoryRows
+from separatrix.rows.by_column import Columns, ColumnStore
 from separatrix.rows.problem import Evaluation, Problem
 from separatrix.solvers.control import Control
 from separatrix.solvers.l1_by_hessian import coordinate_change
 
-_MEMORY = 5  # sweeps from which each extrapolation is made
-_MOST_SWEEPS = 600
-
-
-class _Columns(NamedTuple):
-    values: np.ndarray
-    rows: np.ndarray
-    starts: np.ndarray
+_MOST_ROUNDS = 100
+_REVISITS = 16
+_ENTRIES_BETWEEN_CHECKS = 1 << 26
 
 
 class _Quadratic(NamedTuple):
@@ -33,130 +29,143 @@ class _Quadratic(NamedTuple):
 
     stiffness: np.ndarray
     probabilities: np.ndarray
-    gradient: np.ndarray  # (columns, classes), at the origin
+    totals: np.ndarray  # the intercepts' curvatures; infinite where they may not follow a weight
+    columns: np.ndarray  # of the data. The arrays below have a row for each
+    gradient: np.ndarray
     origin: np.ndarray
-    l1: np.ndarray  # for each column
+    l1: np.ndarray
     l2: np.ndarray
-    curvatures: np.ndarray  # the Hessian's diagonal, filled in when first needed
 
 
-@vectorised
-def _slope(
-    columns: _Columns, column: int, stiffness: np.ndarray, shifts: np.ndarray, common: np.ndarray
-) -> float:
-    slope, span = 0.0, range(columns.starts[column], columns.starts[column + 1])
-    if len(common):
-        for position in span:
-            row = columns.rows[position]
-            slope += columns.values[position] * stiffness[row] * (shifts[row] - common[row])
-    else:
-        for position in span:
-            slope += columns.values[position] * shifts[columns.rows[position]]
-    return slope
+class _State(NamedTuple):
+    values: np.ndarray
+    shifts: np.ndarray  # of each row's scores, apart from `lifts`, times its stiffness
+    common: np.ndarray  # each row's mean shift, by its probabilities
+    curvatures: np.ndarray  # of each coordinate, filled in when first needed
+    masses: np.ndarray  # Σ stiffness × value, likewise
+    gains: np.ndarray  # twice the decrease at each coordinate's last visit
+    lifts: np.ndarray  # of all rows' scores at once
+
+
+@inlined
+def _bend(entries: Columns, column: int, model: _Quadratic, state: _State, k: int) -> float:
+    """What the shifts so far have added to a coordinate's slope."""
+    values, rows, shifts = entries.values, entries.rows, state.shifts[k]
+    start, stop, one = entries.starts[column], entries.stops[column], np.uint64(1)
+    even = odd = 0.0
+    if len(state.common):
+        for at in range(start, stop):
+            row = rows[at]
+            even += values[at] * (shifts[row] - model.stiffness[k, row] * state.common[row])
+        return even
+    while start + one < stop:  # two sums, so that each addition need not wait for the last
+        even += values[start] * shifts[rows[start]]
+        odd += values[start + one] * shifts[rows[start + one]]
+        start += one + one
+    return even + odd + (values[start] * shifts[rows[start]] if start < stop else 0.0)
+
+
+@inlined
+def _measure(entries: Columns, place: int, model: _Quadratic, state: _State, k: int) -> None:
+    mass = square = 0.0
+    for position in range(
+        entries.starts[model.columns[place]], entries.stops[model.columns[place]]
+    ):
+        row, value = entries.rows[position], entries.values[position]
+        rest = 1.0 - model.probabilities[k, row] if len(state.common) else 1.0
+        mass += value * model.stiffness[k, row] * rest
+        square += value * value * model.stiffness[k, row] * rest
+    curvature = max(square - mass * mass / model.totals[k], 1e-12 * square) + model.l2[place]
+    state.masses[place, k] = mass
+    state.curvatures[place, k] = curvature if curvature > 1e-100 else model.l1[place] + 1e-100
 
 
 @compiled
-def _sweep(
-    columns: _Columns,
-    model: _Quadratic,
-    order: np.ndarray,
-    values: np.ndarray,
-    shifts: np.ndarray,
-    common: np.ndarray,
-) -> float:
-    """Visit the (column, class) pairs in `order`. Returns twice the decrease.
-
-    With many classes `shifts` holds each score's change and `common` each row's mean of them. With
-    two it holds the change in each slope, which saves reading the stiffness for every entry.
-    """
-    decrease, coupled = 0.0, len(common) > 0
-    for column, k in order:
-        stiffness, shift = model.stiffness[k], shifts[k]
-        span = range(columns.starts[column], columns.starts[column + 1])
-        value, l1, l2 = values[column, k], model.l1[column], model.l2[column]
-        slope = model.gradient[column, k] + l2 * (value - model.origin[column, k])
-        slope += _slope(columns, column, stiffness, shift, common)
-        if value == 0.0 and abs(slope) <= l1:
+def _sweep(entries: Columns, model: _Quadratic, state: _State, order: np.ndarray) -> float:
+    """Visit the flat indices in `order`. Returns twice the decrease."""
+    decrease = 0.0
+    for index in order:
+        place, k = divmod(index, state.values.shape[1])
+        column, value, l1 = model.columns[place], state.values[place, k], model.l1[place]
+        if state.curvatures[place, k] == 0.0:
+            _measure(entries, place, model, state, k)
+        slope = model.gradient[place, k] + model.l2[place] * (value - model.origin[place, k])
+        slope += _bend(entries, column, model, state, k) + state.lifts[k] * state.masses[place, k]
+        change = coordinate_change(value, slope, state.curvatures[place, k], l1)
+        state.gains[place, k] = gain = state.curvatures[place, k] * change * change
+        if change == 0.0:
             continue
-        if model.curvatures[column, k] == 0.0:
-            curvature = l2
-            for position in span:
-                row = columns.rows[position]
-                rest = 1.0 - model.probabilities[k, row] if coupled else 1.0
-                curvature += columns.values[position] ** 2 * stiffness[row] * rest
-            model.curvatures[column, k] = (
-                curvature if curvature > 1e-100 else abs(slope) + l1 + 1e-100
-            )
-        change = coordinate_change(value, slope, model.curvatures[column, k], l1)
-        values[column, k] += change
-        decrease += model.curvatures[column, k] * change * change
+        state.values[place, k] += change
+        decrease += gain
+        state.lifts[k] -= change * state.masses[place, k] / model.totals[k]
+        shifts, span = state.shifts[k], range(entries.starts[column], entries.stops[column])
         for position in span:
-            row, moved = columns.rows[position], change * columns.values[position]
-            if coupled:
-                shift[row] += moved
-                common[row] += moved * model.probabilities[k, row]
-            else:
-                shift[row] += moved * stiffness[row]
+            row = entries.rows[position]
+            shifts[row] += change * entries.values[position] * model.stiffness[k, row]
+        if len(state.common):
+            for position in span:
+                row = entries.rows[position]
+                state.common[row] += change * entries.values[position] * model.probabilities[k, row]
     return decrease
-
-
-def _take_columns(block: Block, columns: np.ndarray) -> list[Matrix]:
-    return [block.matrix.take_columns(columns)]
 
 
 class ColumnModel:
     """Of the smooth part of the objective, on `columns` and the intercept."""
 
-    def __init__(self, problem: Problem, here: Evaluation, columns: np.ndarray) -> None:
+    def __init__(self, problem: Problem, store: ColumnStore, columns: np.ndarray) -> None:
+        self.problem, self.columns, self._store = problem, columns, store
+        store.hold(columns)
+
+    def step(self, here: Evaluation, accuracy: float, control: Control) -> np.ndarray:
+        """Sweep until one gains less than `accuracy` of the first."""
+        model, entries = self._quadratic(here), self._store.columns
+        shape, common = model.origin.shape, np.zeros(model.probabilities.shape[1])
+        lifts = -model.gradient[-1] / model.totals
+        state = _State(
+            model.origin.copy(),
+            np.zeros(model.stiffness.shape),
+            common,
+            *np.zeros((3, *shape)),
+            lifts,
+        )
+        free = np.ones(shape, np.bool_)
+        free[-1] = self.problem.fit_intercept and len(common) > 0
+        lengths = entries.stops[model.columns] - entries.starts[model.columns]
+        work = np.repeat(lengths + 20.0, shape[1])  # of a visit to each coordinate
+        shuffler, first = np.random.default_rng(0), 0.0
+
+        def sweep(chosen: np.ndarray) -> float:
+            order = shuffler.permutation(chosen)
+            pieces = 1 + int(work[chosen].sum()) // _ENTRIES_BETWEEN_CHECKS
+            return sum(
+                _sweep(entries, model, state, order[piece::pieces].copy())
+                for piece in range(pieces)
+                if not control.out_of_time()
+            )
+
+        for round in range(_MOST_ROUNDS):
+            wanted = (state.values != 0) | (model.l1 == 0)[:, None]
+            if round % 3 == 0:  # weights at zero mostly stay there
+                wanted |= np.abs(model.gradient) > (0.7 if round else 1.0) * model.l1[:, None]
+            chosen = np.flatnonzero(wanted & free)
+            decrease = sweep(chosen)
+            first = first or decrease
+            if decrease <= accuracy * first:
+                break
+            # Rare columns that nearly repeat each other converge slowest, and are cheap to revisit.
+            chosen = chosen[np.argsort(-state.gains.ravel()[chosen] / work[chosen])]
+            spent = np.cumsum(work[chosen])
+            for _ in range(_REVISITS):
+                sweep(chosen[: 1 + np.searchsorted(spent, 0.6 * spent[-1] / _REVISITS)])
+        step = state.values - model.origin
+        step[-1] += state.lifts
+        return step.reshape(-1, *self.problem.shape[1:])
+
+    def _quadratic(self, here: Evaluation) -> _Quadratic:
+        problem, own = self.problem, np.append(self.columns, self.problem.rows.n_columns)
         assert isinstance(problem.rows, MemoryRows)
-        self.problem, self.columns, self._block = problem, columns, problem.rows.block
-        first, *others = problem.rows.sum(_take_columns, columns)
-        self._matrix = first.stacked(others)
-        by_column = self._matrix.to_scipy().tocsc()
-        rows, ones = np.arange(self._matrix.n_rows), np.ones(self._matrix.n_rows)
-        intercept = slice(None if problem.fit_intercept else 0)
-        values = np.concatenate([by_column.data, ones[intercept]])
-        rows = np.concatenate(
-            [by_column.indices, rows[intercept]], dtype=np.uint32, casting="unsafe"
-        )
-        self._entries = _Columns(
-            values, rows, np.append(by_column.indptr, len(rows)).astype(np.uint64)
-        )
-        self._l1, self._l2 = np.outer(problem.penalty, np.append(np.ones(len(columns)), 0.0))
-
-    def refresh(self, here: Evaluation, slow: bool) -> None:
-        """Nothing ages: the curvature is taken afresh for each step."""
-
-    def learn(self, move: np.ndarray, change: np.ndarray) -> None:
-        """As for `refresh`."""
-
-    def step(self, parameters: np.ndarray, gradient: np.ndarray, control: Control) -> np.ndarray:
-        model = self._quadratic(parameters, gradient)
-        values = model.origin.copy()
-        shifts: np.ndarray = np.zeros(model.stiffness.shape)
-        common: np.ndarray = np.zeros(model.probabilities.shape[1])
-        everything = np.argwhere(np.ones(values.shape, np.bool_))
-        first = _sweep(self._entries, model, everything, values, shifts, common)
-        goal = 1e-3 * first
-        for _ in range(_MOST_SWEEPS // _MEMORY):
-            order = np.argwhere((values != 0) | (self._l1 == 0)[:, None])
-            trail: list[State] = [(values.copy(), shifts.copy(), common.copy())]
-            for _ in range(_MEMORY):
-                decrease = _sweep(self._entries, model, order, values, shifts, common)
-                trail.append((values.copy(), shifts.copy(), common.copy()))
-                if decrease <= goal or control.out_of_time():
-                    break
-            else:
-                values, shifts, common = min(
-                    trail[-1], _extrapolated(trail), key=lambda state: _model_value(model, *state)
-                )
-                continue
-            break
-        return (values - model.origin).reshape(parameters.shape)
-
-    def _quadratic(self, parameters: np.ndarray, gradient: np.ndarray) -> _Quadratic:
-        loss, (_, labels, costs, _) = self.problem.loss, self._block
-        scores = self._matrix.scores(parameters)
+        loss, (matrix, labels, costs, _) = problem.loss, problem.rows.block
+        scores = matrix.scores(here.parameters) if here.scores is None else here.scores
         if isinstance(loss, Softmax):
             probabilities = np.ascontiguousarray(loss.probabilities(scores, labels).T)
             stiffness = probabilities * costs
@@ -165,33 +174,12 @@ class ColumnModel:
                 np.zeros((0, 0)),
                 loss.curvatures(scores, labels, costs)[None],
             )
-        origin = parameters.reshape(len(parameters), -1)
-        gradient = gradient.reshape(origin.shape)
-        return _Quadratic(
-            stiffness, probabilities, gradient, origin, self._l1, self._l2, np.zeros(origin.shape)
+        # With two classes the intercept follows each move, as if the columns were centred.
+        totals = np.full(len(stiffness), np.inf)
+        if problem.fit_intercept and len(stiffness) == 1:
+            totals[0] = stiffness.sum() or costs.sum()
+        origin, gradient = (
+            array[own].reshape(len(own), -1) for array in (here.parameters, here.gradient)
         )
-
-
-State = tuple[np.ndarray, ...]
-
-
-def _extrapolated(trail: list[State]) -> State:
-    """The mix of the recent points whose moves cancel best."""
-    moves = np.diff([state[0].ravel() for state in trail], axis=0)
-    products = moves @ moves.T
-    products += (1e-12 * products.trace() + 1e-300) * np.eye(len(moves))
-    shares = np.linalg.solve(products / products.trace(), np.ones(len(moves)))
-    shares /= shares.sum()
-    return tuple(np.tensordot(shares, parts, 1) for parts in zip(*trail[1:], strict=True))
-
-
-def _model_value(
-    model: _Quadratic, values: np.ndarray, shifts: np.ndarray, common: np.ndarray
-) -> float:
-    move = values - model.origin
-    if len(common):
-        bend = np.vdot(model.stiffness * shifts, shifts - common)
-    else:
-        bend = np.vdot(shifts, shifts / (model.stiffness + 1e-300))
-    growth = model.l1 @ (np.abs(values) - np.abs(model.origin)) + 0.5 * model.l2 @ move**2
-    return float(np.vdot(model.gradient, move) + 0.5 * bend + growth.sum())
+        l1, l2 = np.outer(problem.penalty, own < own[-1])
+        return _Quadratic(stiffness, probabilities, totals, own, gradient, origin, l1, l2)

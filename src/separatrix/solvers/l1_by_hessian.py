@@ -7,12 +7,13 @@ correlated columns cost little.
 import numpy as np
 
 from separatrix.compute.jit import compiled, inlined, vectorised
+from separatrix.rows.blocks import Rows
 from separatrix.rows.hessians import Sampling, hessian
 from separatrix.rows.problem import Evaluation, Problem
 from separatrix.solvers import costs
 from separatrix.solvers.cholesky import Cholesky
 from separatrix.solvers.control import Control
-from separatrix.solvers.preconditioners import leverage_weights, ridge_of
+from separatrix.solvers.preconditioners import ridge_of
 
 _DRAWS_PER_UNKNOWN = 15.0
 _MOST_ROUNDS = 40
@@ -107,36 +108,49 @@ def _descend_on_support(
             support[place], pulls[place] = support[place + 1], pulls[place + 1]
 
 
+def is_cheap(rows: Rows, unknowns: int) -> bool:
+    """Is an exact Hessian at every step hardly dearer than the Python around it?"""
+    return costs.pass_cost(rows) < 1e5 and unknowns < 500
+
+
 class HessianModel:
     """Of the smooth part of the objective, on `columns` and the intercept."""
 
-    def __init__(self, problem: Problem, here: Evaluation, columns: np.ndarray) -> None:
-        self.problem, self.columns = problem, columns
+    def __init__(self, problem: Problem, columns: np.ndarray, sampling: Sampling) -> None:
+        self.problem, self.columns, self._own = problem, columns, np.append(columns, -1)
         self._shape = (len(columns) + 1, *problem.shape[1:])
         l1 = np.full(self._shape, problem.penalty.l1)
         l1[-1] = 0.0
-        self._l1 = l1.ravel()
+        self._l1, self._sampling = l1.ravel(), sampling
+        pass_cost = costs.pass_cost(problem.rows)
         row_cost = costs.gram_cost(problem.rows, 1e9, True, len(columns)) / 1e9
-        self._draws = max(
-            _DRAWS_PER_UNKNOWN * l1.size, (costs.pass_cost(problem.rows) + 1e5) / row_cost
-        )
-        self._is_cheap = costs.pass_cost(problem.rows) < 1e5 and l1.size < 500
-        self._column_weights: np.ndarray | None = None
-        self._build(here)
+        self._draws = max(_DRAWS_PER_UNKNOWN * l1.size, (pass_cost + 1e5) / row_cost)
+        self._is_cheap = is_cheap(problem.rows, l1.size)
+        self._last: Evaluation | None = None
+        self._built_at = np.inf
 
-    def refresh(self, here: Evaluation, slow: bool) -> None:
-        if slow or self._is_cheap:
-            if here.objective > 0.98 * self._built_at:
+    def _update(self, here: Evaluation, slow: bool) -> None:
+        if self._last is None or slow or self._is_cheap:
+            if here.objective > 0.995 * self._built_at:
                 self._draws *= 2.0
             self._build(here)
+        else:
+            move, change = (
+                here.parameters - self._last.parameters,
+                here.gradient - self._last.gradient,
+            )
+            self._learn(move[self._own].ravel(), change[self._own].ravel())
+        self._last = here
 
     def _build(self, here: Evaluation) -> None:
         problem, rows = self.problem, self.problem.rows
         self._built_at = here.objective
         columns = None if len(self.columns) == rows.n_columns else self.columns
         exact = self._is_cheap or self._draws > 2 * rows.n_rows * (rows.n_classes - 1) ** 2
-        sampling = None if exact else Sampling(self._draws / rows.n_rows, self._column_weights)
-        matrix = hessian(problem, here.parameters, sampling, columns)
+        sampling = (
+            None if exact else self._sampling._replace(draws_per_row=self._draws / rows.n_rows)
+        )
+        matrix = hessian(problem, here.parameters, sampling, columns, here.scores)
         if not np.isfinite(matrix.trace()):
             rows.check_values()
             matrix = hessian(problem, here.parameters, None, columns)
@@ -144,28 +158,27 @@ class HessianModel:
         self._matrix = matrix = matrix.astype(np.float64, copy=False)
         ridge = np.minimum(ridge_of(problem, self._shape), 1e300).ravel()
         diagonal = matrix.diagonal() * (1.0 + damping) + ridge
-        if sampling is not None:
-            self._column_weights = leverage_weights(diagonal.reshape(self._shape))
-            if sampling.column_weights is None and (diagonal <= problem.penalty.l2).any():
-                return self._build(here)  # the sample missed a rare column, and now it won't
         # Without curvature, a weight would leap. Let it take a step of ordinary size.
-        floor = np.abs(here.gradient[np.append(self.columns, -1)]).ravel() + self._l1
+        floor = np.abs(here.gradient[self._own]).ravel() + self._l1
         np.fill_diagonal(matrix, np.where(diagonal > 1e-100, diagonal, floor + 1e-100))
-        return None
 
-    def learn(self, move: np.ndarray, change: np.ndarray) -> None:
+    def _learn(self, move: np.ndarray, change: np.ndarray) -> None:
         """A BFGS update, which corrects a sampled or ageing Hessian where it matters."""
-        if self._is_cheap:
-            return
-        move, change = move.ravel(), change.ravel()
         predicted = self._matrix @ move
         curvature, predicted_curvature = move @ change, move @ predicted
         if 0.3 * predicted_curvature < curvature < 3.0 * predicted_curvature and curvature > 1e-250:
             pair = np.stack([change / curvature**0.5, predicted / predicted_curvature**0.5])
             self._matrix += pair.T @ (pair * [[1.0], [-1.0]])
 
-    def step(self, parameters: np.ndarray, gradient: np.ndarray, control: Control) -> np.ndarray:
-        matrix, l1, origin, gradient = self._matrix, self._l1, parameters.ravel(), gradient.ravel()
+    def step(
+        self, here: Evaluation, restraints: np.ndarray, slow: bool, control: Control
+    ) -> np.ndarray:
+        """`slow` says that the last steps converged slowly, which calls for a new Hessian."""
+        self._update(here, slow)
+        matrix, l1 = self._matrix, self._l1
+        diagonal = matrix.diagonal().copy()
+        np.fill_diagonal(matrix, diagonal + restraints.ravel())
+        origin, gradient = here.parameters[self._own].ravel(), here.gradient[self._own].ravel()
         values, slopes, gained = origin.copy(), gradient.copy(), 0.0
         for round in range(_MOST_ROUNDS):
             _sweep(matrix, l1, values, slopes, 1 if round else 3 + len(values) // 25)
@@ -177,6 +190,7 @@ class HessianModel:
             optimal = (np.abs(slopes) <= l1)[values == 0].all()
             if optimal or gained - earlier <= 1e-3 * gained or control.out_of_time():
                 break
+        np.fill_diagonal(matrix, diagonal)
         return move.reshape(self._shape)
 
     def _solve_on_support(self, values: np.ndarray, slopes: np.ndarray) -> None:
@@ -186,7 +200,7 @@ class HessianModel:
         support = support[np.argsort(-sizes, kind="stable")]
         try:
             factor = Cholesky(
-                self._matrix[support[:, None], support], np.zeros(len(support)), 1e-15
+                self._matrix.take(support, 0).take(support, 1), np.zeros(len(support)), 1e-15
             )
         except FloatingPointError:
             return

@@ -92,7 +92,7 @@ def descend(
 ) -> Iterator[Point]:
     """Yield each point on the way down, until no step helps."""
     history = _History(here.gradient.size)
-    solve = preconditioner.solve or preconditioner.build(here.parameters, here.objective)
+    solve = preconditioner.solve or preconditioner.build(here)
     solved = solve(here.gradient)
     direction = -solved
     decrement = lowest = float(np.vdot(here.gradient, solved))
@@ -121,7 +121,7 @@ def descend(
             here = there
             rebuild = preconditioner.is_due(passes, decrement / earlier_decrement, here.objective)
         if rebuild:
-            solve = preconditioner.build(here.parameters, here.objective)
+            solve = preconditioner.build(here)
             history.count = 0
             solved = solve(here.gradient)
             direction = -solved

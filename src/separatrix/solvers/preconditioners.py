@@ -10,7 +10,7 @@ from enum import IntEnum
 import numpy as np
 
 from separatrix.rows.hessians import Sampling, class_hessians, column_moments, hessian
-from separatrix.rows.problem import Problem
+from separatrix.rows.problem import Evaluation, Problem
 from separatrix.solvers import costs
 from separatrix.solvers.cholesky import LARGEST_SYSTEM, Cholesky
 
@@ -34,18 +34,14 @@ def ridge_of(problem: Problem, shape: tuple[int, ...]) -> np.ndarray:
     return ridge
 
 
-def leverage_weights(diagonal: np.ndarray) -> np.ndarray:
-    """Column weights for `Sampling`, from a Hessian's diagonal, penalty included."""
-    return 1.0 / np.maximum(diagonal if diagonal.ndim == 1 else diagonal.mean(axis=1), 1e-200)
-
-
 class Preconditioner:
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
         self.solve: Solve | None = None
         self._ridge = ridge_of(problem, problem.shape)
         self._pass_cost = costs.pass_cost(problem.rows)
-        self._column_weights: np.ndarray | None = None
+        self._diagonal: np.ndarray | None = None  # of the last Hessian, penalty included
+        self._sampling = Sampling(0.0)
         self._hessian: np.ndarray | None = None
         self._spent = self._spent_since_build = 0.0
         self._built_at = np.inf  # the objective there
@@ -84,7 +80,10 @@ class Preconditioner:
 
     def inherit(self, other: "Preconditioner", with_hessian: bool) -> None:
         """Take over from the preconditioner of a like problem, such as one on a sample."""
-        self._column_weights = other._column_weights
+        self._diagonal, self._sampling = (
+            other._diagonal,
+            other._sampling if other.problem.rows is self.problem.rows else self._sampling,
+        )
         if with_hessian and other._hessian is not None:
             self._factorise(other._hessian)
 
@@ -107,7 +106,7 @@ class Preconditioner:
         if settled and self.kind < Kind.SAMPLED:
             self._patience *= 3.0  # the curvature hardly moves now, and rebuilding loses history
         if settled and self.kind > Kind.DIAGONAL:
-            self._draws *= 2.0
+            self._draws, self._sampling = 2.0 * self._draws, Sampling(0.0)
             if self.kind == Kind.SAMPLED and self._draws > 64 * self.problem.rows.n_rows:
                 self.kind = Kind.EXACT  # only single precision can be at fault now
             self._skip_useless_sampling()
@@ -118,30 +117,34 @@ class Preconditioner:
         improved, self.kind = self.kind < self._kinds[-1], self._kinds[-1]
         return improved
 
-    def build(self, parameters: np.ndarray, objective: float) -> Solve:
-        self._spent_since_build, self._built_at = 0.0, objective
+    def build(self, here: Evaluation) -> Solve:
+        self._spent_since_build, self._built_at = 0.0, here.objective
         self.solve = self._hessian = None  # frees their memory first
-        sampling = Sampling(self._draws / self.problem.rows.n_rows, self._column_weights)
         try:
             if self.kind == Kind.DIAGONAL:
-                self._build_diagonal(parameters)
+                self._build_diagonal(here.parameters)
             elif self.kind == Kind.BY_CLASS:
-                draws = sampling.draws_per_row / parameters.shape[1]
-                self._build_by_class(parameters, sampling._replace(draws_per_row=draws))
+                self._build_by_class(here, self._sample(self._draws / self.problem.shape[1]))
             else:
-                exact = self.kind == Kind.EXACT
-                self._factorise(hessian(self.problem, parameters, None if exact else sampling))
+                sampling = None if self.kind == Kind.EXACT else self._sample(self._draws)
+                self._factorise(hessian(self.problem, here.parameters, sampling, None, here.scores))
         except FloatingPointError:  # the squares overflow single precision
             self.problem.rows.check_values()
             self._kinds = [kind for kind in self._kinds if kind in (Kind.DIAGONAL, Kind.EXACT)]
             self.kind = self._kinds[0 if self.kind == Kind.EXACT else -1]
-            return self.build(parameters, objective)
+            return self.build(here)
         assert self.solve is not None
         return self.solve
 
+    def _sample(self, draws: float) -> Sampling:
+        rows = self.problem.rows
+        if self._sampling.column_weights is None and self._diagonal is not None:
+            self._sampling = self._sampling.by_diagonal(rows, self._diagonal)
+        return self._sampling._replace(draws_per_row=draws / rows.n_rows)
+
     def _build_diagonal(self, parameters: np.ndarray) -> None:
         first, second = column_moments(self.problem, parameters)
-        self._column_weights = leverage_weights(second + self._ridge)
+        self._diagonal = second + self._ridge
         total = np.maximum(first[-1], 1e-12 * self.problem.rows.class_costs.min())
         means = first[:-1] / total if self.problem.fit_intercept else np.zeros_like(first[:-1])
         second[:-1] = np.maximum(second[:-1] - means * first[:-1], 1e-12 * second[:-1])
@@ -157,9 +160,9 @@ class Preconditioner:
 
         self.solve = solve
 
-    def _build_by_class(self, parameters: np.ndarray, sampling: Sampling) -> None:
-        blocks = class_hessians(self.problem, parameters, sampling)
-        self._column_weights = leverage_weights(blocks.diagonal(0, 1, 2).T + self._ridge)
+    def _build_by_class(self, here: Evaluation, sampling: Sampling) -> None:
+        blocks = class_hessians(self.problem, here, sampling)
+        self._diagonal = blocks.diagonal(0, 1, 2).T + self._ridge
         factors = [Cholesky(block, self._ridge[:, 0].copy()) for block in blocks]
 
         def solve(gradient: np.ndarray) -> np.ndarray:
@@ -171,8 +174,7 @@ class Preconditioner:
     def _factorise(self, matrix: np.ndarray) -> None:
         self._hessian, ridge, shape = matrix, self._ridge, self._ridge.shape
         diagonal = matrix.diagonal().reshape(shape)
-        if self.kind != Kind.EXACT or self.problem.rows.n_rows > 1000:
-            self._column_weights = leverage_weights(diagonal + ridge)
+        self._diagonal = diagonal + ridge
         if diagonal.flat[-1] == 0 and self.problem.fit_intercept:
             ridge = ridge.copy()  # no row has curvature: the line search will find the length
             ridge[-1] = self.problem.rows.class_costs.sum()

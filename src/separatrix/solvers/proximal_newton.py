@@ -11,19 +11,16 @@ from math import inf
 import numpy as np
 
 from separatrix.certificate.linear import Answer, best_answer, best_bound, certify, certify_last
-from separatrix.rows.blocks import MemoryRows
 from separatrix.rows.hessians import hessian
 from separatrix.rows.problem import Evaluation, Problem
 from separatrix.solvers import costs
 from separatrix.solvers.cholesky import LARGEST_SYSTEM, Cholesky
 from separatrix.solvers.control import Control
-from separatrix.solvers.l1_by_columns import ColumnModel
-from separatrix.solvers.l1_by_hessian import HessianModel
+from separatrix.solvers.l1_working_set import Modeller
 from separatrix.solvers.line_search import NOISE, search_line
 from separatrix.solvers.newton import AT_ROUNDING, wants_every_digit
 from separatrix.solvers.preconditioners import ridge_of
 
-_FIRST_COLUMNS = 128
 _DIRECT_STEPS = 60
 _WEAKENING = 5.0
 
@@ -60,22 +57,17 @@ def _descend(
     problem: Problem, here: Evaluation, control: Control
 ) -> Iterator[tuple[Evaluation, float]]:
     """Yield each point with the decrease that was expected of the step to it."""
-    model: HessianModel | ColumnModel | None = None
+    modeller = Modeller(problem)
     decrease, earlier_decrease, lowest, idle = inf, inf, inf, 0
     while True:
         yield here, decrease
         if idle > 5 or control.out_of_time():
             return
-        model = _updated_model(problem, here, model, slow=decrease > 0.03 * earlier_decrease)
-        step, own = np.zeros(problem.shape), np.append(model.columns, -1)
-        step[own] = model.step(here.parameters[own], here.gradient[own], control)
+        step = modeller.step(here, decrease, earlier_decrease, control)
         earlier_decrease, decrease = decrease, _expected_decrease(problem, here, step)
         there = search_line(problem, here, step, 0.3, control)[0] or here
         helped = there.objective < here.objective * (1 - NOISE) or decrease < 0.5 * lowest
-        idle, lowest = 0 if helped else idle + 1, min(lowest, decrease)
-        move, change = there.parameters - here.parameters, there.gradient - here.gradient
-        model.learn(move[own], change[own])
-        here = there
+        here, idle, lowest = there, 0 if helped else idle + 1, min(lowest, decrease)
 
 
 def _finish(
@@ -129,51 +121,6 @@ def _estimated_gap(problem: Problem, here: Evaluation) -> float:
     imbalance = np.abs(here.gradient[-1]).sum() / (here.flows.sum() + 1e-300)
     gap = here.objective - best_bound(dual_value, pulls, penalty)
     return max(gap, imbalance * here.objective if not penalty.l2 else imbalance**2 * here.objective)
-
-
-def _updated_model(
-    problem: Problem, here: Evaluation, model: HessianModel | ColumnModel | None, slow: bool
-) -> HessianModel | ColumnModel:
-    rows, scores = problem.rows, costs.outputs(problem.rows)
-    weights = here.parameters[:-1].reshape(-1, scores)
-    pulls = np.abs(here.gradient[:-1]).reshape(-1, scores).max(axis=1) / problem.penalty.l1
-    used = weights.any(axis=1)
-    if model is not None:
-        missing = used | (pulls > 1.0)
-        missing[model.columns] = False
-        if not missing.any():
-            model.refresh(here, slow)
-            return model
-    size = max(_FIRST_COLUMNS, 2 * int(np.count_nonzero(used)))
-    columns = np.flatnonzero(used | (pulls > 0.9))
-    if rows.n_columns <= size:
-        columns = np.arange(rows.n_columns)
-    elif len(columns) > size:
-        columns = _largest(columns, np.where(used, np.inf, pulls), size)
-    if isinstance(rows, MemoryRows) and _suits_columns(rows, len(columns)):
-        return ColumnModel(problem, here, columns)
-    if (len(columns) + 1) * scores > LARGEST_SYSTEM:
-        # Too many for one Hessian: take turns, the furthest from optimal first.
-        excess = np.abs(
-            here.gradient[:-1].reshape(-1, scores) + problem.penalty.l1 * np.sign(weights)
-        )
-        excess -= problem.penalty.l1 * (weights == 0)
-        columns = _largest(columns, excess.max(axis=1), max(1, LARGEST_SYSTEM // scores - 1))
-    return HessianModel(problem, here, columns)
-
-
-def _largest(columns: np.ndarray, priorities: np.ndarray, size: int) -> np.ndarray:
-    return np.sort(columns[np.argpartition(-priorities[columns], size - 1)[:size]])
-
-
-def _suits_columns(rows: MemoryRows, n_columns: int) -> bool:
-    """Are sweeps over the columns' own entries cheaper than a Hessian and its factors?"""
-    size = (n_columns + 1) * costs.outputs(rows)
-    if size > LARGEST_SYSTEM:
-        return True
-    return (
-        rows.sparse and 3 * costs.factor_cost(size, single=False) > 4 * costs.pass_cost(rows) + 2e7
-    ) or (rows.sparse and rows.n_columns > LARGEST_SYSTEM and size > 600)
 
 
 def _expected_decrease(problem: Problem, here: Evaluation, direction: np.ndarray) -> float:

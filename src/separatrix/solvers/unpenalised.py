@@ -19,7 +19,7 @@ from separatrix.rows.hessians import column_moments, hessian
 from separatrix.rows.problem import Evaluation, Problem
 from separatrix.solvers.cholesky import LARGEST_SYSTEM
 from separatrix.solvers.control import Control
-from separatrix.solvers.newton import Point, descend, finish_smooth, first_point
+from separatrix.solvers.newton import descend, finish_smooth, first_point
 
 _CERTAIN_FROM = (7.0, 12.0, 18.0)  # margins, tried in turn
 _NULL = 1e-10  # of an eigenvalue, beside the largest
@@ -52,7 +52,8 @@ def solve_unpenalised(
     narrow = here.parameters.size <= LARGEST_SYSTEM
     settled = 1e-11 if narrow else 1e-8
     points = descend(problem, here, preconditioner, control)
-    for steps, (here, step, decrement) in enumerate(points):
+    for steps, point in enumerate(points):
+        here, _, decrement = point
         if steps:
             control.record(here.objective, max(here.objective - decrement / 2, 0.0))
         vanished = here.objective <= 1e-9 * problem.baseline
@@ -60,7 +61,7 @@ def solve_unpenalised(
             break
     columns = _separating_columns(problem, here, narrow, control)
     if columns is None:
-        return finish_smooth(problem, chain([Point(here, step, decrement)], points), control)
+        return finish_smooth(problem, chain([point], points), control)
     answer = certify(problem, here.parameters, control.tol, flows=here.flows, allow_rounding=True)
     certificate = replace(answer.certificate, status="separated")
     return answer._replace(certificate=certificate, separating_columns=columns)

@@ -31,11 +31,20 @@ def _histogram(block: Block, parameters: np.ndarray) -> np.ndarray:
     return counts
 
 
-def radius_holding(problem: Problem, parameters: np.ndarray, count: int) -> float:
-    """The distance from the margin within which at most `count` rows lie."""
-    within = np.cumsum(problem.rows.sum(_histogram, parameters))
-    bins = int(np.searchsorted(within, count, side="right"))
-    return _NEAREST * (2.0 ** (bins / _BINS_PER_OCTAVE) - 1.0)
+class Census:
+    """How many rows lie within each distance of the margin."""
+
+    def __init__(self, problem: Problem, parameters: np.ndarray) -> None:
+        self._counts = np.cumsum(problem.rows.sum(_histogram, parameters))
+        octaves = np.arange(len(self._counts) + 1) / _BINS_PER_OCTAVE
+        self._edges = _NEAREST * (2.0**octaves - 1.0)
+
+    def radius_holding(self, count: int) -> float:
+        return float(self._edges[np.searchsorted(self._counts, count, side="right")])
+
+    def count_within(self, radius: float) -> int:
+        """Rounded up, so that `radius_holding` it is at least `radius`."""
+        return int(self._counts[np.searchsorted(self._edges, radius) - 1])
 
 
 def _gather(

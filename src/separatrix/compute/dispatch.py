@@ -1,0 +1,36 @@
+"""Compiled functions that depend on the kind of their first argument, a named tuple.
+
+Passing functions or classes to a compiled loop would defeat Numba's cache. This keeps it.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from numba.extending import overload
+
+from separatrix.compute.jit import REORDERING
+
+
+def by_kind(
+    versions: dict[type, Callable[..., Any]], reordering: bool = False
+) -> Callable[..., Any]:
+    """For compiled code only. The versions allocate nothing, and are pasted into their callers."""
+
+    def either(first: Any, *arguments: Any) -> Any:
+        raise TypeError("only compiled code can call this")
+
+    # Whoever takes this name from the module that made it must notice when that module changes.
+    either.__module__ = next(iter(versions.values())).__module__
+    fastmath = set(REORDERING) if reordering else {"contract"}
+    options: Any = {
+        "forceinline": True,
+        "_nrt": False,
+        "error_model": "numpy",
+        "fastmath": fastmath,
+    }
+
+    @overload(either, strict=False, jit_options=options)
+    def choose(first: Any, *arguments: Any) -> Callable[..., Any]:
+        return versions[first.instance_class]
+
+    return either
