@@ -47,8 +47,9 @@ output.to_csv("usual.csv", index=False)
 
 READ_LIBSVM = """
 from separatrix.columns.reading import Reading
-from separatrix.files.data import Source, read_all
-read_all(Source("large.svm"), [], Reading())
+from separatrix.columns.joining import joined
+from separatrix.files.data import Source, training_batches
+joined(training_batches(Source("large.svm"), [], Reading()))
 """
 
 

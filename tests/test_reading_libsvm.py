@@ -9,10 +9,11 @@ import pytest
 from commands import PENGUINS, refusal, run
 
 import separatrix
+from separatrix.columns.joining import joined
 from separatrix.columns.reading import Reading
 from separatrix.columns.table import DataError
 from separatrix.files import libsvm
-from separatrix.files.data import Source, read_all
+from separatrix.files.data import Source, training_batches
 
 
 def plain_reader(text):
@@ -36,7 +37,7 @@ def plain_reader(text):
 
 def our_reader(text):
     try:
-        rows = libsvm.joined_rows(libsvm.libsvm_batches(io.BytesIO(text.encode())))
+        rows = joined(libsvm.libsvm_batches(io.BytesIO(text.encode())))
     except DataError as error:
         return int(re.match(r"Line (\d+):", str(error))[1])
     assert rows.matrix.has_canonical_format
@@ -83,7 +84,9 @@ def trained(folder, text, *options):
 def test_base_and_width_come_from_the_training_file(tmp_path):
     model = separatrix.load(trained(tmp_path, b"1 0:1 1:2\r\n0 1:-1 3:4\r\n", "--no-scale"))
     (tmp_path / "test").write_bytes(b"1 1:5\n0 2:7\n")
-    features = model.features(read_all(Source(str(tmp_path / "test")), [], Reading()))
+    features = model.features(
+        joined(training_batches(Source(str(tmp_path / "test")), [], Reading()))
+    )
     assert features.toarray().tolist() == [[0, 5, 0, 0], [0, 0, 7, 0]]
 
 

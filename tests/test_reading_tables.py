@@ -18,10 +18,11 @@ import xlsxwriter
 from commands import loans, process, refusal, run
 
 from separatrix.columns import compacting
+from separatrix.columns.joining import joined
 from separatrix.columns.reading import Reading
 from separatrix.files import data as data_files
 from separatrix.files import delimited
-from separatrix.files.data import Source, read_all
+from separatrix.files.data import Source, training_batches
 
 zstd = import_module("compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd")
 
@@ -233,14 +234,14 @@ def test_blocks_may_end_anywhere(block, tmp_path, monkeypatch):
     forms = {'"a\nb,\n""c"""': 'a\nb,\n"c"', '5" disk': '5" disk', "": None, "plain": "plain"}
     cells = np.random.default_rng(block).choice(list(forms), (400, 2)).tolist()
     data = saved(tmp_path, "n,a,b\n" + "".join(f"{n},{a},{b}\n" for n, (a, b) in enumerate(cells)))
-    table = read_all(Source(str(data)), ["n"], Reading())
+    table = joined(training_batches(Source(str(data)), ["n"], Reading()))
     assert table.frame.rows() == [(str(n), forms[a], forms[b]) for n, (a, b) in enumerate(cells)]
     assert table.row_numbers.tolist() == list(range(2, 402))
 
 
 def test_quotes_in_tsv_can_be_plain_characters(tmp_path):
     data = saved(tmp_path, 'label\ttext\na\t"Hi" she said\nb\t"open\n')
-    table = read_all(Source(str(data)), ["label"], Reading())
+    table = joined(training_batches(Source(str(data)), ["label"], Reading()))
     assert table.frame["text"].to_list() == ['"Hi" she said', '"open']
 
 

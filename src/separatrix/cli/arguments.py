@@ -11,6 +11,7 @@ MODELS = {
     "perceptron": "SigmoidPerceptron",
     "linear-svm": "LinearSVC",
     "svm": "SVC",
+    "nystroem-svm": "NystroemSVC",
 }
 
 
@@ -44,6 +45,7 @@ MODEL_OPTIONS: dict[str, dict[str, Any]] = {
     "--penalty": {"choices": ["l1", "l2"], "help": "linear-svm (l2)"},
     "--kernel": {"choices": ["rbf", "poly", "sigmoid", "linear"], "help": "svm (rbf)"},
     "--gamma": {"type": _gamma, "help": "svm: a number, scale (the default) or auto"},
+    "--n-components": {"type": int, "metavar": "N", "help": "nystroem-svm: landmarks (500)"},
     "--degree": {"type": int, "help": "svm with the poly kernel (3)"},
     "--coef0": {"type": float, "help": "svm with the poly or sigmoid kernel (0)"},
     "--probability": {"action": "store_const", "const": True, "help": "svm: calibrate the scores"},
@@ -106,7 +108,8 @@ def _add_columns(group: Any, flag: str, purpose: str) -> None:
 
 def _add_data(sub: ArgumentParser) -> None:
     formats = "CSV, TSV, Parquet, xlsx or LIBSVM, compressed or not; - is standard input"
-    sub.add_argument("data", metavar="DATA", help=formats)
+    sub.add_argument("data", metavar="DATA", help=f"a file, folder or pattern: {formats}")
+    sub.add_argument("more_data", metavar="MORE", nargs="*", default=[], help="further ones")
     add = sub.add_argument_group("reading").add_argument
     add("--encoding", type=_encoding, default="utf-8", help="of a text file (utf-8)")
     add("--sheet", metavar="NAME", help="of a workbook (the one that has the columns)")
@@ -124,6 +127,7 @@ def _add_training(train: ArgumentParser) -> None:
         "--holdout", type=float, default=0.2, metavar="SHARE", help="rows to test on; 0 skips (0.2)"
     )
     add("--seed", type=int, default=0, help="for the held-out rows and any shuffling (0)")
+    add("--scheduler", metavar="ADDRESS", help="train on this Dask cluster, which reads the files")
 
     columns = train.add_argument_group("columns", "Repeat an option, or separate names by commas.")
     _add_columns(columns, "--drop", "leave it out")

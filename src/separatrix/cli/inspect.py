@@ -39,6 +39,9 @@ def describe(model: Any, everything: bool = False) -> None:
             facts.append(("Margin", f"{np.ravel(classifier.margin_)[0]:.6g}"))
     if classifier is not model:
         facts += _decisions(model) + _held_out(model)
+    if hasattr(classifier, "n_rounds_"):
+        sent = f", which exchanged {classifier.n_bytes_:,} bytes" if classifier.n_bytes_ else ""
+        facts.append(("Rounds", f"{classifier.n_rounds_:,} over the rows{sent}"))
     if hasattr(classifier, "certificate_"):
         facts.append(("Certificate", certificate_in_words(classifier.certificate_)))
     else:

@@ -8,10 +8,16 @@ from collections.abc import Iterable
 
 from separatrix.columns.table import Rows, Table
 from separatrix.files.data import STANDARD_INPUT, Source
+from separatrix.files.folders import files_of
 
 
 def source_of(arguments: Namespace) -> Source:
-    return Source(arguments.data, arguments.encoding, arguments.sheet, not arguments.no_header)
+    form = arguments.encoding, arguments.sheet, not arguments.no_header
+    return Source(arguments.data, *form, tuple(arguments.more_data))
+
+
+def data_paths(arguments: Namespace) -> list[str]:
+    return [file.source.path for file in files_of(source_of(arguments))]
 
 
 def check_output(output: str | None, *inputs: str) -> None:

@@ -6,13 +6,14 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from itertools import chain
 
-from separatrix.cli.paths import check_output, column_names, source_of
+from separatrix.cli.paths import check_output, column_names, data_paths, source_of
 from separatrix.cli.terminal import note
 from separatrix.columns.encoder import Encoder
 from separatrix.columns.predictor import Predictor
 from separatrix.columns.reading import Reading
 from separatrix.columns.table import Rows
-from separatrix.files.data import naming, read_batches
+from separatrix.files.data import naming
+from separatrix.files.folders import read_files
 from separatrix.files.model_file import read_saved
 from separatrix.files.predictions import Extra, write_predictions
 from separatrix.files.predictors import predictor_of
@@ -23,7 +24,7 @@ _MOST_ROWS, _MOST_SCORES = 1 << 17, 1 << 21
 
 def run(arguments: Namespace) -> None:
     path = None if arguments.output == "-" else arguments.output
-    check_output(path, arguments.data, arguments.model)
+    check_output(path, *data_paths(arguments), arguments.model)
     predictor = predictor_of(read_saved(arguments.model))
     extra: Extra = arguments.extra or ("probabilities" if predictor.probabilistic else "scores")
     if extra == "probabilities" and not predictor.probabilistic:
@@ -49,7 +50,7 @@ def rows_to_score(
     if isinstance(predictor.encoder, Encoder):
         wanted = [*(column.name for column in predictor.encoder.used), *also]
     with naming(source):
-        yield _in_pieces(read_batches(source, wanted, reading), len(predictor.classes)), reading
+        yield _in_pieces(read_files(source, wanted, reading), len(predictor.classes)), reading
     for remark in reading.notes():
         note(remark)
 

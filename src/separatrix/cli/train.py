@@ -3,6 +3,7 @@
 import time
 from argparse import Namespace
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from typing import Any
 
 import scipy.sparse  # noqa: F401  (both threads below need it, and must not import it at once)
@@ -10,11 +11,11 @@ import scipy.sparse  # noqa: F401  (both threads below need it, and must not imp
 import separatrix
 from separatrix.cli.arguments import MODEL_OPTIONS, MODELS
 from separatrix.cli.inspect import describe
-from separatrix.cli.paths import check_output, column_names, source_of
-from separatrix.cli.terminal import note, progress_bar, say
-from separatrix.columns.reading import Reading
+from separatrix.cli.paths import check_output, column_names, data_paths, source_of
+from separatrix.cli.terminal import progress_bar, say
+from separatrix.cli.training_data import training_data
 from separatrix.columns.table import Rows
-from separatrix.files.data import naming, read_all
+from separatrix.files.data import naming
 from separatrix.files.model_file import save
 
 
@@ -22,21 +23,15 @@ def run(arguments: Namespace) -> None:
     start = time.perf_counter()
     if arguments.output == "-":
         raise ValueError("train prints its report on standard output, so -o needs a file.")
-    check_output(arguments.output, arguments.data)
-    source, reading = source_of(arguments), Reading(decimal=arguments.decimal)
-    wanted = [arguments.target] if arguments.target else []
-    as_text = [*arguments.categorical, *arguments.text]
-    as_text += ",".join(as_text).split(",")
-    with naming(source):
+    check_output(arguments.output, *data_paths(arguments))
+    with naming(source_of(arguments)), ExitStack() as stack:
         # Importing scikit-learn takes as long as reading a large file, so do both at once.
         with ThreadPoolExecutor(1) as pool:
             estimator = pool.submit(_estimator, arguments)
-            rows = read_all(source, wanted, reading, as_text)
-        for remark in reading.notes():
-            note(remark)
+            data, rows = stack.enter_context(training_data(arguments, estimator.result))
         model = _table_classifier(estimator.result(), arguments, rows)
         with progress_bar():
-            model.fit(rows, arguments.target or None)
+            model.fit(data, arguments.target or None)
     save(model, arguments.output)
     describe(model)
     say(f"Saved {arguments.output} in {time.perf_counter() - start:.2f} s.")

@@ -38,24 +38,43 @@ def learn_labels(cells: pl.Series, reading: Reading, verbatim: bool = False) -> 
 
     With `verbatim`, labels that are text keep their commonest spelling, digits and spaces included.
     """
-    _refuse_too_many(cells.name, cells.n_unique(), cells.count(), slack=10)
-    distinct = Distinct.of(cells)
+    distinct = distinct_labels(cells)
     counts = dict(zip(distinct.values, distinct.counts().tolist(), strict=True))
+    classes, place_of, notes = classes_of(counts, cells.name, cells.dtype, reading, verbatim)
+    return Labels(classes, label_codes(distinct, place_of), notes)
+
+
+def distinct_labels(cells: pl.Series) -> Distinct:
+    _refuse_too_many(cells.name, cells.n_unique(), cells.count(), slack=10)
+    return Distinct.of(cells)
+
+
+def label_codes(distinct: Distinct, place_of: dict[str, int]) -> np.ndarray:
+    codes = np.array([place_of.get(cell, NO_LABEL) for cell in distinct.values], np.int32)
+    return codes[distinct.codes]
+
+
+def classes_of(
+    counts: dict[str, int],
+    column: str,
+    dtype: pl.DataType,
+    reading: Reading,
+    verbatim: bool = False,
+) -> tuple[np.ndarray, dict[str, int], list[str]]:
+    """From the rows with each spelling: the classes, each spelling's place, and notes."""
     absent = [cell for cell in counts if reading.is_missing(cell)]
     groups = group_spellings({cell: rows for cell, rows in counts.items() if cell not in absent})
     n_unlabelled = sum(counts[cell] for cell in absent)
-    _refuse_too_many(cells.name, len(groups), len(cells) - n_unlabelled)
+    _refuse_too_many(column, len(groups), sum(counts.values()) - n_unlabelled)
     if len(groups) < 2:
         found = f"only one class, {listing(groups)}" if groups else "no labels"
-        raise DataError(
-            f"{_subject(cells.name)} has {found}. A classifier needs 2 classes or more."
-        )
+        raise DataError(f"{_subject(column)} has {found}. A classifier needs 2 classes or more.")
     names = list(groups)
     if len(names) > _FEW_CLASSES and all(_NUMBER.fullmatch(fold(name)) for name in names):
-        _refuse_fractions(cells.name, names)
-    if cells.dtype == pl.Boolean:
+        _refuse_fractions(column, names)
+    if dtype == pl.Boolean:
         named = np.array([name == "true" for name in names])
-    elif verbatim and cells.dtype == pl.String:
+    elif verbatim and dtype == pl.String:
         named = np.array([max(groups[name], key=counts.__getitem__) for name in names], object)
     elif all(_WHOLE_NUMBER.fullmatch(name) and "." not in fold(name) for name in names):
         named = np.array([int(fold(name)) for name in names])
@@ -65,11 +84,10 @@ def learn_labels(cells: pl.Series, reading: Reading, verbatim: bool = False) -> 
     place_of = {
         cell: place for name, place in zip(names, places, strict=True) for cell in groups[name]
     }
-    codes = np.array([place_of.get(cell, NO_LABEL) for cell in distinct.values], np.int32)
     notes = (
         [f"The label {merged}." for merged in respellings(groups)] if named.dtype == object else []
     )
-    return Labels(classes, codes[distinct.codes], notes)
+    return classes, place_of, notes
 
 
 def _subject(name: str) -> str:

@@ -17,6 +17,8 @@ from separatrix.columns.reading import Distinct, Reading, is_readable, tidy_cell
 from separatrix.columns.table import DataError, Table, listing
 from separatrix.columns.text import Text
 
+FIRST_ROWS = 1000  # which show whether a column counts the rows
+
 _SAMPLE = 20_000
 _ENOUGH_TO_JUDGE = 20  # in fewer rows, all values may differ by chance
 _STRAY_SHARE = 0.05
@@ -115,6 +117,23 @@ def _sampled_rows(n_rows: int) -> np.ndarray:
     return np.sort(np.random.default_rng(0).choice(n_rows, _SAMPLE, replace=False))
 
 
+def rows_that_show_rare_columns(table: Table, sample: np.ndarray, reading: Reading) -> np.ndarray:
+    """A few with a value in each column that the rows in `sample` would show as empty."""
+    found = [np.zeros(0, np.intp)]
+    for cells in table.frame:
+        if is_readable(cells) and cells.count():
+            shown = cells[sample].drop_nulls().head(_ENOUGH_TO_JUDGE)
+            if not _present(shown, reading).any():
+                found.append(np.flatnonzero(_present(cells, reading))[:_ENOUGH_TO_JUDGE])
+    return np.concatenate(found)
+
+
+def _present(cells: pl.Series, reading: Reading) -> np.ndarray:
+    if cells.dtype == pl.String:
+        cells = tidy_cells(cells, reading)
+    return (cells.fill_nan(None) if cells.dtype.is_float() else cells).is_not_null().to_numpy()
+
+
 def are_padded_codes(cells: pl.Series) -> bool:
     """Long runs of digits that are padded with zeros to one length, as postal codes are."""
     if cells.dtype != pl.String or not cells.str.starts_with("0").any():
@@ -158,6 +177,6 @@ def _is_identifier(cells: pl.Series, values: np.ndarray, reading: Reading) -> bo
         return False
     if _IDENTIFIER.search(cells.name):
         return len(np.unique(values)) > 0.95 * len(values)
-    first = numerals(cells.head(1000), reading).values
+    first = numerals(cells.head(FIRST_ROWS), reading).values
     steps = np.diff(first)
     return bool(first[0] in (0, 1) and (steps > 0).all() and (steps == 1).mean() > 0.9)

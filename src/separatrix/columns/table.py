@@ -11,6 +11,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+ROWS_IN_A_FILE = 1 << 40
+
 
 class DataError(ValueError):
     """The data can't be read as asked. The message says where, but doesn't name the file."""
@@ -38,11 +40,35 @@ def counted(count: int, noun: str) -> str:
 
 
 @dataclass(frozen=True)
+class RowsOfFiles:
+    """Row numbers that also name their file, as "12 of a.csv". They index like an array."""
+
+    numbers: np.ndarray  # the file's place × `ROWS_IN_A_FILE` + the row's number
+    names: dict[int, str]
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def __getitem__(self, rows: Any) -> Any:
+        if np.ndim(numbers := self.numbers[rows]):
+            return RowsOfFiles(numbers, self.names)
+        file, row = divmod(int(numbers), ROWS_IN_A_FILE)
+        return f"{row} of {self.names[file]}"
+
+
+def joined_numbers(parts: Sequence[Any]) -> Any:
+    if not isinstance(parts[0], RowsOfFiles):
+        return np.concatenate(parts)
+    names = {place: name for part in parts for place, name in part.names.items()}
+    return RowsOfFiles(np.concatenate([part.numbers for part in parts]), names)
+
+
+@dataclass(frozen=True)
 class Table:
     """Named columns. A file's rows count as a spreadsheet shows them, and a frame's from 0."""
 
     frame: pl.DataFrame
-    row_numbers: np.ndarray
+    row_numbers: np.ndarray | RowsOfFiles
     from_file: bool = True  # in a frame from Python, text was meant as text
 
     def __len__(self) -> int:
@@ -51,7 +77,7 @@ class Table:
     @classmethod
     def joined(cls, parts: Sequence["Table"]) -> "Table":
         frame = pl.concat([part.frame for part in parts], how="vertical_relaxed", rechunk=False)
-        return cls(frame, np.concatenate([part.row_numbers for part in parts]))
+        return cls(frame, joined_numbers([part.row_numbers for part in parts]))
 
     def take(self, rows: np.ndarray | slice) -> "Table":
         return replace(self, frame=self.frame[rows], row_numbers=self.row_numbers[rows])
@@ -98,7 +124,7 @@ class NumberedRows:
 
     matrix: Any
     labels: np.ndarray
-    row_numbers: np.ndarray
+    row_numbers: np.ndarray | RowsOfFiles
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -106,9 +132,9 @@ class NumberedRows:
     def take(self, rows: np.ndarray | slice) -> "NumberedRows":
         return NumberedRows(self.matrix[rows], self.labels[rows], self.row_numbers[rows])
 
-    def line_of(self, entry: int) -> int:
+    def line_of(self, entry: int) -> Any:
         """The line of the file that holds this stored value of the matrix."""
-        return int(self.row_numbers[np.searchsorted(self.matrix.indptr, entry, "right") - 1])
+        return self.row_numbers[np.searchsorted(self.matrix.indptr, entry, "right") - 1]
 
 
 Rows = Table | NumberedRows

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.utils import check_random_state
 
+from separatrix.columns.kinds import Style
 from separatrix.columns.labels import NO_LABEL, label_cells, learn_labels
 from separatrix.columns.levels import positions
 from separatrix.columns.numerals import parse_numbers
@@ -16,6 +17,9 @@ from separatrix.estimators.inputs import as_sample_weights
 
 # Past these sizes, more rows would lengthen a trial and hardly change its figure.
 _MOST_TRIAL_ROWS, _MOST_HELD_ROWS = 200_000, 50_000
+ROWS_FOR_A_TRIAL = _MOST_TRIAL_ROWS + _MOST_HELD_ROWS
+
+_ROWS_NAMED = 5
 
 
 class Examples(NamedTuple):
@@ -29,6 +33,18 @@ class Examples(NamedTuple):
     def take(self, rows: np.ndarray) -> "Examples":
         weights = None if self.weights is None else self.weights[rows]
         return Examples(self.rows.take(rows), self.classes, self.codes[rows], weights)
+
+    def counts(self) -> np.ndarray:
+        return np.bincount(self.codes)
+
+    def for_trial(self) -> "Examples":
+        return self
+
+    def encoded(self, plan: Any, reading: Reading, style: Style) -> tuple[Any, Any]:
+        """The encoder that `plan` learns from these rows, and their features."""
+        parsed, n_rows = plan.parse(self.rows, reading), len(self.rows)
+        encoder = plan.learnt(plan.tally(parsed, n_rows, self.weights), reading, style)
+        return encoder, encoder.encode(parsed, n_rows, reading)
 
 
 class Origin(NamedTuple):
@@ -52,43 +68,76 @@ def gather_examples(
         cells, name = as_cells(y), getattr(y, "name", None)
         if len(cells) != len(rows):
             raise ValueError(f"X has {len(rows):,} rows and y has {len(cells):,}.")
-    target, reserved = name if isinstance(name, str) and name else None, {}
+    target, reserved = reserved_columns(rows, name, isinstance(y, str), weight_column)
+    weights = as_sample_weights(sample_weight, len(rows))
+    verbatim = isinstance(rows, Table) and not rows.from_file
+    classes, codes, notes = learn_labels(cells, reading, verbatim)
+    examples, left_out = usable(Examples(rows, classes, codes, weights), weight_column, reading)
+    present, notes = settle_classes(classes, examples.counts(), [left_out], notes)
+    if len(present) < len(classes):
+        codes = np.searchsorted(present, examples.codes)
+        examples = examples._replace(classes=classes[present], codes=codes)
+    return examples, Origin(target, reserved, notes)
+
+
+def reserved_columns(
+    rows: Rows, label: Any, named: bool, weight_column: str | None
+) -> tuple[str | None, dict[str, str]]:
+    """The label column's name, and the columns that are no features. `named`: y was that name."""
+    target, reserved = label if isinstance(label, str) and label else None, {}
     # In fit(frame, frame["label"]) the label must not become a feature of itself.
-    if isinstance(rows, Table) and target and (isinstance(y, str) or target in rows.frame.columns):
+    if isinstance(rows, Table) and target and (named or target in rows.frame.columns):
         target = rows.find(target)
         reserved[target] = "the label"
-    weights = as_sample_weights(sample_weight, len(rows))
     if weight_column is not None:
         if not isinstance(rows, Table):
             raise DataError("A LIBSVM file has no column of weights.")
         if reserved.setdefault(rows.find(weight_column), "the weight") != "the weight":
             raise DataError(f"The column {weight_column!r} is both the label and the weight.")
+    return target, reserved
 
-    verbatim = isinstance(rows, Table) and not rows.from_file
-    classes, codes, notes = learn_labels(cells, reading, verbatim)
-    examples = Examples(rows, classes, codes, weights)
-    examples = _without(examples, codes == NO_LABEL, "no label", notes)
+
+LeftOutRows = dict[str, tuple[int, list[Any]]]  # by cause: how many, and the first few's numbers
+
+
+def usable(
+    examples: Examples, weight_column: str | None, reading: Reading
+) -> tuple[Examples, LeftOutRows]:
+    """With the column's weights, and without the rows that have no label or no weight."""
+    left_out: LeftOutRows = {}
+    examples = _without(examples, examples.codes == NO_LABEL, "no label", left_out)
     if weight_column is not None and isinstance(examples.rows, Table):
         weights = _column_weights(examples.rows, weight_column, reading)
         weights = weights if examples.weights is None else weights * examples.weights
         examples = examples._replace(weights=weights)
     if examples.weights is not None:
-        examples = _without(examples, examples.weights == 0, "a weight of 0", notes)
-        present, codes = np.unique(examples.codes, return_inverse=True)
-        if len(present) < 2:
-            raise DataError("The rows with a weight above 0 have fewer than 2 classes.")
-        examples = examples._replace(classes=classes[present], codes=codes)
-    if len(lonely := examples.classes[np.bincount(examples.codes) == 1]):
-        notes.append(f"Only one row has the label {listing(lonely.tolist())}.")
-    return examples, Origin(target, reserved, notes)
+        examples = _without(examples, examples.weights == 0, "a weight of 0", left_out)
+    return examples, left_out
 
 
-def _without(examples: Examples, unfit: np.ndarray, cause: str, notes: list[str]) -> Examples:
-    if not unfit.any():
+def _without(examples: Examples, unfit: np.ndarray, cause: str, left_out: LeftOutRows) -> Examples:
+    if not len(rows := np.flatnonzero(unfit)):
         return examples
-    numbers = examples.rows.row_numbers[unfit].tolist()
-    notes.append(f"Left out {counted(len(numbers), 'row')} with {cause}: row {listing(numbers)}.")
+    left_out[cause] = len(rows), [examples.rows.row_numbers[row] for row in rows[:_ROWS_NAMED]]
     return examples.take(np.flatnonzero(~unfit))
+
+
+def settle_classes(
+    classes: np.ndarray, counts: np.ndarray, left_out: list[LeftOutRows], notes: list[str]
+) -> tuple[np.ndarray, list[str]]:
+    """The places of the classes that still have rows, and the notes with those on the rows."""
+    notes = list(notes)
+    for cause in dict.fromkeys(cause for batch in left_out for cause in batch):
+        found = [batch[cause] for batch in left_out if cause in batch]
+        count = sum(count for count, _ in found)
+        named = ", ".join([str(row) for _, rows in found for row in rows][:_ROWS_NAMED])
+        more = f" and {count - _ROWS_NAMED:,} more" if count > _ROWS_NAMED else ""
+        notes.append(f"Left out {counted(count, 'row')} with {cause}: row {named}{more}.")
+    if len(present := np.flatnonzero(counts)) < 2:
+        raise DataError("The rows with a weight above 0 have fewer than 2 classes.")
+    if len(lonely := classes[np.flatnonzero(counts == 1)]):
+        notes.append(f"Only one row has the label {listing(lonely.tolist())}.")
+    return present, notes
 
 
 def _column_weights(table: Table, name: str, reading: Reading) -> np.ndarray:

@@ -20,9 +20,11 @@ from separatrix.columns.predictor import Predictor
 from separatrix.columns.reading import Reading
 from separatrix.columns.table import DataError, NumberedRows, Rows, Table, as_cells, as_rows
 from separatrix.estimators import parameters as rules
+from separatrix.estimators.batches import gather_batches
 from separatrix.estimators.examples import Examples, class_stakes, gather_examples, split_trial
 from separatrix.estimators.feature_names import naming_separated_features
 from separatrix.models.scores import log_probabilities, probabilities
+from separatrix.parts.base import Parts
 
 _MOST_WEIGHTS = 1 << 29
 
@@ -141,13 +143,17 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
         rules.check_parameters(self, _RULES)
         missing = None if self.missing is None else _as_list(self.missing)
         reading = Reading(missing, self.decimal, self.date_order)
-        examples, origin = gather_examples(as_rows(X), y, sample_weight, self.weight, reading)
+        if isinstance(X, Parts):  # a table's batches, from the command line
+            gathered = gather_batches(X, y, self.weight, reading, self.random_state)
+        else:
+            gathered = gather_examples(as_rows(X), y, sample_weight, self.weight, reading)
+        examples, origin = gathered
         plan = self._plan(examples, origin.reserved, reading)
         self.estimator_, predictor = self._fit_rows(plan, examples, reading)
         self.encoder_, self.classes_ = predictor.encoder, predictor.classes
         self.probabilistic_, self.stakes_ = predictor.probabilistic, predictor.stakes
         self.target_, self.notes_ = origin.target, origin.notes
-        self.class_counts_ = np.bincount(examples.codes)
+        self.class_counts_ = examples.counts()
         if isinstance(plan, NumberedEncoder):
             plan = self.encoder_  # for its base, which only the held-out rows may show
         self.held_out_ = self._trial(plan, examples, reading) if self.holdout else None
@@ -171,17 +177,13 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
         settings = estimator.get_params()
         unpenalised = hasattr(estimator, "predict_log_proba") and "l1_ratio" in settings
         unpenalised &= settings.get("C") == inf or settings.get("penalty", "") is None
-        n_rows, weights = len(examples.rows), examples.weights
-        parsed = plan.parse(examples.rows, reading)
         style = Style(self.scale, drop_reference=unpenalised)
-        encoder = plan.learnt(plan.tally(parsed, n_rows, weights), reading, style)
+        encoder, features = examples.encoded(plan, reading, style)
         if encoder.width * len(examples.classes) > _MOST_WEIGHTS:
             raise DataError(
                 f"{encoder.width:,} features for each of {len(examples.classes):,} classes are "
                 f"more than the {_MOST_WEIGHTS:,} weights that a model may have."
             )
-        features = encoder.encode(parsed, n_rows, reading)
-        del parsed
         probabilistic = hasattr(estimator, "predict_proba")
         stakes = class_stakes(examples, self.balance, self.costs)
         if stakes is not None and not probabilistic:
@@ -192,7 +194,7 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
             stakes = None
         if "decision_function_shape" in settings:
             estimator.set_params(decision_function_shape="ovr")
-        weighted = {} if weights is None else {"sample_weight": weights}
+        weighted = {} if examples.weights is None else {"sample_weight": examples.weights}
         with naming_separated_features(estimator, encoder.features):
             estimator.fit(features, examples.classes[examples.codes], **weighted)
         if len(estimator.classes_) != len(examples.classes):
@@ -205,7 +207,7 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
 
     def _trial(self, plan: Any, examples: Examples, reading: Reading) -> dict[str, Any] | None:
         """Fit again without some rows, and score those. None if there are too few for that."""
-        training, held = split_trial(examples, self.holdout, self.random_state)
+        training, held = split_trial(examples.for_trial(), self.holdout, self.random_state)
         if not len(held.rows):
             return None
         try:

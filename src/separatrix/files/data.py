@@ -19,7 +19,7 @@ from separatrix.columns.reading import Reading
 from separatrix.columns.table import DataError, Rows, Table, listing
 from separatrix.files.delimited import delimited_batches, find_layout
 from separatrix.files.header import MOST_ROWS_ABOVE, header_not_found
-from separatrix.files.libsvm import joined_rows, libsvm_batches, looks_like_libsvm, not_libsvm
+from separatrix.files.libsvm import libsvm_batches, looks_like_libsvm, not_libsvm
 
 STANDARD_INPUT = "-"
 
@@ -42,8 +42,11 @@ class Source(NamedTuple):
     encoding: str = "utf-8"
     sheet: str | None = None
     has_header: bool = True
+    more: tuple[str, ...] = ()  # further paths, as a shell makes of a pattern
 
     def __str__(self) -> str:
+        if self.more:
+            return f"{self.path} and {len(self.more):,} more"
         return "standard input" if self.path == STANDARD_INPUT else self.path
 
 
@@ -56,16 +59,12 @@ def naming(source: Source) -> Iterator[None]:
         raise DataError(f"{source}: {error}") from None
 
 
-def read_all(
+def training_batches(
     source: Source, wanted: Sequence[str], reading: Reading, as_text: Sequence[str] = ()
-) -> Rows:
-    """The whole file. Its `wanted` and `as_text` columns keep their spelling, if they have one."""
+) -> Iterator[Rows]:
+    """Compact ones. The `wanted` and `as_text` columns keep their spelling, if they have one."""
     batches: Iterator[Any] = read_batches(source, wanted, reading)
-    if not wanted:
-        return joined_rows(batches)
-    if reading.decimal != ",":
-        batches = compacted(batches, [*wanted, *as_text])
-    return Table.joined(list(batches))
+    return compacted(batches, [*wanted, *as_text]) if wanted and reading.decimal != "," else batches
 
 
 def read_batches(source: Source, wanted: Sequence[str], reading: Reading) -> Iterator[Rows]:

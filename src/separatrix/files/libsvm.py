@@ -7,7 +7,7 @@ separator is the colon and whose line end is the space.
 import re
 from codecs import BOM_UTF8
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from math import isfinite
 from typing import BinaryIO, NamedTuple
@@ -151,36 +151,6 @@ def _as_rows(block: _Block, first_line: int) -> NumberedRows:
     shape = (len(block.labels), int(block.indices.max(initial=0)) + 1)
     matrix = sp.csr_matrix((block.values, block.indices, block.starts), shape)
     return NumberedRows(matrix, block.labels, first_line + block.lines)
-
-
-def joined_rows(parts: Iterable[NumberedRows]) -> NumberedRows:
-    """Each part is copied as it arrives and then freed, so the entries are in memory only once."""
-    import scipy.sparse as sp
-
-    values, indices = np.empty(0), np.empty(0, np.int32)
-    starts, labels, lines, width, end = [np.zeros(1, np.int64)], [], [], 1, 0
-    for part in parts:
-        start, end = end, end + part.matrix.nnz
-        values = _appended(values, start, part.matrix.data)
-        indices = _appended(indices, start, part.matrix.indices)
-        starts.append(part.matrix.indptr[1:].astype(np.int64) + start)
-        labels.append(part.labels)
-        lines.append(part.row_numbers)
-        width = max(width, part.matrix.shape[1])
-    for entries in (values, indices):
-        entries.resize(end, refcheck=False)
-    shape = (sum(map(len, labels)), width)
-    matrix = sp.csr_matrix((values, indices, np.concatenate(starts)), shape)
-    return NumberedRows(matrix, np.concatenate(labels), np.concatenate(lines))
-
-
-def _appended(store: np.ndarray, used: int, more: np.ndarray) -> np.ndarray:
-    end = used + len(more)
-    if end > len(store):  # room that is never written costs no memory, so small stores grow fast
-        store, full = np.empty(max(2 * end, min(128 * end, 1 << 25)), store.dtype), store
-        store[:used] = full[:used]
-    store[used:end] = more
-    return store
 
 
 def _first_fault(text: bytes, first_line: int) -> DataError:

@@ -1,0 +1,192 @@
+"""A table's training rows in batches that are never brought together.
+
+The steps are those of `examples`, each run where its batch lies. Only counts, tallies and one
+bounded sample come back: the columns are planned from that sample, and the trial is fitted on it.
+"""
+
+from collections import Counter
+from copy import deepcopy
+from dataclasses import dataclass
+from functools import partial, reduce
+from operator import add
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+from sklearn.utils import check_random_state
+
+from separatrix.columns.encoder import Tally
+from separatrix.columns.joining import arranged, joined
+from separatrix.columns.kinds import Style
+from separatrix.columns.labels import classes_of, distinct_labels, label_cells, label_codes
+from separatrix.columns.planning import FIRST_ROWS, rows_that_show_rare_columns
+from separatrix.columns.quantities import Moments
+from separatrix.columns.reading import Reading
+from separatrix.columns.table import DataError, Rows, Table
+from separatrix.estimators.examples import (
+    ROWS_FOR_A_TRIAL,
+    Examples,
+    LeftOutRows,
+    Origin,
+    reserved_columns,
+    settle_classes,
+    usable,
+)
+from separatrix.parts.base import Key, Parts
+
+_MOST_SAMPLE_BYTES = 1 << 27
+_LEAST_DRAWS_OF_A_CLASS = 30  # in expectation, so that none is missed
+
+
+@dataclass(frozen=True)
+class BatchedExamples:
+    """Stands in for `Examples`. Its `codes` and `weights` have one row for each class."""
+
+    parts: Parts  # each is an `Examples`
+    rows: Rows  # a sample from which to plan the columns
+    classes: np.ndarray
+    codes: np.ndarray
+    weights: np.ndarray
+    class_counts: np.ndarray
+    sample: Examples
+
+    def counts(self) -> np.ndarray:
+        return self.class_counts
+
+    def for_trial(self) -> Examples:
+        return self.sample
+
+    def encoded(self, plan: Any, reading: Reading, style: Style) -> tuple[Any, Parts]:
+        """The encoder, and parts that each hold their own features, labels and weights."""
+        plan.parse(self.rows, reading)  # settles the decimal mark and date order for all batches
+        totals = self.parts.sum(_tally, plan, reading)
+        totals = [reduce(add, total) if isinstance(total, list) else total for total in totals]
+        encoder = plan.learnt(
+            Tally(totals) if isinstance(self.rows, Table) else totals[0], reading, style
+        )
+        return encoder, self.parts.mapped(partial(_features, plan, encoder, reading))
+
+
+def _tally(examples: Examples, plan: Any, reading: Reading) -> tuple[Any, ...]:
+    parsed = plan.parse(examples.rows, deepcopy(reading))
+    tally = plan.tally(parsed, len(examples.rows), examples.weights)
+    # The last digits of moments depend on the order in which they merge, and a list keeps it.
+    return tuple([t] if isinstance(t, Moments) else t for t in getattr(tally, "parts", [tally]))
+
+
+def _features(plan: Any, encoder: Any, reading: Reading, examples: Examples, key: Key) -> Any:
+    rows, classes, codes, weights = examples
+    reading = deepcopy(reading)
+    return encoder.encode(plan.parse(rows, reading), len(rows), reading), classes[codes], weights
+
+
+class _Outline(NamedTuple):
+    heading: Rows  # the first row
+    labels: Counter[str]
+    dtype: pl.DataType
+    size: float
+
+
+def _outline(rows: Rows, target: str | None) -> _Outline:
+    cells = label_cells(rows, target)
+    distinct = distinct_labels(cells)
+    labels = Counter(dict(zip(distinct.values, distinct.counts().tolist(), strict=True)))
+    size = rows.frame.estimated_size() if isinstance(rows, Table) else 12 * rows.matrix.nnz
+    return _Outline(rows.take(np.arange(1)), labels, cells.dtype, size)
+
+
+def _with_rows(rows: Rows, key: Key) -> Rows | None:
+    return rows if len(rows) else None
+
+
+class _Labelling(NamedTuple):
+    heading: Rows
+    target: str | None
+    classes: np.ndarray
+    place_of: dict[str, int]
+    weight_column: str | None
+    reading: Reading
+
+    def examine(self, rows: Rows, key: Key) -> tuple[Key, Examples, LeftOutRows]:
+        rows = arranged(rows, self.heading)
+        codes = label_codes(distinct_labels(label_cells(rows, self.target)), self.place_of)
+        examples = Examples(rows, self.classes, codes, None)
+        return key, *usable(examples, self.weight_column, deepcopy(self.reading))
+
+
+def _usable_examples(part: tuple[Key, Examples, LeftOutRows], key: Key) -> Examples | None:
+    return part[1] if len(part[1].rows) else None
+
+
+def _survey(
+    part: tuple[Key, Examples, LeftOutRows],
+    leading: dict[Key, int],
+    seed: int,
+    chances: np.ndarray,
+    reading: Reading,
+) -> tuple[Any, ...]:
+    key, examples, left_out = part
+    rows, classes, codes, weights = examples
+    drawn = np.random.default_rng([seed, *key]).random(len(codes)) < chances[codes]
+    shown = drawn.copy()
+    shown[: leading.get(key, 0)] = True
+    if isinstance(rows, Table):
+        shown[rows_that_show_rare_columns(rows, np.flatnonzero(drawn), reading)] = True
+    sample = examples.take(np.flatnonzero(shown))
+    counts = np.bincount(codes, minlength=len(classes))
+    totals = np.bincount(codes, weights, len(classes)).astype(np.float64)
+    return counts, totals, [left_out], [(sample, drawn[shown])]
+
+
+def gather_batches(
+    batches: Parts, target: str | None, weight_column: str | None, reading: Reading, seed: Any
+) -> tuple[Any, Origin]:
+    """`gather_examples` for batches of rows, whose labels are in the column `target`."""
+    batches = batches.mapped(_with_rows)
+    if not (outlines := batches.each(_outline, target)):
+        raise DataError("There are no rows of data.")
+    headings, spellings, dtypes, sizes = zip(*outlines.values(), strict=True)
+    heading, name = headings[0], label_cells(headings[0], target).name
+    label, reserved = reserved_columns(heading, target, True, weight_column)
+    counts = reduce(add, spellings)
+    dtype = dtypes[0] if len(set(dtypes)) == 1 else pl.String()
+    classes, place_of, notes = classes_of(counts, name, dtype, reading)
+    labelling = _Labelling(heading, target, classes, place_of, weight_column, reading)
+    examined = batches.mapped(labelling.examine)
+
+    labelled = np.bincount(list(place_of.values()), [counts[cell] for cell in place_of])
+    share = min(ROWS_FOR_A_TRIAL / labelled.sum(), _MOST_SAMPLE_BYTES / max(sum(sizes), 1))
+    chances = np.maximum(share, _LEAST_DRAWS_OF_A_CLASS / labelled)
+    seed = check_random_state(seed).randint(2**31 - 1)
+    kept, totals, left_out, samples = examined.sum(
+        _survey, _leading(outlines), seed, chances, reading
+    )
+    present, notes = settle_classes(classes, kept, left_out, notes)
+    shown, drawn = _stacked([sample for sample, _ in samples]), [mask for _, mask in samples]
+    sample = shown.take(np.flatnonzero(np.concatenate(drawn)))
+    sampled, codes = np.unique(sample.codes, return_inverse=True)
+    examples = BatchedExamples(
+        examined.mapped(_usable_examples),
+        shown.rows,
+        classes[present],
+        np.arange(len(present)),
+        totals[present],
+        kept[present],
+        sample._replace(classes=classes[sampled], codes=codes),
+    )
+    return examples, Origin(label, reserved, notes)
+
+
+def _leading(outlines: dict[Key, _Outline]) -> dict[Key, int]:
+    """How many of the table's first rows each of the first batches can give."""
+    leading, wanted = {}, FIRST_ROWS
+    for key, outline in outlines.items():
+        if wanted > 0:
+            leading[key], wanted = wanted, wanted - outline.labels.total()
+    return leading
+
+
+def _stacked(samples: list[Examples]) -> Examples:
+    rows, classes, codes, weights = zip(*samples, strict=True)
+    all_weights = None if weights[0] is None else np.concatenate(weights)
+    return Examples(joined(iter(rows)), classes[0], np.concatenate(codes), all_weights)
