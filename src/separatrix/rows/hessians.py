@@ -59,7 +59,7 @@ class _Request(NamedTuple):
 
 
 def _gram(block: Block, request: _Request, weights: np.ndarray, norms: Any) -> np.ndarray:
-    matrix, dtype = block.matrix, np.float64
+    matrix, dtype = block.matrix, np.float64 if request.sampling is None else np.float32
     if request.sampling is None:
         rows = (weights > 0).nonzero()[0]
         weights = weights if len(rows) == len(weights) else weights[rows]
@@ -67,7 +67,7 @@ def _gram(block: Block, request: _Request, weights: np.ndarray, norms: Any) -> n
         importances = weights * norms
         rate = rate_for(importances, request.sampling.draws_per_row * matrix.n_rows)
         rows, chances = draw_rows(importances, rate)
-        weights, dtype = weights[rows] / chances, np.float32
+        weights = weights[rows] / chances
     if request.columns is not None:
         matrix, rows = matrix.take(rows).take_columns(request.columns), np.arange(len(rows))
     return matrix.gram(rows, weights, dtype)

@@ -121,13 +121,9 @@ class ColumnModel:
         model, entries = self._quadratic(here), self._store.columns
         shape, common = model.origin.shape, np.zeros(model.probabilities.shape[1])
         lifts = -model.gradient[-1] / model.totals
-        state = _State(
-            model.origin.copy(),
-            np.zeros(model.stiffness.shape),
-            common,
-            *np.zeros((3, *shape)),
-            lifts,
-        )
+        curvatures, masses, gains = np.zeros((3, *shape))
+        shifts = np.zeros(model.stiffness.shape)
+        state = _State(model.origin.copy(), shifts, common, curvatures, masses, gains, lifts)
         free = np.ones(shape, np.bool_)
         free[-1] = self.problem.fit_intercept and len(common) > 0
         lengths = entries.stops[model.columns] - entries.starts[model.columns]
