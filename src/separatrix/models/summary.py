@@ -7,7 +7,7 @@ from math import isnan
 from textwrap import fill
 from typing import Any
 
-_MOST_LINES = 200
+MOST_LINES = 200
 _LEAST_P_VALUE = 1e-300
 
 
@@ -53,7 +53,7 @@ class Summary:
         """
         return {name: list(values) for name, values in self.columns.items()}
 
-    def facts(self) -> list[tuple[str, str]]:
+    def _facts(self) -> list[tuple[str, str]]:
         """The figures for the model as a whole, as they print."""
         facts = [
             ("Rows", self.n_rows, ",.10g"),
@@ -63,9 +63,9 @@ class Summary:
             ("Pseudo-R2", self.pseudo_r2, ".4f"),
         ]
         shown = [(name, format(value, spec)) for name, value, spec in facts if not isnan(value)]
-        return shown + [("Likelihood-ratio p", _p(self.lr_p_value))] * (not isnan(self.lr_p_value))
+        return shown + [("LR test p", _p(self.lr_p_value))] * (not isnan(self.lr_p_value))
 
-    def cells(self, most: int | None = None) -> list[list[str]]:
+    def _cells(self, most: int | None, wide: bool) -> list[list[str]]:
         """The heading and up to `most` lines, as they print."""
         columns = {name: values[:most] for name, values in self.columns.items()}
         terms = columns["term"]
@@ -78,8 +78,8 @@ class Summary:
             shown["std error"] = list(map(_figure, columns["std_error"]))
             shown["z"] = [_figure(z, ".2f") for z in columns["z"]]
             shown["p"] = list(map(_p, columns["p_value"]))
-            shown[f"coef {lower}"] = [_figure(value, ".4g") for value in columns["ci_lower"]]
-            shown[f"coef {upper}"] = [_figure(value, ".4g") for value in columns["ci_upper"]]
+            for title, name in ((lower, "ci_lower"), (upper, "ci_upper")) if wide else ():
+                shown[f"coef {title}"] = [_figure(value, ".4g") for value in columns[name]]
             for title, name in (("odds ratio", ""), (lower, "_lower"), (upper, "_upper")):
                 ratios = zip(terms, columns[f"odds_ratio{name}"], strict=True)
                 shown[title] = ["" if term == INTERCEPT else _ratio(r) for term, r in ratios]
@@ -94,8 +94,8 @@ class Summary:
         return [f"{hidden:,} more lines are in to_dict()."] * bool(hidden) + self.notes
 
     def to_text(self, most: int | None = None) -> str:
-        """The table for a terminal, with up to `most` lines of terms."""
-        cells = [[_one_line(cell) for cell in line] for line in self.cells(most)]
+        """The table for a terminal, with up to `most` lines. Only odds ratios get intervals."""
+        cells = [[printable(cell) for cell in line] for line in self._cells(most, wide=False)]
         widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
         names = 1 + self._names_classes
         table = [
@@ -105,8 +105,8 @@ class Summary:
             ).rstrip()
             for line in cells
         ]
-        head = [_one_line(self.title), "   ".join(f"{k} {value}" for k, value in self.facts())]
-        notes = [fill(_one_line(note), 100) for note in self._notes_for(most)]
+        head = [printable(self.title), "   ".join(f"{k} {value}" for k, value in self._facts())]
+        notes = [fill(printable(note), 100) for note in self._notes_for(most)]
         return "\n\n".join("\n".join(filter(None, part)) for part in (head, table, notes) if part)
 
     def to_html(self, most: int | None = None) -> str:
@@ -117,8 +117,8 @@ class Summary:
             parts = zip(sides, map(escape, cells), strict=False)
             return "".join(f'<{tag} style="text-align:{s}">{cell}</{tag}>' for s, cell in parts)
 
-        heading, *lines = self.cells(most)
-        facts = ", ".join(f"{name} {value}" for name, value in self.facts())
+        heading, *lines = self._cells(most, wide=True)
+        facts = ", ".join(f"{name} {value}" for name, value in self._facts())
         body = "".join(f"<tr>{row('td', line)}</tr>" for line in lines)
         notes = "".join(f"<p>{escape(note)}</p>" for note in self._notes_for(most))
         # The classes keep a notebook's MathJax from reading the text between two dollar signs.
@@ -129,10 +129,10 @@ class Summary:
         )
 
     def __repr__(self) -> str:
-        return self.to_text(_MOST_LINES)
+        return self.to_text(MOST_LINES)
 
     def _repr_html_(self) -> str:
-        return self.to_html(_MOST_LINES)
+        return self.to_html(MOST_LINES)
 
 
 INTERCEPT = "(intercept)"
@@ -154,5 +154,5 @@ def _p(value: float) -> str:
     return _figure(value, ".1e" if value < 1e-3 else ".4f")
 
 
-def _one_line(text: str) -> str:
+def printable(text: str) -> str:
     return re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda control: repr(control[0])[1:-1], text)
