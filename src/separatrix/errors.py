@@ -26,5 +26,9 @@ class NotSeparableError(ValueError):
         )
 
 
+class NoFoldsError(ValueError):
+    """There are too few rows or groups to cross-validate."""
+
+
 class SeparationWarning(UserWarning):
     """An unpenalised logistic fit has no finite optimum, because some columns split the classes."""

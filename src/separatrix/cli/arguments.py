@@ -13,6 +13,7 @@ MODELS = {
     "svm": "SVC",
     "nystroem-svm": "NystroemSVC",
 }
+TUNED_MODELS = {"logistic": "LogisticRegressionCV", "linear-svm": "LinearSVCCV", "svm": "SVCCV"}
 
 
 def _gamma(text: str) -> str | float:
@@ -30,6 +31,12 @@ def _cost(text: str) -> tuple[str, float]:
     return label, float(cost)
 
 
+def _folds(text: str) -> int:
+    if not text.isdecimal() or int(text) < 2:
+        raise ArgumentTypeError(f"give a whole number of at least 2, not {text!r}")
+    return int(text)
+
+
 def _encoding(text: str) -> str:
     try:
         return codecs.lookup(text).name
@@ -41,6 +48,7 @@ def _encoding(text: str) -> str:
 MODEL_OPTIONS: dict[str, dict[str, Any]] = {
     "-C": {"type": float, "help": "the cost of errors; inf: no penalty or a hard margin (1)"},
     "--l1-ratio": {"type": float, "help": "logistic: from 0 (L2, the default) to 1 (L1)"},
+    "--firth": {"action": "store_const", "const": True, "help": "logistic: Firth's correction"},
     "--loss": {"choices": ["hinge", "squared_hinge"], "help": "linear-svm (squared_hinge)"},
     "--penalty": {"choices": ["l1", "l2"], "help": "linear-svm (l2)"},
     "--kernel": {"choices": ["rbf", "poly", "sigmoid", "linear"], "help": "svm (rbf)"},
@@ -95,6 +103,11 @@ def parser() -> ArgumentParser:
 
     inspect = command("inspect", "show what a model file holds", data=False)
     inspect.add_argument("--all", action="store_true", help="every column and coefficient")
+    inspect.add_argument("--robust", action="store_true", help="sandwich standard errors")
+
+    report = command("report", "write one HTML page on the model and its results on a file")
+    report.add_argument("--target", metavar="COLUMN", help="the label column (as in training)")
+    report.add_argument("-o", "--output", metavar="OUT", required=True, help="the page to write")
 
     export = command("export", "write the model for another program", data=False)
     export.add_argument("--format", required=True, choices=["onnx", "libsvm", "liblinear"])
@@ -135,12 +148,20 @@ def _add_training(train: ArgumentParser) -> None:
     _add_columns(columns, "--numeric", "read it as numbers")
     _add_columns(columns, "--text", "use its words, as TF-IDF")
     columns.add_argument("--weight", metavar="COLUMN", help="each row's weight")
+    purpose = "rows that share its value are held out together"
+    columns.add_argument("--group", metavar="COLUMN", help=purpose)
     columns.add_argument("--no-scale", action="store_true", help="don't standardise numbers")
 
     add = train.add_argument_group("decisions").add_argument
     add("--balance", action="store_true", help="let each class count as much as any other")
     purpose = "the cost of misclassifying a row that has this label (1)"
     add("--cost", type=_cost, action="append", default=[], metavar="LABEL=COST", help=purpose)
+
+    add = train.add_argument_group("tuning").add_argument
+    add("--tune", action="store_true", help="choose C, and an svm's gamma, by cross-validation")
+    add("--folds", type=_folds, metavar="N", help="how many (5)")
+    purpose = "a scikit-learn scorer (neg_log_loss for logistic, else accuracy)"
+    add("--scoring", metavar="NAME", help=purpose)
 
     add = train.add_argument_group("model").add_argument
     add("--model", choices=MODELS, default="logistic", help="the classifier (logistic)")

@@ -2,6 +2,7 @@
 
 import json
 from argparse import Namespace
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,18 +12,9 @@ from separatrix.cli.terminal import say, say_table
 from separatrix.columns.labels import NO_LABEL, UNKNOWN_LABEL, label_cells, match_labels
 from separatrix.columns.predictor import Predictor
 from separatrix.columns.table import DataError, listing
-from separatrix.estimators.evaluation import Outcomes, measure
+from separatrix.estimators.evaluation import TITLES, Outcomes, measure
 from separatrix.files.model_file import read_saved
 from separatrix.files.predictors import predictor_of
-
-_TITLES = {
-    "accuracy": "Accuracy",
-    "balanced_accuracy": "Balanced accuracy",
-    "kappa": "Kappa",
-    "roc_auc": "ROC AUC",
-    "log_loss": "Log loss",
-    "brier_score": "Brier score",
-}
 
 
 def run(arguments: Namespace) -> None:
@@ -35,14 +27,24 @@ def run(arguments: Namespace) -> None:
         _say_results(results)
 
 
-def score_file(predictor: Predictor, arguments: Namespace) -> tuple[Outcomes, dict[str, int]]:
-    """The rows of DATA whose label the model knows, scored, and the counts of the others."""
+def score_file(
+    predictor: Predictor,
+    arguments: Namespace,
+    watch: Callable[[Any, np.ndarray], None] | None = None,
+) -> tuple[Outcomes, dict[str, int]]:
+    """The rows of DATA whose label the model knows, scored, and the counts of the others.
+
+    `watch` is shown each batch's features and labels.
+    """
     target = arguments.target or predictor.target
     parts = []
     with rows_to_score(predictor, arguments, [target] if target else []) as (batches, reading):
         for rows in batches:
             truth = match_labels(label_cells(rows, target), predictor.classes, reading)
-            parts.append((truth, predictor.scores(rows, reading)))
+            features = predictor.encoder.transform(rows, reading)
+            parts.append((truth, predictor.scores_of(features)))
+            if watch is not None:
+                watch(features, truth)
         truth, scores = map(np.concatenate, zip(*parts, strict=True))
         if not (known := truth >= 0).any():
             labels = f"The model's labels are {listing(predictor.classes.tolist(), 20)}."
@@ -62,7 +64,7 @@ def _figure(value: float | None) -> str:
 
 def _say_results(results: dict[str, Any]) -> None:
     say(f"{'Rows scored:':<19}{results['rows']:,}")
-    for key, title in _TITLES.items():
+    for key, title in TITLES.items():
         if results[key] is not None:
             say(f"{title + ':':<19}{_figure(results[key])}")
     classes, rates = results["classes"], ("precision", "recall", "f1")

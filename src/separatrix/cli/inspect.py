@@ -10,17 +10,30 @@ from separatrix.columns.table import counted
 from separatrix.files.model_file import load
 from separatrix.files.predictors import predictor_of
 from separatrix.files.values import Saved
+from separatrix.models.estimates import Estimates
+from separatrix.models.summary import MOST_LINES
 
 _MOST_LINES = 40
 
 
 def run(arguments: Namespace) -> None:
     model = load(arguments.model)
+    if arguments.robust and not hasattr(_classifier(model), "summary"):
+        raise ValueError("--robust needs a logistic model, as only those have standard errors.")
     describe(model, everything=arguments.all)
     for remark in getattr(model, "notes_", ()):
         note(f"In training: {remark}")
-    if hasattr(_classifier(model), "coef_"):
+    inference = getattr(_classifier(model), "inference_", None)
+    if isinstance(inference, Estimates):
+        summary = model.summary(robust=arguments.robust)
+        for line in ["", *summary.to_text(None if arguments.all else MOST_LINES).split("\n")]:
+            say(line)
+    elif hasattr(_classifier(model), "coef_"):
         _say_coefficients(model, arguments.all)
+        if inference is not None:
+            from separatrix.estimators.summarising import REMARKS
+
+            note(REMARKS[inference])
 
 
 def _classifier(model: Any) -> Any:
@@ -31,12 +44,20 @@ def describe(model: Any, everything: bool = False) -> None:
     classifier = _classifier(model)
     if classifier is not model:
         _say_columns(model.encoder_.describe(), everything)
+    for name, value in facts_about(model):
+        say(f"{name + ':':<19}{value}")
+
+
+def facts_about(model: Any) -> list[tuple[str, str]]:
+    classifier = _classifier(model)
     facts = [("Model", " ".join(repr(classifier).split())), ("Classes", _classes(model))]
     facts.append(("Features", f"{classifier.n_features_in_:,}"))
     if hasattr(classifier, "margin_") and hasattr(classifier, "support_"):
         facts.append(("Support vectors", f"{len(classifier.support_):,}"))
         if np.size(classifier.margin_) == 1:
             facts.append(("Margin", f"{np.ravel(classifier.margin_)[0]:.6g}"))
+    if hasattr(classifier, "cv_results_"):
+        facts.append(("Tuning", _tuning(classifier)))
     if classifier is not model:
         facts += _decisions(model) + _held_out(model)
     if hasattr(classifier, "n_rounds_"):
@@ -47,8 +68,7 @@ def describe(model: Any, everything: bool = False) -> None:
     else:
         curve = classifier.loss_curve_
         facts.append(("Loss", f"{curve[-1]:.6g} after {counted(len(curve), 'epoch')}"))
-    for name, value in facts:
-        say(f"{name + ':':<19}{value}")
+    return facts
 
 
 def _say_columns(columns: list[tuple[str, str]], everything: bool) -> None:
@@ -75,6 +95,15 @@ def _classes(model: Any) -> str:
     return ", ".join(labels[:30]) + more
 
 
+def _tuning(tuner: Any) -> str:
+    chosen = ", ".join(f"{name}={value:.4g}" for name, value in tuner.best_params_.items())
+    scoring = tuner.scoring or "accuracy"
+    return (
+        f"{chosen}, the best of {len(tuner.cv_results_['params'])} in {tuner.n_splits_} folds "
+        f"({scoring} {tuner.best_score_:.4f}, flattered by being picked)"
+    )
+
+
 def _decisions(model: Any) -> list[tuple[str, str]]:
     if model.stakes_ is None:
         return []
@@ -91,7 +120,8 @@ def _held_out(model: Any) -> list[tuple[str, str]]:
         return [("Held-out accuracy", cause)]
     figure = f"{trial['accuracy']:.4f} (balanced {trial['balanced_accuracy']:.4f})"
     rows = f"on {counted(trial['rows'], 'row')}, from a trial fit on {trial['trained_on']:,} others"
-    return [("Held-out accuracy", f"{figure} {rows}")]
+    grouped = "" if model.group is None else f", split by {model.group!r}"
+    return [("Held-out accuracy", f"{figure} {rows}{grouped}")]
 
 
 def _say_coefficients(model: Any, everything: bool) -> None:

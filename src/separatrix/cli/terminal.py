@@ -43,7 +43,7 @@ def certificate_in_words(certificate: Any) -> str:
     if status == "separated":
         return f"separated: no finite optimum exists ({objective})"
     if status == "stationary":
-        return f"stationary: the kernel gives no bound on the optimum ({objective})"
+        return f"stationary: the problem may not be convex, so there is no bound ({objective})"
     bound = f"lower bound {certificate.lower_bound:.8g}"
     return f"{status} ({objective}, {bound}, relative gap {certificate.relative_gap:.1e})"
 

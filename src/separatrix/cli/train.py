@@ -9,7 +9,7 @@ from typing import Any
 import scipy.sparse  # noqa: F401  (both threads below need it, and must not import it at once)
 
 import separatrix
-from separatrix.cli.arguments import MODEL_OPTIONS, MODELS
+from separatrix.cli.arguments import MODEL_OPTIONS, MODELS, TUNED_MODELS
 from separatrix.cli.inspect import describe
 from separatrix.cli.paths import check_output, column_names, data_paths, source_of
 from separatrix.cli.terminal import progress_bar, say
@@ -39,13 +39,38 @@ def run(arguments: Namespace) -> None:
 
 def _estimator(arguments: Namespace) -> Any:
     estimator = getattr(separatrix, MODELS[arguments.model])(random_state=arguments.seed)
+    given = {}
     for flag in MODEL_OPTIONS:
         name = flag.lstrip("-").replace("-", "_")
         if (value := getattr(arguments, name)) is not None:
             if name not in estimator.get_params():
                 raise ValueError(f"{flag} doesn't apply to --model {arguments.model}.")
-            estimator.set_params(**{name: value})
-    return estimator
+            given[name] = value
+    if arguments.tune:
+        return _tuner(arguments, given)
+    if arguments.folds or arguments.scoring:
+        raise ValueError("--folds and --scoring need --tune.")
+    return estimator.set_params(**given)
+
+
+def _tuner(arguments: Namespace, given: dict[str, Any]) -> Any:
+    """An option that could be searched is held at the value given."""
+    if arguments.model not in TUNED_MODELS or arguments.firth:
+        subject = "--firth" if arguments.firth else f"--model {arguments.model}"
+        raise ValueError(f"{subject} has no C to tune.")
+    has_gamma = arguments.model == "svm" and arguments.kernel != "linear"
+    if "C" in given and ("gamma" in given or not has_gamma):
+        raise ValueError("-C leaves --tune nothing to choose. Leave out one of them.")
+    if isinstance(arguments.gamma, str):
+        raise ValueError("With --tune, give --gamma a number or leave it out.")
+    grids = {f"{name}s": [given.pop(name)] for name in ("C", "gamma", "l1_ratio") if name in given}
+    scoring = arguments.scoring
+    if scoring is None and arguments.model == "logistic":
+        scoring = "neg_log_loss"
+    elif scoring is None and arguments.probability and (arguments.balance or arguments.cost):
+        scoring = "balanced_accuracy"  # the stakes come after the fit, so accuracy would miss them
+    tuner = getattr(separatrix, TUNED_MODELS[arguments.model])
+    return tuner(cv=arguments.folds, scoring=scoring, random_state=arguments.seed, **grids, **given)
 
 
 def _table_classifier(estimator: Any, arguments: Namespace, rows: Rows) -> Any:
@@ -54,6 +79,7 @@ def _table_classifier(estimator: Any, arguments: Namespace, rows: Rows) -> Any:
         estimator,
         **{role: column_names(getattr(arguments, role), rows) for role in roles},
         weight=arguments.weight,
+        group=arguments.group,
         scale=not arguments.no_scale,
         missing=arguments.missing,
         decimal=arguments.decimal,

@@ -26,20 +26,20 @@ _SECONDS_TO_CONNECT = 10
 @contextmanager
 def training_data(arguments: Namespace, estimator: Callable[[], Any]) -> Iterator[tuple[Any, Rows]]:
     """What to give to `TableClassifier.fit`, and some rows that show its columns."""
-    as_text = [*arguments.categorical, *arguments.text]
+    as_text = [*arguments.categorical, *arguments.text, *filter(None, [arguments.group])]
     as_text += ",".join(as_text).split(",")
     wanted = [arguments.target] if arguments.target else []
     read = partial(_read, wanted=wanted, as_text=as_text, decimal=arguments.decimal)
     files = files_of(source_of(arguments))
 
     def takes_parts() -> bool:
-        return type(estimator()).__name__ in _IN_PARTS
+        return type(estimator()).__name__ in _IN_PARTS and not arguments.group
 
     if arguments.scheduler:
         if not takes_parts():
             raise ValueError(
                 "--scheduler trains the linear models and --model nystroem-svm, at a given C. "
-                "An exact kernel and tuning need the rows in memory."
+                "An exact kernel, groups and tuning need the rows in memory."
             )
         with _on_cluster(arguments.scheduler, files, read) as held:
             yield held

@@ -40,8 +40,10 @@ class Predictor:
 
     def scores(self, rows: Rows, reading: Reading) -> np.ndarray:
         """One score a row for two classes, else one for each class."""
-        features = self.encoder.transform(rows, reading)
-        if not len(rows):
+        return self.scores_of(self.encoder.transform(rows, reading))
+
+    def scores_of(self, features: Any) -> np.ndarray:
+        if not features.shape[0]:
             return np.empty((0,) if len(self.classes) == 2 else (0, len(self.classes)))
         return self.score_features(features)
 

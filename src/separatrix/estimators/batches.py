@@ -24,7 +24,6 @@ from separatrix.columns.quantities import Moments
 from separatrix.columns.reading import Reading
 from separatrix.columns.table import DataError, Rows, Table
 from separatrix.estimators.examples import (
-    ROWS_FOR_A_TRIAL,
     Examples,
     LeftOutRows,
     Origin,
@@ -32,6 +31,7 @@ from separatrix.estimators.examples import (
     settle_classes,
     usable,
 )
+from separatrix.estimators.trial import ROWS_FOR_A_TRIAL
 from separatrix.parts.base import Key, Parts
 
 _MOST_SAMPLE_BYTES = 1 << 27
@@ -75,7 +75,7 @@ def _tally(examples: Examples, plan: Any, reading: Reading) -> tuple[Any, ...]:
 
 
 def _features(plan: Any, encoder: Any, reading: Reading, examples: Examples, key: Key) -> Any:
-    rows, classes, codes, weights = examples
+    rows, classes, codes, weights, _ = examples
     reading = deepcopy(reading)
     return encoder.encode(plan.parse(rows, reading), len(rows), reading), classes[codes], weights
 
@@ -126,7 +126,7 @@ def _survey(
     reading: Reading,
 ) -> tuple[Any, ...]:
     key, examples, left_out = part
-    rows, classes, codes, weights = examples
+    rows, classes, codes, weights, _ = examples
     drawn = np.random.default_rng([seed, *key]).random(len(codes)) < chances[codes]
     shown = drawn.copy()
     shown[: leading.get(key, 0)] = True
@@ -187,6 +187,6 @@ def _leading(outlines: dict[Key, _Outline]) -> dict[Key, int]:
 
 
 def _stacked(samples: list[Examples]) -> Examples:
-    rows, classes, codes, weights = zip(*samples, strict=True)
+    rows, classes, codes, weights, _ = zip(*samples, strict=True)
     all_weights = None if weights[0] is None else np.concatenate(weights)
     return Examples(joined(iter(rows)), classes[0], np.concatenate(codes), all_weights)

@@ -8,6 +8,15 @@ from sklearn import metrics
 
 from separatrix.models.scores import probabilities
 
+TITLES = {
+    "accuracy": "Accuracy",
+    "balanced_accuracy": "Balanced accuracy",
+    "kappa": "Kappa",
+    "roc_auc": "ROC AUC",
+    "log_loss": "Log loss",
+    "brier_score": "Brier score",
+}
+
 
 class Outcomes(NamedTuple):
     """Scored rows. `truth` and `predicted` are places among `classes`."""

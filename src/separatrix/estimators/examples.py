@@ -1,23 +1,18 @@
-"""A table's training rows: their labels and weights, each class's stakes, and a trial split."""
+"""A table's training rows: their labels, weights and groups, and each class's stakes."""
 
 from math import inf
 from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.utils import check_random_state
 
 from separatrix.columns.kinds import Style
 from separatrix.columns.labels import NO_LABEL, label_cells, learn_labels
-from separatrix.columns.levels import positions
+from separatrix.columns.levels import group_spellings, positions
 from separatrix.columns.numerals import parse_numbers
-from separatrix.columns.reading import Reading
+from separatrix.columns.reading import Distinct, Reading
 from separatrix.columns.table import DataError, Rows, Table, as_cells, counted, listing
 from separatrix.estimators.inputs import as_sample_weights
-
-# Past these sizes, more rows would lengthen a trial and hardly change its figure.
-_MOST_TRIAL_ROWS, _MOST_HELD_ROWS = 200_000, 50_000
-ROWS_FOR_A_TRIAL = _MOST_TRIAL_ROWS + _MOST_HELD_ROWS
 
 _ROWS_NAMED = 5
 
@@ -29,10 +24,12 @@ class Examples(NamedTuple):
     classes: np.ndarray
     codes: np.ndarray
     weights: np.ndarray | None
+    groups: np.ndarray | None = None  # numbered from 0
 
     def take(self, rows: np.ndarray) -> "Examples":
         weights = None if self.weights is None else self.weights[rows]
-        return Examples(self.rows.take(rows), self.classes, self.codes[rows], weights)
+        groups = None if self.groups is None else self.groups[rows]
+        return Examples(self.rows.take(rows), self.classes, self.codes[rows], weights, groups)
 
     def counts(self) -> np.ndarray:
         return np.bincount(self.codes)
@@ -147,6 +144,24 @@ def _column_weights(table: Table, name: str, reading: Reading) -> np.ndarray:
     return weights
 
 
+def with_groups(
+    examples: Examples, name: str, reserved: dict[str, str], reading: Reading
+) -> Examples:
+    """Number the groups in the column `name`, which joins the `reserved` ones."""
+    if not isinstance(table := examples.rows, Table):
+        raise DataError("A LIBSVM file has no column of groups.")
+    if (role := reserved.setdefault(table.find(name), "the group")) != "the group":
+        raise DataError(f"The column {name!r} is both {role} and the group.")
+    cells = Distinct.of(table.cells(name))
+    if (absent := np.array(list(map(reading.is_missing, cells.values)))[cells.codes]).any():
+        raise table.bad_cell(name, int(absent.argmax()), "names no group. Every row needs one.")
+    spellings = group_spellings(dict(zip(cells.values, cells.counts().tolist(), strict=True)))
+    if len(spellings) < 2:
+        raise DataError(f"The column {name!r} has only one group, so none can be held out.")
+    numbers = {cell: number for number, alike in enumerate(spellings.values()) for cell in alike}
+    return examples._replace(groups=np.array([numbers[cell] for cell in cells.values])[cells.codes])
+
+
 def class_stakes(
     examples: Examples, balance: bool, costs: dict[Any, float] | None
 ) -> np.ndarray | None:
@@ -166,19 +181,3 @@ def class_stakes(
             raise ValueError(f"The cost of {label!r} must be a number above 0. Got {cost!r}.")
         stakes[place] *= cost
     return stakes / np.average(stakes, weights=totals)
-
-
-def split_trial(examples: Examples, share: float, seed: Any) -> tuple[Examples, Examples]:
-    """Rows to fit on and rows to score, drawn class by class. Every class is among the first."""
-    codes = examples.codes
-    held_share = min(share, _MOST_HELD_ROWS / len(codes))
-    training_share = min(1 - held_share, _MOST_TRIAL_ROWS / len(codes))
-    shuffled = check_random_state(seed).permutation(len(codes))
-    by_class = shuffled[np.argsort(codes[shuffled].astype(np.int16), kind="stable")]
-    training, held = [], []
-    for rows in np.split(by_class, np.cumsum(np.bincount(codes))[:-1]):
-        n_held = min(round(held_share * len(rows)), len(rows) - 1)
-        held.append(rows[:n_held])
-        training.append(rows[n_held:][: int(training_share * len(rows)) + 1])
-    first, second = (np.sort(np.concatenate(part)) for part in (training, held))
-    return examples.take(first), examples.take(second)

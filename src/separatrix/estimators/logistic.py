@@ -13,12 +13,11 @@ from separatrix.estimators import parameters as rules
 from separatrix.estimators.inference import fit_firth, inference_for
 from separatrix.estimators.linear_base import ProbabilisticClassifier
 from separatrix.estimators.linear_fit import DEFAULT_TOLS, LinearFit, Objective, fit_linear
-from separatrix.estimators.reporting import control_for, warn_if_stopped
+from separatrix.estimators.reporting import control_for, separation_message, warn_if_stopped
 from separatrix.estimators.summarising import Terms, summarise
 from separatrix.models.summary import Summary
 
 _SOLVERS = ("lbfgs", "liblinear", "newton-cg", "newton-cholesky", "sag", "saga")
-_MOST_NAMES = 12
 
 RULES = rules.COMMON_RULES | {
     "penalty": rules.one_of("l1", "l2", "elasticnet", None, "deprecated"),
@@ -198,16 +197,5 @@ class LogisticRegression(ProbabilisticClassifier):
         self.separating_columns_ = np.zeros(0, np.intp)
         if fit.separating_columns is not None:
             self.separating_columns_ = fit.separating_columns
-            warnings.warn(self._separation_message(), SeparationWarning, stacklevel=3)
-
-    def _separation_message(self) -> str:
-        columns, names = self.separating_columns_, self._column_names()
-        shown = [str(c) if names is None else repr(str(names[c])) for c in columns[:_MOST_NAMES]]
-        listing = ("column " if len(columns) == 1 else "columns ") + ", ".join(shown)
-        if len(columns) > _MOST_NAMES:
-            listing += f" and {len(columns) - _MOST_NAMES:,} more (see separating_columns_)"
-        return (
-            f"No finite optimum exists: the classes are separated, in all rows or in some, by "
-            f"{listing}. The model still classifies, but those weights could grow without end and "
-            "their sizes mean nothing. Use firth=True or a finite C, or drop the columns."
-        )
+            message = separation_message(fit.separating_columns, self._column_names())
+            warnings.warn(message, SeparationWarning, stacklevel=3)

@@ -10,6 +10,8 @@ from separatrix.certificate import Certificate
 from separatrix.progress import Progress, current_listener
 from separatrix.solvers.control import Control
 
+_MOST_NAMES = 12
+
 
 def control_for(estimator: Any, default_tol: float) -> Control:
     """The limits that the estimator's `tol`, `max_iter`, `max_time` and `verbose` set."""
@@ -45,4 +47,16 @@ def warn_if_stopped(certificate: Certificate, control: Control, iterations: int)
         f"tol={control.tol:g}, and it stopped {cause}.",
         ConvergenceWarning,
         stacklevel=3,
+    )
+
+
+def separation_message(columns: Any, names: Any) -> str:
+    shown = [str(c) if names is None else repr(str(names[c])) for c in columns[:_MOST_NAMES]]
+    listing = ("column " if len(columns) == 1 else "columns ") + ", ".join(shown)
+    if len(columns) > _MOST_NAMES:
+        listing += f" and {len(columns) - _MOST_NAMES:,} more (see separating_columns_)"
+    return (
+        f"No finite optimum exists: the classes are separated, in all rows or in some, by "
+        f"{listing}. The model still classifies, but those weights could grow without end and "
+        "their sizes mean nothing. Use firth=True or a finite C, or drop the columns."
     )

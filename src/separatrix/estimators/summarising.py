@@ -19,7 +19,7 @@ _UNBOUNDED_SHARE = 1e-8  # of a term's variance; rounding leaves far less in the
 REMARKS = {
     "penalised": "There are no standard errors or p-values, because the penalty shrinks the "
     "coefficients towards zero on purpose, and the usual formulas do not hold for them. For those, "
-    "fit with C=inf, or with Firth's correction.",
+    "fit with C=inf (-C inf), or with Firth's correction.",
     "wide": f"There are no standard errors or p-values: the limit for them is {MOST_PARAMETERS:,} "
     "coefficients.",
     "unfinished": "There are no standard errors or p-values, because the fit stopped before it "

@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Iterable
-from math import inf
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -19,10 +18,13 @@ from separatrix.columns.planning import Roles, plan_columns
 from separatrix.columns.predictor import Predictor
 from separatrix.columns.reading import Reading
 from separatrix.columns.table import DataError, NumberedRows, Rows, Table, as_cells, as_rows
+from separatrix.errors import NoFoldsError
 from separatrix.estimators import parameters as rules
 from separatrix.estimators.batches import gather_batches
-from separatrix.estimators.examples import Examples, class_stakes, gather_examples, split_trial
+from separatrix.estimators.examples import Examples, class_stakes, gather_examples, with_groups
 from separatrix.estimators.feature_names import naming_separated_features
+from separatrix.estimators.table_fit import fit_classifier, is_unpenalised
+from separatrix.estimators.trial import score_trial, split_trial
 from separatrix.models.scores import log_probabilities, probabilities
 from separatrix.parts.base import Parts
 
@@ -32,12 +34,14 @@ _NAMES = rules.Rule(
     "a column's name or a list of names",
     lambda value: isinstance(value, Iterable) and all(isinstance(name, str) for name in value),
 )
+_NAME = rules.NONE | rules.Rule("a column's name", lambda value: isinstance(value, str))
 _RULES = {
     "text": _NAMES,
     "categorical": _NAMES,
     "numeric": _NAMES,
     "drop": _NAMES,
-    "weight": rules.NONE | rules.Rule("a column's name", lambda value: isinstance(value, str)),
+    "weight": _NAME,
+    "group": _NAME,
     "scale": rules.BOOLEAN,
     "missing": rules.NONE | rules.Rule("a list of words", _NAMES.accepts),
     "decimal": rules.one_of(None, ".", ","),
@@ -71,6 +75,8 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
         Columns to use as TF-IDF, as categories, as numbers, or not at all.
     weight : str, optional
         The column of sample weights.
+    group : str, optional
+        A column whose rows stay together when some are held out, in the trial and in tuning.
     scale : bool, default=True
         Whether to standardise numbers and dates.
     missing : list of str, optional
@@ -87,7 +93,7 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
     holdout : float, default=0
         The share of rows on which to measure a trial fit. The model itself uses all rows.
     random_state : int, default=0
-        Chooses the held-out rows.
+        Chooses the held-out rows, and the folds of a tuner whose `cv` is a number or None.
 
     Attributes
     ----------
@@ -114,6 +120,7 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
         numeric: Any = (),
         drop: Any = (),
         weight: str | None = None,
+        group: str | None = None,
         scale: bool = True,
         missing: Any = None,
         decimal: str | None = None,
@@ -129,6 +136,7 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
         self.numeric = numeric
         self.drop = drop
         self.weight = weight
+        self.group = group
         self.scale = scale
         self.missing = missing
         self.decimal = decimal
@@ -148,6 +156,8 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
         else:
             gathered = gather_examples(as_rows(X), y, sample_weight, self.weight, reading)
         examples, origin = gathered
+        if self.group is not None:
+            examples = with_groups(examples, self.group, origin.reserved, reading)
         plan = self._plan(examples, origin.reserved, reading)
         self.estimator_, predictor = self._fit_rows(plan, examples, reading)
         self.encoder_, self.classes_ = predictor.encoder, predictor.classes
@@ -174,10 +184,7 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
     def _fit_rows(self, plan: Any, examples: Examples, reading: Reading) -> _Fit:
         """Learn the preprocessing, the stakes and the classifier from these rows alone."""
         estimator = clone(self._template())
-        settings = estimator.get_params()
-        unpenalised = hasattr(estimator, "predict_log_proba") and "l1_ratio" in settings
-        unpenalised &= settings.get("C") == inf or settings.get("penalty", "") is None
-        style = Style(self.scale, drop_reference=unpenalised)
+        style = Style(self.scale, drop_reference=is_unpenalised(estimator))
         encoder, features = examples.encoded(plan, reading, style)
         if encoder.width * len(examples.classes) > _MOST_WEIGHTS:
             raise DataError(
@@ -186,19 +193,9 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
             )
         probabilistic = hasattr(estimator, "predict_proba")
         stakes = class_stakes(examples, self.balance, self.costs)
-        if stakes is not None and not probabilistic:
-            if settings["class_weight"] is not None:
-                raise ValueError("Give either balance and costs, or the estimator's class_weight.")
-            by_class = zip(examples.classes.tolist(), stakes.tolist(), strict=True)
-            estimator.set_params(class_weight=dict(by_class))
-            stakes = None
-        if "decision_function_shape" in settings:
-            estimator.set_params(decision_function_shape="ovr")
-        weighted = {} if examples.weights is None else {"sample_weight": examples.weights}
+        in_fit, stakes = (None, stakes) if probabilistic else (stakes, None)
         with naming_separated_features(estimator, encoder.features):
-            estimator.fit(features, examples.classes[examples.codes], **weighted)
-        if len(estimator.classes_) != len(examples.classes):
-            raise ValueError("The estimator's class_weight gives a class no weight at all.")
+            fit_classifier(estimator, features, examples, in_fit, self.random_state)
         scorer = estimator.decision_function
         return _Fit(estimator, Predictor(encoder, scorer, examples.classes, probabilistic, stakes))
 
@@ -213,17 +210,9 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
         try:
             with warnings.catch_warnings(action="ignore"):  # the model's own fit has given them
                 predictor = self._fit_rows(plan, training, reading).predictor
-        except NoFeaturesError:
+        except (NoFeaturesError, NoFoldsError):
             return None
-        right = predictor.decide(predictor.scores(held.rows, reading)) == held.codes
-        weights = np.ones(len(right)) if held.weights is None else held.weights
-        totals, hits = np.bincount(held.codes, weights), np.bincount(held.codes, weights * right)
-        return {
-            "accuracy": float(hits.sum() / totals.sum()),
-            "balanced_accuracy": float(np.mean(hits[totals > 0] / totals[totals > 0])),
-            "rows": len(held.rows),
-            "trained_on": len(training.rows),
-        }
+        return score_trial(predictor, training, held, reading)
 
     def _predictor(self) -> Predictor:
         check_is_fitted(self)
@@ -291,6 +280,16 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
         values = units.in_file_units(self.estimator_.intercept_, self.estimator_.coef_)
         by_term = values[:, 0].tolist() if values.shape[1] == 1 else values
         return dict(zip(units.names, by_term, strict=True))
+
+    @available_if(lambda self: hasattr(self._template(), "summary"))
+    def summary(self, *, alpha: float = 0.05, robust: bool = False) -> Any:
+        """`LogisticRegression.summary`, with the terms and units of `coefficients`."""
+        from separatrix.estimators.summarising import Terms, summarise
+
+        encoder = self._predictor().encoder
+        return summarise(
+            self.estimator_, Terms(*encoder.file_units(), encoder.features()), alpha, robust
+        )
 
     @property
     def certificate_(self) -> Any:

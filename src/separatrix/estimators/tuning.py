@@ -16,7 +16,9 @@ from scipy.stats import rankdata
 from sklearn import metrics, model_selection
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import check_random_state
 
+from separatrix.errors import NoFoldsError
 from separatrix.estimators.inputs import Targets, as_targets
 from separatrix.estimators.parameters import NONE, POSITIVE_COUNT, Rule, number, one_of
 from separatrix.models.scores import top_class
@@ -87,7 +89,7 @@ def make_folds(
         if len(test) and len(train) and codes.min() < codes.max():
             folds.append(_fold(train, test, targets, class_weight == "balanced"))
     if not folds:
-        raise ValueError(
+        raise NoFoldsError(
             "No split has rows to test on and at least 2 classes to train on, so nothing can be "
             "cross-validated. Give more rows of each class, or another cv."
         )
@@ -103,7 +105,7 @@ def _splits(cv: Any, X: Any, y: np.ndarray, groups: Any) -> list[Any]:
     n_folds = min(int(cv or _DEFAULT_FOLDS), counts.max())
     if groups is not None:
         if (n_groups := len(np.unique(groups))) < 2:
-            raise ValueError("Cross-validation by groups needs at least 2 groups, but got 1.")
+            raise NoFoldsError("Cross-validation by groups needs at least 2 groups, but got 1.")
         n_folds = min(n_folds, n_groups)
     if n_folds < 2:
         return []
@@ -113,6 +115,13 @@ def _splits(cv: Any, X: Any, y: np.ndarray, groups: Any) -> list[Any]:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The least populated class")  # which we allow for
         return list(kind(n_folds).split(codes, codes, groups))
+
+
+def shuffled_splits(n_folds: int | None, y: np.ndarray, groups: Any, seed: Any) -> list[Any]:
+    """The splits that `cv=n_folds` would give if the rows were in a random order."""
+    order = check_random_state(seed).permutation(len(y))
+    splits = _splits(n_folds, None, y[order], None if groups is None else groups[order])
+    return [(np.sort(order[train]), np.sort(order[test])) for train, test in splits]
 
 
 def _fold(train: np.ndarray, test: np.ndarray, whole: Targets, is_balanced: bool) -> Fold:
@@ -242,7 +251,7 @@ class Search(NamedTuple):
         """Without the folds on which the score has no value, as ROC AUC has none for one class."""
         is_defined = ~np.isnan(self.scores).all(axis=0)
         if not is_defined.any():
-            raise ValueError("The score is NaN on every fold. Use another scoring or cv.")
+            raise NoFoldsError("The score is NaN on every fold. Use another scoring or cv.")
         return self.scores[:, is_defined]
 
     @property

@@ -1,0 +1,158 @@
+"""`separatrix report`: what the page holds, and that a browser shows users' text as text."""
+
+import re
+import shutil
+import subprocess
+import sys
+from base64 import b64decode
+from html.parser import HTMLParser
+from xml.etree import ElementTree
+
+import numpy as np
+import polars as pl
+import pytest
+from commands import PENGUINS, loans, refusal, run, write_libsvm
+
+import separatrix
+
+MARKUP = [
+    "<script>document.title='ran'</script>",
+    '"><img src=x onerror=alert(1)>',
+    "$a_{b$ & 日本",
+]
+
+
+class Page(HTMLParser):
+    def __init__(self, source):
+        super().__init__()
+        self.tags, self.text, self.pictures = set(), "", {}
+        self.feed(source)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+        if tag == "img":
+            kind, data = dict(attributes)["src"].split(",")
+            assert kind == "data:image/svg+xml;base64"
+            words = ElementTree.fromstring(b64decode(data)).iterfind(".//{*}text")
+            self.pictures[dict(attributes)["alt"]] = ["".join(each.itertext()) for each in words]
+
+    def handle_data(self, data):
+        self.text += data + " "
+
+
+def report(folder, data, *options, scored=None):
+    if isinstance(data, pl.DataFrame):
+        data.write_csv(folder / "data.csv")
+        data = folder / "data.csv"
+    run("train", data, "-o", folder / "model", *options)
+    if scored is not None:
+        scored.write_csv(data := folder / "scored.csv")
+    run("report", folder / "model", data, "-o", folder / "report.html")
+    return Page((folder / "report.html").read_text("utf-8"))
+
+
+def marked_up():
+    frame = loans().with_columns(
+        pl.col("late").replace({"yes": MARKUP[0], "no": "_" + MARKUP[2]}),
+        pl.col("region").replace({"north": MARKUP[1]}),
+    )
+    return frame.rename({"yearly_income": MARKUP[1], "change": MARKUP[2], "late": "</title><b>"})
+
+
+RANKING = {"ROC curve", "Precision-recall curve", "The largest effects"}
+
+
+@pytest.mark.parametrize(
+    ("options", "more", "words"),
+    [
+        (["--tune"], {"Calibration", "The tuning scores"}, "It is proved that no model"),
+        (["--firth"], {"Calibration"}, "odds ratio"),
+        (["--model", "perceptron"], {"Calibration", "The loss curve"}, "no proof"),
+        (["--model", "linear-svm"], set(), "no calibration to show"),
+        (["--model", "svm", "--tune", "--folds", 2], {"The tuning scores"}, "column is shuffled"),
+    ],
+)
+def test_each_model(options, more, words, tmp_path):
+    page = report(tmp_path, PENGUINS, "--target", "species", "--holdout", 0, *options)
+    assert page.pictures.keys() == RANKING | more
+    assert words in page.text
+    assert "the figures below flatter it" in page.text
+    accuracy = re.search(r"Accuracy: +(\S+)", run("evaluate", tmp_path / "model", PENGUINS).out)[1]
+    assert f"Accuracy {float(accuracy):.3f}" in page.text
+    assert any("bill_length_mm" in name for name in page.pictures["The largest effects"])
+
+
+def test_new_rows_get_no_caution_and_the_right_confusion_matrix(tmp_path):
+    scored = loans(150, seed=1)
+    page = report(tmp_path, loans(), "--target", "late", scored=scored)
+    predicted = separatrix.load(tmp_path / "model").predict(scored)
+    counts = [
+        np.sum((scored["late"].to_numpy() == t) & (predicted == p))
+        for t in ("no", "yes")
+        for p in ("no", "yes")
+    ]
+    assert "no {} {} yes {} {}".format(*counts) in page.text
+    assert "flatter it" not in page.text
+    assert str(tmp_path) not in page.text
+
+
+def test_rows_of_one_label(tmp_path):
+    page = report(tmp_path, loans(), "--target", "late", scored=loans().filter(late="no")[:1])
+    assert "nothing to rank" in page.text
+
+
+def test_two_columns_of_a_libsvm_file_get_a_boundary(tmp_path):
+    X = np.random.default_rng(0).normal(size=(80, 2))
+    data = write_libsvm(tmp_path / "data", X, (X[:, 0] > X[:, 1] ** 2).astype(int))
+    page = report(tmp_path, data, "--model", "svm")
+    assert "support vector" in page.pictures["The decision boundary"]
+
+
+def test_many_labels_and_words(tmp_path):
+    labels = np.arange(400) % 40
+    frame = pl.DataFrame({"note": [f"word{n // 2} and so on" for n in labels], "kind": labels})
+    page = report(tmp_path, frame, "--target", "kind", "--text", "note")
+    assert "commonest mistakes among the 40 labels" in page.text
+    assert any("note:word" in name for name in page.pictures["The largest effects"])
+
+
+def test_a_model_from_python(tmp_path):
+    frame = loans().select("yearly_income", "limit", "late")
+    model = separatrix.LogisticRegression(C=np.inf).fit(frame.drop("late"), frame["late"])
+    separatrix.save(model, tmp_path / "model")
+    frame.write_csv(tmp_path / "data.csv")
+    output = run("report", tmp_path / "model", tmp_path / "data.csv", "--target", "late", "-o", "-")
+    assert "yearly_income" in Page(output.out).pictures["The decision boundary"]
+
+
+def assert_markup_is_text(page):
+    assert not page.tags & {"script", "a", "link", "iframe"}
+    assert all(name in page.text for name in MARKUP)
+    effects = " ".join(page.pictures["The largest effects"])
+    assert all(name in effects for name in MARKUP[1:])
+
+
+def test_markup_stays_text(tmp_path):
+    assert_markup_is_text(report(tmp_path, marked_up(), "--target", "</title><b>", "--firth"))
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="Chromium is not installed")
+def test_markup_stays_text_in_chromium(tmp_path):
+    expected = report(tmp_path, marked_up(), "--target", "</title><b>", "--firth")
+    flags = ["--headless", "--no-sandbox", "--disable-gpu", "--disable-background-networking"]
+    flags += [f"--user-data-dir={tmp_path / 'profile'}", "--dump-dom"]
+    command = ["chromium", *flags, (tmp_path / "report.html").as_uri()]
+    shown = subprocess.run(command, capture_output=True, check=True, timeout=120).stdout.decode()
+    assert "<title>Predicting &lt;/title&gt;&lt;b&gt;</title>" in shown
+    assert Page(shown).pictures == expected.pictures
+    assert_markup_is_text(Page(shown))
+
+
+def test_failures_leave_no_page(tmp_path, monkeypatch):
+    run("train", PENGUINS, "--target", "species", "-o", model := tmp_path / "model")
+    loans().write_csv(other := tmp_path / "other.csv")
+    assert "bill_length_mm" in refusal("report", model, other, "-o", tmp_path / "page")
+    assert "overwrite" in refusal("report", model, PENGUINS, "-o", model)
+    monkeypatch.setitem(sys.modules, "matplotlib", None)
+    assert "separatrix[plot]" in refusal("report", model, PENGUINS, "-o", tmp_path / "page")
+    assert not (tmp_path / "page").exists()
