@@ -73,6 +73,7 @@ def tune(X, y, make):
     grid = GRID | {"gamma": [gamma / X.shape[1] for gamma in GRID["gamma"]]}
     if make is separatrix.SVC:
         return lambda: separatrix.SVCCV(Cs=grid["C"], gammas=grid["gamma"]).fit(X, y)
+    GridSearchCV(make(), {}, n_jobs=2).fit(X[:200], y[:200])  # starts the workers
     return lambda: GridSearchCV(make(), grid, n_jobs=2).fit(X, y)
 
 

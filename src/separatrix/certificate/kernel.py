@@ -8,18 +8,15 @@ when a cheaper bound proves it beyond the margin, where its loss is exactly zero
 """
 
 from math import inf, sqrt
-from typing import Any, NamedTuple, cast
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from separatrix.certificate import Certificate
-from separatrix.compute.jit import brief
+from separatrix.certificate.kernel_bounds import EPS, best_intercept, bounds, score_noise
 from separatrix.rows.kernel_cache import KernelCache
 from separatrix.rows.kernel_matrix import KernelMatrix
 
-EPS = float(np.finfo(np.float64).eps)
-
-_SAFETY = 3  # over the largest rounding errors seen against extended precision
 _WORTH_HALVING = 1e7  # the work of scoring the support in float64
 _WORTH_SCREENING = 4e7  # and that of scoring the other rows
 
@@ -79,7 +76,7 @@ class KernelJudge:
         coef, support = coef.copy(), coef.nonzero()[0]
         row_work = len(support) * matrix.exact.cost
         if len(support) * row_work < _WORTH_HALVING and len(coef) * row_work < _WORTH_SCREENING:
-            self.coef, self.noise = coef, _noise(coef, self.sizes)
+            self.coef, self.noise = coef, score_noise(coef, self.sizes)
             self._score_exactly(slice(None), support)
         else:
             others = self._score_support(coef, support)
@@ -92,8 +89,8 @@ class KernelJudge:
         while len(doubtful):
             self._score_exactly(doubtful, support)
             intercept, doubtful = self._intercept()
-        bounds = _bounds(coef, self.scores, signs, costs, intercept, self.sizes, self.noise)
-        return Verdict(coef, intercept, *bounds)
+        values = bounds(coef, self.scores, signs, costs, intercept, self.sizes, self.noise)
+        return Verdict(coef, intercept, *values)
 
     def _score_support(self, coef: np.ndarray, support: np.ndarray) -> np.ndarray:
         """Score the support exactly, bound the drift of the others, and list them."""
@@ -106,11 +103,11 @@ class KernelJudge:
             known = was_exact.nonzero()[0]
             effect = matrix.exact.product(rows[known], rows[changed], moves[None, changed])
             self.scores[known] += effect[0]
-            self.noise += _noise(moves, self.sizes)
+            self.noise += score_noise(moves, self.sizes)
             is_exact = was_exact
         else:
             self.scores[support] = matrix.exact.symmetric_product(rows[support], coef[support])
-            self.noise = _noise(coef, self.sizes)
+            self.noise = score_noise(coef, self.sizes)
             is_exact = coef != 0
         self.coef = coef
         self._score_exactly(changed[~is_exact[changed]], support)
@@ -147,74 +144,4 @@ class KernelJudge:
         """The best intercept, and the rows whose errors could change it or hide a loss."""
         _, _, signs, costs = self.problem
         residuals = signs - self.scores
-        return _best_intercept(residuals, residuals.argsort(), signs, costs, self.errors)
-
-
-@brief
-def _noise(coef: np.ndarray, sizes: np.ndarray) -> float:
-    """Rounding errors of different terms are unrelated, so they add in quadrature."""
-    squares = 0.0
-    for k in range(len(coef)):
-        squares += (coef[k] * sizes[k]) ** 2
-    return _SAFETY * EPS * np.sqrt(squares)
-
-
-@brief
-def _best_intercept(residuals: Any, order: Any, signs: Any, costs: Any, errors: Any) -> Any:
-    """The loss is piecewise linear in the intercept, with a kink at each residual."""
-    # Start at both ends, and cancel the pull of negatives below against that of positives above.
-    low, high = -1, len(order)
-    below = above = cancelled = 0.0
-    lowest, highest = -np.inf, np.inf
-    while True:
-        slack = 64 * EPS * cancelled
-        next_low, next_high = below <= above + slack, above <= below + slack
-        if next_low:
-            low += 1
-            while low < len(order) and signs[order[low]] > 0:
-                low += 1
-        if next_high:
-            high -= 1
-            while high >= 0 and signs[order[high]] < 0:
-                high -= 1
-        negative = residuals[order[low]] if low < len(order) else np.inf
-        positive = residuals[order[high]] if high >= 0 else -np.inf
-        if positive <= negative:
-            lowest, highest = max(lowest, positive), min(highest, negative)
-            if next_low != next_high:  # one row is only partly cancelled: its kink is the best
-                lowest = highest = positive if next_low else negative
-            break
-        lowest, highest = negative, positive
-        if np.isinf(costs[0]):
-            break
-        below += costs[order[low]] if next_low else 0.0
-        above += costs[order[high]] if next_high else 0.0
-        cancelled = min(below, above)
-    doubtful, count = np.empty(len(order), np.intp), 0
-    for k in range(len(order)):
-        clearance = lowest - residuals[k] if signs[k] > 0 else residuals[k] - highest
-        doubtful[count] = k
-        count += (errors[k] > 0) & (clearance <= errors[k])
-    return (lowest + highest) / 2, doubtful[:count]
-
-
-@brief
-def _bounds(
-    coef: Any, scores: Any, signs: Any, costs: Any, intercept: float, sizes: Any, noise: float
-) -> tuple[float, float, float, float, float]:
-    squared_norm = mass = balance = loss = loss_doubt = weighted_size = 0.0
-    for k in range(len(coef)):
-        multiplier = coef[k] * signs[k]
-        mass += multiplier if 0 <= multiplier <= costs[k] else -np.inf
-        balance += coef[k]
-        squared_norm += coef[k] * scores[k]
-        weighted_size += (coef[k] * sizes[k]) ** 2
-        shortfall = 1 - signs[k] * (scores[k] + intercept)
-        if shortfall > 0:
-            loss += costs[k] * shortfall
-        if shortfall > -noise * sizes[k]:
-            loss_doubt += (costs[k] * min(noise * sizes[k], shortfall + noise * sizes[k])) ** 2
-    norm_doubt = noise * np.sqrt(weighted_size) / 2 + 2 * EPS * abs(mass)
-    dual_doubt = norm_doubt + abs(balance * intercept)
-    objective, dual = squared_norm / 2 + loss, mass - squared_norm / 2 - dual_doubt
-    return objective, np.sqrt(loss_doubt) + norm_doubt, dual, dual_doubt, squared_norm
+        return best_intercept(residuals, residuals.argsort(), signs, costs, self.errors)

@@ -50,8 +50,7 @@ class SVC(KernelClassifier):
     tol : float, default=None
         The relative duality gap to reach. None is 1e-4.
     cache_size : float, default=1024
-        The most memory for kept kernel values, in MiB, over all threads. It never changes the
-        result.
+        The most memory for kept kernel values, in MiB, over all threads.
     class_weight : dict or "balanced", default=None
     verbose : bool or int, default=False
         Print the gap as it closes.

@@ -3,7 +3,8 @@
 import numpy as np
 from scipy.special import expit
 
-from separatrix.estimators.svc_pairs import Costs, Machine, Pair, PairFit, map_problems
+from separatrix.estimators.svc_machines import Costs, Machine
+from separatrix.estimators.svc_pairs import Pair, PairFit
 from separatrix.solvers.control import Control
 
 _FOLDS = 5
@@ -13,28 +14,33 @@ _FLATTEST = 1e-3  # per standard deviation of the scores
 
 def calibrate(
     machine: Machine,
-    pair: Pair,
-    fit: PairFit,
+    pairs: list[Pair],
+    fits: list[PairFit],
     costs: Costs,
     sample_weights: np.ndarray | None,
     priorities: np.ndarray,
     control: Control,
-) -> tuple[float, float]:
-    """The slope and offset. `priorities` shuffles the training set into folds."""
-    folds = _deal(pair.signs, priorities[pair.rows])
-    used = np.unique(folds[folds >= 0]).tolist()
-    scores = np.empty(len(folds))
-    scores[folds < 0] = machine.scores(fit, pair.rows[folds < 0])
-
-    def score_fold(index: int) -> None:
-        is_held_out = folds == used[index]
-        inner = control.subtask(max(control.tol, _FOLD_TOL), control.max_iter)
-        part = machine.fit(pair.among(~is_held_out), costs, inner, None)
-        scores[is_held_out] = machine.scores(part, pair.rows[is_held_out])
-
-    map_problems(score_fold, [len(folds)] * len(used))
-    weights = np.ones(len(folds)) if sample_weights is None else sample_weights[pair.rows]
-    return fit_sigmoid(scores, pair.signs > 0, weights / weights.mean())
+) -> np.ndarray:
+    """The pairs' slopes and offsets. `priorities` shuffles the training set into folds."""
+    folds = [_deal(pair.signs, priorities[pair.rows]) for pair in pairs]
+    held_out = [(i, dealt == k) for i, dealt in enumerate(folds) for k in range(_FOLDS)]
+    held_out = [(i, is_out) for i, is_out in held_out if is_out.any()]
+    inner = control.subtask(max(control.tol, _FOLD_TOL), control.max_iter)
+    rests = [pairs[i].among(~is_out) for i, is_out in held_out]
+    parts = [path[0] for path in machine.fit_paths(rests, costs.weights, [costs.C], inner)]
+    for index, dealt in enumerate(folds):
+        if dealt.min() < 0:
+            held_out.append((index, dealt < 0))
+            parts.append(fits[index])
+    scores = [np.empty(len(pair.rows)) for pair in pairs]
+    for (index, is_out), part in zip(held_out, parts, strict=True):
+        scores[index][is_out] = machine.scores(part, pairs[index].rows[is_out])
+    weights = np.ones(len(priorities)) if sample_weights is None else sample_weights
+    sigmoids = [
+        fit_sigmoid(pair_scores, pair.signs > 0, weights[pair.rows] / weights[pair.rows].mean())
+        for pair, pair_scores in zip(pairs, scores, strict=True)
+    ]
+    return np.array(sigmoids).T.copy()
 
 
 def _deal(signs: np.ndarray, priorities: np.ndarray) -> np.ndarray:

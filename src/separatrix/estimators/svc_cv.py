@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
-from itertools import groupby
+from itertools import groupby, product
 from time import perf_counter
 from typing import Any, Self
 
@@ -11,7 +11,7 @@ import scipy.sparse as sp
 from sklearn.utils.sparsefuncs import mean_variance_axis
 
 from separatrix.certificate import Certificate
-from separatrix.compute.threads import team, team_size
+from separatrix.compute.threads import parallel_map, team
 from separatrix.estimators import svc_training as training
 from separatrix.estimators import tuning
 from separatrix.estimators.parameters import check_parameters
@@ -19,14 +19,15 @@ from separatrix.estimators.reporting import control_for, warn_if_stopped
 from separatrix.estimators.svc import SVC
 from separatrix.estimators.svc_base import KernelClassifier
 from separatrix.estimators.svc_kernels import take_rows
-from separatrix.estimators.svc_pairs import Costs, KernelMachine, Machine, make_pairs, map_problems
+from separatrix.estimators.svc_machines import KernelMachine, Machine
+from separatrix.estimators.svc_pairs import make_pairs
 from separatrix.estimators.svc_training import TrainingSet
 from separatrix.estimators.tuning import Axis, Candidate, Fold
 from separatrix.rows.kernel_shared import KernelFamily
-from separatrix.solvers.control import Control
 
 _RULES = training.KERNEL_RULES | tuning.TUNING_RULES | {"Cs": tuning.GRID, "gammas": tuning.GRID}
 _STEP = 4.0
+_GAMMAS_AT_ONCE = 2  # so that an odd number of folds leaves no thread idle
 
 
 class SVCCV(KernelClassifier):
@@ -49,7 +50,7 @@ class SVCCV(KernelClassifier):
     probability : bool, default=False
         Calibrate the final model. Folds are calibrated only for a scorer of probabilities.
     max_iter, max_time
-        The limits of each single fit.
+        The limits of the final fit, and of each fold's walk along C.
     kernel, degree, coef0, tol, cache_size, class_weight, verbose, decision_function_shape,
     random_state, n_jobs
         As in `SVC`.
@@ -159,45 +160,50 @@ class _Paths:
         return tuning.make_axis("C", self.estimator.Cs, automatic)
 
     def evaluate(self, candidates: list[Candidate]) -> list[np.ndarray]:
+        ordered = sorted(candidates, key=lambda candidate: candidate[::-1])
+        paths = [list(group) for _, group in groupby(ordered, lambda candidate: candidate[1:])]
         scores: dict[Candidate, np.ndarray] = {}
-        for rest, group in groupby(sorted(candidates, key=lambda c: c[::-1]), lambda c: c[1:]):
-            path = list(group)
-            if self.family is not None:
-                cache_bytes = self.estimator.cache_size * 2.0**19 / team_size()
-                self.machine = KernelMachine(self.family.at(*rest), cache_bytes)
-            walk = partial(self._walk, self.machine, path)
-            by_fold = map_problems(walk, [len(fold.train) for fold in self.folds])
-            scores.update(zip(path, np.transpose(by_fold), strict=True))
-            for candidate in path if self.estimator.verbose else ():
-                print(
-                    f"{self._params(candidate)}  score {scores[candidate].mean():.6g}", flush=True
-                )
+        for first in range(0, len(paths), _GAMMAS_AT_ONCE):
+            scores |= self._evaluate_paths(paths[first : first + _GAMMAS_AT_ONCE])
         return [scores[candidate] for candidate in candidates]
 
-    def _walk(self, machine: Machine, path: list[Candidate], index: int) -> list[float]:
-        fold, n_rows = self.folds[index], len(self.data.targets.codes)
+    def _evaluate_paths(self, paths: list[list[Candidate]]) -> dict[Candidate, np.ndarray]:
+        machines = [self._machine_for(path) for path in paths]
+        walks = list(product(range(len(paths)), self.folds))
+        results = parallel_map(lambda w: self._walk(machines[w[0]], paths[w[0]], w[1]), walks)
+        scores: dict[Candidate, np.ndarray] = {}
+        for index, path in enumerate(paths):
+            by_fold = results[index * len(self.folds) :][: len(self.folds)]
+            scores.update(zip(path, np.transpose(by_fold), strict=True))
+        for candidate, row in scores.items() if self.estimator.verbose else ():
+            print(f"{self._params(candidate)}  score {row.mean():.6g}", flush=True)
+        return scores
+
+    def _machine_for(self, path: list[Candidate]) -> Machine:
+        if self.family is None:
+            return self.machine
+        repeats = _GAMMAS_AT_ONCE * len(self.folds)
+        cache_bytes = self.estimator.cache_size * 2.0**19 / _GAMMAS_AT_ONCE
+        return KernelMachine(
+            self.family.at(path[0][1]), self.data.targets.codes, repeats, cache_bytes
+        )
+
+    def _walk(self, machine: Machine, path: list[Candidate], fold: Fold) -> list[float]:
+        n_rows = len(self.data.targets.codes)
         codes, weights = np.zeros(n_rows, np.int32), np.zeros(n_rows)
         codes[fold.train] = fold.targets.codes
         np.add.at(weights, fold.train, fold.targets.weights)  # a bootstrap repeats rows
         rows = weights.nonzero()[0]
         pairs = [p._replace(rows=rows[p.rows]) for p in make_pairs(codes[rows], len(fold.present))]
-        fits: list[Any] = [None] * len(pairs)
-        results = []
-        for candidate in path:
-            costs, control = Costs(candidate[0], weights), self._fresh_control()
-            fits = [
-                machine.fit(pair, costs, control.sibling(), start)
-                for pair, start in zip(pairs, fits, strict=True)
-            ]
+        control, Cs = replace(self.control, started=perf_counter()), [each[0] for each in path]
+        results, by_pair = [], machine.fit_paths(pairs, weights, Cs, control)
+        for candidate, *fits in zip(path, *by_pair, strict=True):
             if any(fit.certificate.status == "stopped" for fit in fits):
                 self.stopped.append(candidate[0])
             model = training.model_of(self.kernel, pairs, fits, codes)
             scores = model.class_scores(machine.pair_scores(model, fold.test))
             results.append(self.scorer(fold, scores, partial(self._fitted, candidate, fold)))
         return results
-
-    def _fresh_control(self) -> Control:
-        return replace(self.control, started=perf_counter())
 
     def _params(self, candidate: Candidate) -> dict[str, float]:
         return {axis.name: value for axis, value in zip(self.axes, candidate, strict=True)}

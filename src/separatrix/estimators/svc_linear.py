@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import replace
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,8 @@ from separatrix.estimators.linear_fit import (
     naming_bad_values,
     rows_in_memory,
 )
-from separatrix.estimators.svc_pairs import Costs, KernelMachine, Pair, PairFit
+from separatrix.estimators.svc_machines import Costs, KernelMachine, Machine
+from separatrix.estimators.svc_pairs import Pair, PairFit
 from separatrix.models.kernel import KernelModel
 from separatrix.problems.kernels import Kernel
 from separatrix.rows.kernel_matrix import ComputedKernel
@@ -21,35 +23,39 @@ from separatrix.solvers.control import Control
 
 _MOST_DUAL_ROWS = 1000
 _MOST_DUAL_ROUNDS = 12
-_STIFFEST = 1e7  # Σ cost × ‖x‖², below which w = Σ λy x loses no digit that counts
+_STIFFEST = 1e7  # Σ λ ‖x‖², below which w = Σ λy x loses no digit that counts
 
 
-class LinearMachine:
-    """A small pair tries the kernel solver first, which on well-scaled rows is far quicker."""
+class LinearMachine(Machine):
+    """A small pair tries the kernel solvers first, which on well-scaled rows are far quicker."""
 
-    def __init__(self, X: Any, smallest_pair: int) -> None:
-        self.X, self.matrix = X, None
-        if smallest_pair <= _MOST_DUAL_ROWS:
+    def __init__(self, X: Any, codes: np.ndarray, repeats: int, cache_bytes: float) -> None:
+        self.X, self.dual = X, None
+        if np.sort(np.bincount(codes))[:2].sum() <= _MOST_DUAL_ROWS:
             with suppress(ValueError):  # values too large for a kernel matrix
-                self.matrix = ComputedKernel(X, Kernel("poly", 1.0, 1, 0.0))
+                matrix = ComputedKernel(X, Kernel("poly", 1.0, 1, 0.0))
+                self.dual = KernelMachine(matrix, codes, repeats, cache_bytes)
+
+    def quick_paths(
+        self, pairs: list[Pair], weights: np.ndarray, Cs: list[float], control: Control
+    ) -> list[list[PairFit]] | None:
+        paths = self.dual and self.dual.quick_paths(pairs, weights, Cs, control)
+        return [list(takewhile(bool, map(self._accepted, path))) for path in paths or ()] or None
 
     def fit(self, pair: Pair, costs: Costs, control: Control, start: PairFit | None) -> PairFit:
-        return self._fit_dual(pair, costs, control, start) or self._fit_primal(
-            pair, costs, control, start
-        )
+        if self.dual and len(pair.rows) <= _MOST_DUAL_ROWS and 1e-30 < costs.C < 1e30:
+            sizes = self.dual.matrix.sizes[pair.rows]
+            if 1e-30 < costs.C * float(costs.weights[pair.rows] @ sizes**2) < _STIFFEST:
+                trial = replace(control, max_iter=min(control.max_iter, _MOST_DUAL_ROUNDS))
+                if fit := self._accepted(self.dual.fit(pair, costs, trial, start)):
+                    return fit
+        return self._fit_primal(pair, costs, control, start)
 
-    def _fit_dual(
-        self, pair: Pair, costs: Costs, control: Control, start: PairFit | None
-    ) -> PairFit | None:
-        if self.matrix is None or len(pair.rows) > _MOST_DUAL_ROWS:
-            return None
-        weights, rounds = costs.weights[pair.rows], min(control.max_iter, _MOST_DUAL_ROUNDS)
-        stiffness = costs.C * float(weights @ self.matrix.sizes[pair.rows] ** 2)
-        if not 1e-30 < stiffness < _STIFFEST:
-            return None
-        trial = replace(control, max_iter=rounds)
-        fit = KernelMachine(self.matrix, 0).fit(pair, costs, trial, start)
-        if fit.certificate.status != "optimal":
+    def _accepted(self, fit: PairFit) -> Any:
+        """The fit with its weights, if it is optimal and they carry its certificate; else None."""
+        assert self.dual is not None
+        stiffness = np.abs(fit.dual_coef) @ self.dual.matrix.sizes[fit.support] ** 2
+        if fit.certificate.status != "optimal" or stiffness > _STIFFEST:
             return None
         return fit._replace(weights=fit.dual_coef @ self.X[fit.support])
 

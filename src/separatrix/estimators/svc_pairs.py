@@ -1,26 +1,13 @@
-"""One against one: the pairs of classes, their two-class fits, and scikit-learn's layout."""
+"""One against one: the pairs of classes, their fits, and scikit-learn's layout of them."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from itertools import combinations
-from math import inf, isinf
-from typing import NamedTuple, Protocol, TypeVar
+from math import inf
+from typing import NamedTuple
 
 import numpy as np
 
 from separatrix.certificate import Certificate
-from separatrix.certificate.kernel import EPS, KernelProblem
-from separatrix.compute.threads import parallel_map, team_size
-from separatrix.errors import NotSeparableError
-from separatrix.estimators.svc_kernels import tiled_pair_scores
 from separatrix.models.kernel import KernelModel
-from separatrix.rows.kernel_matrix import KernelMatrix
-from separatrix.solvers.control import Control
-from separatrix.solvers.decomposition import solve_dual
-
-Result = TypeVar("Result")
-
-_WORTH_A_THREAD = 300  # rows in a pair; below it, threads only queue for the interpreter
 
 
 class Pair(NamedTuple):
@@ -33,13 +20,6 @@ class Pair(NamedTuple):
 
     def among(self, is_used: np.ndarray) -> "Pair":
         return self._replace(rows=self.rows[is_used], signs=self.signs[is_used])
-
-
-class Costs(NamedTuple):
-    """A row's cost is C times its weight. Every row of the training set has one."""
-
-    C: float
-    weights: np.ndarray
 
 
 class PairFit(NamedTuple):
@@ -58,57 +38,6 @@ class PairFit(NamedTuple):
         return everywhere[rows]
 
 
-class Machine(Protocol):
-    """Fits and scores two-class SVMs among the rows of one training set."""
-
-    def fit(self, pair: Pair, costs: Costs, control: Control, start: PairFit | None) -> PairFit:
-        """Raises `NotSeparableError`, with a weight for every row of the training set."""
-
-    def scores(self, fit: PairFit, rows: np.ndarray) -> np.ndarray: ...
-
-    def pair_scores(self, model: KernelModel, rows: np.ndarray) -> np.ndarray:
-        """For a model whose support is rows of the training set."""
-
-
-@dataclass
-class KernelMachine:
-    matrix: KernelMatrix
-    cache_bytes: float  # for each fit that runs at the same time
-
-    def fit(self, pair: Pair, costs: Costs, control: Control, start: PairFit | None) -> PairFit:
-        weights, n_rows = costs.weights[pair.rows], len(costs.weights)
-        if not (isinf(costs.C) or 1e-100 < costs.C * float(weights.max()) < 1e100):
-            raise ValueError("C times the largest weight must lie between 1e-100 and 1e100.")
-        problem = KernelProblem(self.matrix, pair.rows, pair.signs, costs.C * weights)
-        guess = None if start is None else start.guess_for(pair.rows, n_rows)
-        verdict = solve_dual(problem, control, self.cache_bytes, guess)
-        certificate = verdict.certificate(control.tol, self.matrix.positive_semidefinite)
-        if isinf(costs.C) and certificate.status == "stopped":
-            self._refuse_if_hulls_meet(pair, verdict.coef, verdict.squared_norm, n_rows)
-        support = verdict.coef.nonzero()[0]
-        norm = max(verdict.squared_norm, 0.0) ** 0.5
-        coef = verdict.coef[support]
-        return PairFit(
-            pair.rows[support], coef, verdict.intercept, norm, certificate, control.iterations
-        )
-
-    def scores(self, fit: PairFit, rows: np.ndarray) -> np.ndarray:
-        return self.matrix.exact.product(rows, fit.support, fit.dual_coef[None])[0] + fit.intercept
-
-    def pair_scores(self, model: KernelModel, rows: np.ndarray) -> np.ndarray:
-        return tiled_pair_scores(model, self.matrix.exact, rows, model.support)
-
-    def _refuse_if_hulls_meet(
-        self, pair: Pair, coef: np.ndarray, squared_norm: float, n_rows: int
-    ) -> None:
-        """Scaled to sum to 1 in each class, the multipliers name a point of each convex hull."""
-        extent = np.abs(coef) @ self.matrix.sizes[pair.rows]
-        if not self.matrix.is_rbf and coef.any() and abs(squared_norm) <= 16 * EPS * extent**2:
-            weights = np.zeros(n_rows)
-            weights[pair.rows] = 2 * np.abs(coef) / np.abs(coef).sum()
-            raise NotSeparableError(weights)
-
-
 def make_pairs(codes: np.ndarray, n_classes: int) -> list[Pair]:
     if n_classes == 2:
         return [Pair(0, 1, np.arange(len(codes)), 2.0 * codes - 1.0)]
@@ -118,17 +47,6 @@ def make_pairs(codes: np.ndarray, n_classes: int) -> list[Pair]:
         Pair(i, j, np.concatenate([members[i], members[j]]), np.concatenate([ones[i], -ones[j]]))
         for i, j in combinations(range(n_classes), 2)
     ]
-
-
-def map_problems(solve: Callable[[int], Result], sizes: Sequence[int]) -> list[Result]:
-    """`solve` of each index. A problem that dwarfs the rest gets all threads; others share them."""
-    order = sorted(range(len(sizes)), key=lambda index: -sizes[index])
-    share = sum(size * size for size in sizes) / team_size()
-    alone = [i for i in order if sizes[i] ** 2 > share or sizes[i] < _WORTH_A_THREAD]
-    shared = [i for i in order if sizes[i] ** 2 <= share and sizes[i] >= _WORTH_A_THREAD]
-    results = {index: solve(index) for index in alone}
-    results.update(zip(shared, parallel_map(solve, shared), strict=True))
-    return [results[index] for index in range(len(sizes))]
 
 
 def lay_out(

@@ -10,24 +10,14 @@ import scipy.sparse as sp
 from sklearn.utils import check_random_state
 
 from separatrix.certificate import Certificate
-from separatrix.compute.threads import team_size
 from separatrix.errors import NotSeparableError
 from separatrix.estimators import parameters as rules
 from separatrix.estimators import svc_kernels
 from separatrix.estimators.inputs import Targets, as_features, as_targets
 from separatrix.estimators.svc_calibration import calibrate
 from separatrix.estimators.svc_linear import LinearMachine
-from separatrix.estimators.svc_pairs import (
-    Costs,
-    KernelMachine,
-    Machine,
-    Pair,
-    PairFit,
-    earlier_fits,
-    lay_out,
-    make_pairs,
-    map_problems,
-)
+from separatrix.estimators.svc_machines import Costs, KernelMachine, Machine
+from separatrix.estimators.svc_pairs import Pair, PairFit, earlier_fits, lay_out, make_pairs
 from separatrix.models.checks import refuse_nonfinite
 from separatrix.models.kernel import KernelModel
 from separatrix.problems.kernels import Kernel
@@ -98,15 +88,14 @@ def kernel_of(estimator: Any, gamma: Any, X: Any, sample_weights: np.ndarray | N
     return Kernel(name, gamma, int(estimator.degree), float(estimator.coef0))
 
 
-def machine_for(estimator: Any, kernel: Kernel, data: TrainingSet, n_problems: int) -> Machine:
-    """`n_problems` may be solved side by side, and then share the cache's budget."""
-    X = data.X
-    if kernel.name == "linear":
-        return LinearMachine(X, int(np.sort(np.bincount(data.targets.codes))[:2].sum()))
+def machine_for(estimator: Any, kernel: Kernel, data: TrainingSet, repeats: int) -> Machine:
+    """For fitting every pair about `repeats` times."""
     cache_bytes = estimator.cache_size * 2.0**20
+    if kernel.name == "linear":
+        return LinearMachine(data.X, data.targets.codes, repeats, cache_bytes)
     function = estimator.kernel if callable(estimator.kernel) else None
-    matrix = svc_kernels.training_matrix(kernel, function, X, cache_bytes)
-    return KernelMachine(matrix, cache_bytes / min(n_problems, team_size()))
+    matrix = svc_kernels.training_matrix(kernel, function, data.X, cache_bytes)
+    return KernelMachine(matrix, data.targets.codes, repeats, cache_bytes)
 
 
 def fit_model(
@@ -118,28 +107,19 @@ def fit_model(
     pairs, costs = make_pairs(targets.codes, len(targets.classes)), Costs(float(C), targets.weights)
     if isinf(C):
         _check_hard_margin(kernel, data)
-    machine = machine_for(estimator, kernel, data, len(pairs) + 4 * estimator.probability)
+    machine = machine_for(estimator, kernel, data, 6 if estimator.probability else 1)
     starts = _starts(estimator, data, pairs) if warm else None
-
-    def fit_pair(index: int) -> PairFit:
-        try:
-            start = None if starts is None else starts[index]
-            return machine.fit(pairs[index], costs, control.sibling(), start)
-        except NotSeparableError as error:
-            raise _not_separable(data, *pairs[index][:2], error.weights) from None
-
-    sizes = [len(pair.rows) for pair in pairs]
-    fits, calibration = map_problems(fit_pair, sizes), None
+    try:
+        paths = machine.fit_paths(pairs, costs.weights, [costs.C], control, starts)
+    except NotSeparableError as error:
+        raise _not_separable(data, error.weights) from None
+    fits, calibration = [path[0] for path in paths], None
     if estimator.probability:
-        seed = 0 if estimator.random_state is None else estimator.random_state
-        extras = (
-            costs,
-            targets.sample_weights,
-            check_random_state(seed).random(len(targets.codes)),
-            control,
+        random = check_random_state(estimator.random_state or 0)
+        priorities = random.random(len(targets.codes))
+        calibration = calibrate(
+            machine, pairs, fits, costs, targets.sample_weights, priorities, control
         )
-        sigmoids = map_problems(lambda k: calibrate(machine, pairs[k], fits[k], *extras), sizes)
-        calibration = np.array(sigmoids).T.copy()
     _publish(estimator, data, kernel, pairs, fits, calibration)
 
 
@@ -219,12 +199,11 @@ def _check_hard_margin(kernel: Kernel, data: TrainingSet) -> None:
         if codes[twin := seen.setdefault(key, row)] != code:
             weights = np.zeros(len(codes))
             weights[[twin, row]] = 1.0
-            raise _not_separable(data, min(codes[twin], code), max(codes[twin], code), weights)
+            raise _not_separable(data, weights)
 
 
-def _not_separable(
-    data: TrainingSet, first: int, second: int, weights: np.ndarray
-) -> NotSeparableError:
+def _not_separable(data: TrainingSet, weights: np.ndarray) -> NotSeparableError:
+    first, second = np.unique(data.targets.codes[weights > 0])
     proof = np.zeros(data.n_given)
     proof[data.as_given(np.arange(len(weights)))] = weights
     labels = data.targets.classes.tolist()

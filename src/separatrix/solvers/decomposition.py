@@ -12,16 +12,16 @@ from math import inf, isinf, sqrt
 
 import numpy as np
 
-from separatrix.certificate.kernel import EPS, KernelJudge, KernelProblem, Verdict
+from separatrix.certificate.kernel import KernelJudge, KernelProblem, Verdict
+from separatrix.certificate.kernel_bounds import EPS
 from separatrix.rows.kernel_cache import KernelCache, block_product
+from separatrix.solvers import kernel_aims as aims
 from separatrix.solvers import kernel_rounds as rounds
 from separatrix.solvers.control import Control
 from separatrix.solvers.kernel_rounds import COEF, LOWER, RESIDUAL, SIZE, UPPER, Survey
 from separatrix.solvers.pivoting import pivot
 from separatrix.solvers.smo import smo
 
-_SOLVED_EXACTLY = 160  # rows in all; it costs microseconds, and makes equivalent inputs agree
-_EXACT_TOL = 1e-12
 _SET_SIZE, _LARGEST_SET = 384, 3072
 _PIVOT_WORK = 2e9  # about a third of a second
 _FLOAT32_NOISE = 0.02  # in a score, past which float32 misleads more than it helps
@@ -57,13 +57,13 @@ def _descend_and_judge(
     descent, judge = Descent(problem, control, cache_bytes), KernelJudge(problem)
     if start is not None:
         descent.start_from(start)
-    tol = min(control.tol, _EXACT_TOL) if descent.is_tiny else control.tol
+    tol = min(control.tol, aims.EXACT_TOL) if descent.is_tiny else control.tol
     best, highest_dual, patience = None, -inf, _PATIENCE
     while True:
         descent.run(tol)
         verdict, tol = judge(descent.coef, descent.cache), control.tol
-        if verdict.gap <= min(
-            descent.allowed_gap(tol) + 4 * verdict.doubt + 1e-14 * verdict.dual, tol * verdict.dual
+        if aims.is_solved(
+            verdict.objective, verdict.doubt, verdict.dual, tol, descent.intercept_only
         ):
             return verdict, 0.0
         # The gap may widen as rows come back, but only rounding error stops the dual rising.
@@ -84,7 +84,7 @@ class Descent:
     def __init__(self, problem: KernelProblem, control: Control, cache_bytes: float) -> None:
         self.problem, self.control, self.cache_bytes = problem, control, cache_bytes
         matrix, rows, signs, costs = problem
-        self.is_tiny = len(matrix.sizes) <= _SOLVED_EXACTLY
+        self.is_tiny = len(matrix.sizes) <= aims.SOLVED_EXACTLY
         tiles = matrix.exact if self.is_tiny else matrix.rough
         self.cache, self.is_exact = KernelCache(tiles, rows, cache_bytes), tiles is matrix.exact
         sizes = matrix.sizes[rows]
@@ -109,12 +109,10 @@ class Descent:
         if self._noise > _FLOAT32_NOISE:
             self._go_exact()
         scores = self.cache.product(support, start[None, support])[0]
-        mass, squared_norm = start @ signs, start @ scores
-        scale = (costs[support] / np.abs(start[support])).min()
-        scale = min(scale, mass / squared_norm) if squared_norm > 0 else 1.0
+        scale = aims.best_scale(start, scores, signs, costs)
         self.coef[:] = (scale * start).clip(state[LOWER], state[UPPER])
         state[RESIDUAL] -= scale * scores
-        self.dual = scale * (mass - scale * squared_norm / 2)
+        self.dual = self.coef @ (signs - scale * scores / 2)
         self.weighted_squares *= scale**2
 
     def resume(self, scores: np.ndarray, dual: float, precisely: bool) -> None:
@@ -122,10 +120,6 @@ class Descent:
         self.caution *= 2
         if precisely:
             self._go_exact()
-
-    def allowed_gap(self, tol: float) -> float:
-        """With a tiny C, w = 0 is nearly optimal. So the gain over it must be resolved as well."""
-        return tol * min(self.dual, max(self.intercept_only - self.dual, 1e-9 * self.dual))
 
     @property
     def is_hopeless(self) -> bool:
@@ -151,12 +145,14 @@ class Descent:
         play = _Play(self.whole, self.cache)
         n_rounds, idle_rounds, least_violation = 0, 0, inf
         while idle_rounds <= 10 and not self.is_hopeless and not self.control.exhausted():
-            allowed = 0.9 * self.allowed_gap(tol)
+            allowed = 0.9 * aims.allowed_gap(tol, self.dual, self.intercept_only)
             floor = 4 * (EPS + (self._noise if self.is_exact else 0.0))
             found = play.survey(self.caution)
             if found.gap <= allowed:
                 return
-            aim = self._overshoot(found, allowed, floor)
+            aim = aims.overshoot(
+                found.free_mass, found.free_cost, self.dual, allowed, floor, self.control.tol
+            )
             if abs(aim - play.overshoot) > 0.25 * aim:
                 play.overshoot = aim
                 found = play.survey(self.caution)
@@ -165,10 +161,12 @@ class Descent:
             if len(play.rows) > max(self.set_size, found.n_unsettled / 0.7):
                 play.narrow(found)
             is_whole = play.choose(found, self.set_size)
-            reduction, deepest = 0.1, 1e-13 if self.is_tiny else 0.2 * min(tol, 1e-4) + 1e-6
+            reduction = 0.1
             # Solve a block closely only if it seems to hold all that still matters.
             if is_whole or (found.n_free < self.set_size / 2 and found.violation < 0.3):
-                reduction = min(0.1, max(0.3 * allowed / found.gap, deepest))
+                reduction = aims.reduction(
+                    allowed, found.gap, tol if self.is_tiny else max(tol, 1e-5)
+                )
             coef = self._solve_block(play, found, max(reduction * found.violation, floor / 2))
             gain, growth = play.move_to(coef, found)
             self.dual, self.weighted_squares = self.dual + gain, self.weighted_squares + growth
@@ -184,19 +182,6 @@ class Descent:
                 return  # the gains may be rounding error, which the judge will see
             if is_slow:
                 self.set_size, n_rounds = 2 * self.set_size, 0
-
-    def _overshoot(self, found: Survey, allowed: float, floor: float) -> float:
-        """How far beyond the margin to aim.
-
-        A free row that falls short costs c - λ a unit, and one that overshoots only λ. Where λ is
-        far below c, as with a hard margin, aiming a little long closes the gap much sooner.
-        """
-        if not 0 < found.free_mass < 0.25 * found.free_cost:
-            return 0.0
-        longest = self.control.tol * min(1.0, 0.4 * self.dual / found.free_mass)
-        if self.intercept_only == inf:
-            longest = min(longest, max(1e-7, 4 * floor))
-        return min(max(0.5 * allowed / found.free_mass, 2 * floor), longest)
 
     def _solve_block(self, play: "_Play", found: Survey, tolerance: float) -> np.ndarray:
         problem = rounds.extract(play.state, play.members, play.overshoot, found.intercept)

@@ -1,0 +1,156 @@
+"""Fitting and scoring two-class SVMs among the rows of one training set."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from math import isinf
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from separatrix.certificate.kernel import KernelProblem, Verdict
+from separatrix.certificate.kernel_bounds import EPS
+from separatrix.compute.threads import parallel_map, team_size
+from separatrix.errors import NotSeparableError
+from separatrix.estimators.svc_kernels import tiled_pair_scores
+from separatrix.estimators.svc_pairs import Pair, PairFit
+from separatrix.models.kernel import KernelModel
+from separatrix.rows.kernel_matrix import KernelMatrix
+from separatrix.solvers import small_duals
+from separatrix.solvers.control import Control
+from separatrix.solvers.decomposition import solve_dual
+from separatrix.solvers.kernel_aims import SOLVED_EXACTLY
+
+Result = TypeVar("Result")
+
+_WORTH_A_THREAD = 300  # rows in a pair; below it, threads only queue for the interpreter
+_MOST_STORED_ROWS = 6000
+_STEERING_COST = 8e6  # of one fit from Python, in the units of `Tiles.cost`
+
+
+class Costs(NamedTuple):
+    """A row's cost is C times its weight. Every row of the training set has one."""
+
+    C: float
+    weights: np.ndarray
+
+
+class Machine(ABC):
+    def fit_paths(
+        self,
+        pairs: list[Pair],
+        weights: np.ndarray,
+        Cs: list[float],
+        control: Control,
+        starts: list[PairFit] | None = None,
+    ) -> list[list[PairFit]]:
+        """Each pair's fit at each C, started from the one before."""
+        paths: list[list[PairFit]] = [[] for _ in pairs]
+        if starts is None and control.max_iter > 0:
+            paths = self.quick_paths(pairs, weights, Cs, control) or paths
+        unfinished = [index for index, path in enumerate(paths) if len(path) < len(Cs)]
+
+        def finish(position: int) -> None:
+            index = unfinished[position]
+            path = paths[index]
+            for C in Cs[len(path) :]:
+                start = path[-1] if path else None if starts is None else starts[index]
+                path.append(self.fit(pairs[index], Costs(C, weights), control.sibling(), start))
+
+        map_problems(finish, [len(pairs[index].rows) for index in unfinished])
+        return paths
+
+    @abstractmethod
+    def quick_paths(
+        self, pairs: list[Pair], weights: np.ndarray, Cs: list[float], control: Control
+    ) -> list[list[PairFit]] | None:
+        """The beginnings of the paths, as far as small problems can be solved in bulk."""
+
+    @abstractmethod
+    def fit(self, pair: Pair, costs: Costs, control: Control, start: PairFit | None) -> PairFit:
+        """Raises `NotSeparableError`, with a weight for every row of the training set."""
+
+    @abstractmethod
+    def scores(self, fit: PairFit, rows: np.ndarray) -> np.ndarray: ...
+
+    @abstractmethod
+    def pair_scores(self, model: KernelModel, rows: np.ndarray) -> np.ndarray:
+        """For a model whose support is rows of the training set."""
+
+
+class KernelMachine(Machine):
+    """Every pair of the classes in `codes` will be fitted about `repeats` times."""
+
+    def __init__(
+        self, matrix: KernelMatrix, codes: np.ndarray, repeats: int, cache_bytes: float
+    ) -> None:
+        self.matrix, self.small = matrix, None
+        counts, cells = np.bincount(codes), len(codes) ** 2
+        n_pairs = len(counts) * (len(counts) - 1) // 2
+        fits_in = len(codes) <= _MOST_STORED_ROWS and 16 * cells <= cache_bytes
+        if fits_in and 2 * len(codes) / len(counts) <= small_duals.MOST_ROWS:
+            # A lone problem does better in float32, unless it is tiny.
+            is_tiny = cells * matrix.exact.cost < _STEERING_COST or len(codes) <= SOLVED_EXACTLY
+            if is_tiny or n_pairs * repeats > 1:
+                self.small = small_duals.SmallDuals(matrix, codes.argsort(kind="stable"))
+                cache_bytes -= 8 * cells
+        self.cache_bytes = cache_bytes / min(n_pairs * repeats, team_size())
+
+    def quick_paths(
+        self, pairs: list[Pair], weights: np.ndarray, Cs: list[float], control: Control
+    ) -> list[list[PairFit]] | None:
+        small = [i for i, pair in enumerate(pairs) if len(pair.rows) <= small_duals.MOST_ROWS]
+        if self.small is None or not small or not 1e-90 < Cs[-1] * float(weights.max()) < 1e90:
+            return None
+        rows, signs = [pairs[i].rows for i in small], [pairs[i].signs for i in small]
+        verdicts = self.small.solve(rows, signs, weights, np.array(Cs), control)
+        paths: list[list[PairFit]] = [[] for _ in pairs]
+        for index, path in zip(small, verdicts, strict=True):
+            paths[index] = [self._as_fit(pairs[index], each, control.tol, 1) for each in path]
+            for verdict in path if control.listener else ():
+                control.sibling().record(verdict.objective, verdict.dual)
+        return paths
+
+    def fit(self, pair: Pair, costs: Costs, control: Control, start: PairFit | None) -> PairFit:
+        weights, n_rows = costs.weights[pair.rows], len(costs.weights)
+        if not (isinf(costs.C) or 1e-100 < costs.C * float(weights.max()) < 1e100):
+            raise ValueError("C times the largest weight must lie between 1e-100 and 1e100.")
+        problem = KernelProblem(self.matrix, pair.rows, pair.signs, costs.C * weights)
+        guess = None if start is None else start.guess_for(pair.rows, n_rows)
+        verdict = solve_dual(problem, control, self.cache_bytes, guess)
+        fit = self._as_fit(pair, verdict, control.tol, control.iterations)
+        if isinf(costs.C) and fit.certificate.status == "stopped":
+            self._refuse_if_hulls_meet(pair, verdict.coef, verdict.squared_norm, n_rows)
+        return fit
+
+    def _as_fit(self, pair: Pair, verdict: Verdict, tol: float, iterations: int) -> PairFit:
+        certificate = verdict.certificate(tol, self.matrix.positive_semidefinite)
+        support, norm = verdict.coef.nonzero()[0], max(verdict.squared_norm, 0.0) ** 0.5
+        coef = verdict.coef[support]
+        return PairFit(pair.rows[support], coef, verdict.intercept, norm, certificate, iterations)
+
+    def scores(self, fit: PairFit, rows: np.ndarray) -> np.ndarray:
+        return self.matrix.exact.product(rows, fit.support, fit.dual_coef[None])[0] + fit.intercept
+
+    def pair_scores(self, model: KernelModel, rows: np.ndarray) -> np.ndarray:
+        return tiled_pair_scores(model, self.matrix.exact, rows, model.support)
+
+    def _refuse_if_hulls_meet(
+        self, pair: Pair, coef: np.ndarray, squared_norm: float, n_rows: int
+    ) -> None:
+        """Scaled to sum to 1 in each class, the multipliers name a point of each convex hull."""
+        extent = np.abs(coef) @ self.matrix.sizes[pair.rows]
+        if not self.matrix.is_rbf and coef.any() and abs(squared_norm) <= 16 * EPS * extent**2:
+            weights = np.zeros(n_rows)
+            weights[pair.rows] = 2 * np.abs(coef) / np.abs(coef).sum()
+            raise NotSeparableError(weights)
+
+
+def map_problems(solve: Callable[[int], Result], sizes: Sequence[int]) -> list[Result]:
+    """`solve` of each index. A problem that dwarfs the rest gets all threads; others share them."""
+    order = sorted(range(len(sizes)), key=lambda index: -sizes[index])
+    share = sum(size * size for size in sizes) / team_size()
+    alone = [i for i in order if sizes[i] ** 2 > share or sizes[i] < _WORTH_A_THREAD]
+    shared = [i for i in order if sizes[i] ** 2 <= share and sizes[i] >= _WORTH_A_THREAD]
+    results = {index: solve(index) for index in alone}
+    results.update(zip(shared, parallel_map(solve, shared), strict=True))
+    return [results[index] for index in range(len(sizes))]

@@ -1,0 +1,144 @@
+"""Many small duals on one stored kernel matrix, each along a path of C, in a single compiled call.
+
+One against one, cross-validation and calibration make thousands of problems that take less time to
+solve than Python takes to steer them. Each is one block for `smo`. Whatever that does not solve
+promptly is left to `decomposition`.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from separatrix.certificate.kernel import Verdict
+from separatrix.certificate.kernel_bounds import EPS, block_scores, judge_block
+from separatrix.compute.jit import borrowing, compiled
+from separatrix.compute.registers import aligned, padded
+from separatrix.compute.threads import parallel_map
+from separatrix.rows.kernel_matrix import KernelMatrix
+from separatrix.solvers import kernel_aims as aims
+from separatrix.solvers.control import Control
+from separatrix.solvers.kernel_rounds import (
+    COEF,
+    LOWER,
+    RESIDUAL,
+    UPPER,
+    extract,
+    initial_state,
+    survey,
+)
+from separatrix.solvers.smo import smo
+
+MOST_ROWS = 700  # in one problem
+
+_ROUNDS = 5
+_CELLS_A_CALL = 1 << 20
+
+
+class SmallDuals:
+    """Holds the whole kernel matrix, with its rows in `order`: those of a class side by side."""
+
+    def __init__(self, matrix: KernelMatrix, order: np.ndarray) -> None:
+        self.gram, self.sizes = matrix.exact.block(order), matrix.sizes[order]
+        self.places = order.argsort()
+
+    def solve(
+        self,
+        rows: list[np.ndarray],
+        signs: list[np.ndarray],
+        weights: Any,
+        Cs: Any,
+        control: Control,
+    ) -> list[list[Verdict]]:
+        """For each problem, the proved answers for as many of the first `Cs` as were solved."""
+        tol = (
+            min(control.tol, aims.EXACT_TOL)
+            if len(self.gram) <= aims.SOLVED_EXACTLY
+            else control.tol
+        )
+        step = 1 + _CELLS_A_CALL // (len(Cs) * max(map(len, rows)) ** 2)
+
+        def solve_batch(first: int) -> list[list[Verdict]]:
+            batch = slice(first, first + step)
+            if control.out_of_time():
+                return [[] for _ in rows[batch]]
+            members, ends = np.concatenate(rows[batch]), np.cumsum([0, *map(len, rows[batch])])
+            problems = self.places[members], np.concatenate(signs[batch]), weights[members], ends
+            coefs, bounds, counts = _solve_all(
+                self.gram, self.sizes, problems, Cs, tol, control.tol
+            )
+            ends, bounds = ends.tolist(), bounds.tolist()
+            return [
+                [Verdict(coefs[k, ends[i] : ends[i + 1]], *bounds[i][k]) for k in range(count)]
+                for i, count in enumerate(counts.tolist())
+            ]
+
+        batches = parallel_map(solve_batch, range(0, len(rows), step))
+        return [path for batch in batches for path in batch]
+
+
+@borrowing
+def _gather(gram: np.ndarray, rows: np.ndarray, block: np.ndarray) -> None:
+    for j in range(len(rows)):
+        row = np.uintp(rows[j])
+        for k in range(len(rows)):
+            block[j, k] = gram[row, np.uintp(rows[k])]
+        for k in range(len(rows), block.shape[1]):
+            block[j, k] = 0.0
+
+
+@compiled
+def _solve_all(gram: Any, all_sizes: Any, problems: Any, Cs: Any, aim: float, tol: float) -> Any:
+    places, all_signs, weights, ends = problems
+    coefs, bounds = np.zeros((len(Cs), len(places))), np.zeros((len(ends) - 1, len(Cs), 6))
+    counts = np.zeros(len(ends) - 1, np.intp)
+    for index in range(len(counts)):
+        begin, end = ends[index], ends[index + 1]
+        size, signs = end - begin, all_signs[begin:end]
+        block = aligned(size * padded(size), gram).reshape(size, padded(size))
+        _gather(gram, places[begin:end], block)
+        sizes, costs = np.empty(size), np.empty(size)
+        for step in range(len(Cs)):
+            for k in range(size):
+                sizes[k], costs[k] = all_sizes[places[begin + k]], Cs[step] * weights[begin + k]
+            state, intercept_only = initial_state(signs, costs, sizes)
+            if step:
+                last = coefs[step - 1, begin:end]
+                scale = aims.best_scale(last, block_scores(block, last), signs, costs)
+                for k in range(size):
+                    state[COEF, k] = min(max(scale * last[k], state[LOWER, k]), state[UPPER, k])
+            _descend(block, state, signs, intercept_only, aim, tol)
+            verdict = judge_block(block, state[COEF, :size], signs, costs, sizes)
+            if not aims.is_solved(verdict[1], verdict[2], verdict[3], tol, intercept_only):
+                break
+            for k in range(size):
+                coefs[step, begin + k] = state[COEF, k]
+            for k in range(6):
+                bounds[index, step, k] = verdict[k]
+            counts[index] += 1
+    return coefs, bounds, counts
+
+
+@compiled
+def _descend(
+    block: Any, state: Any, signs: Any, intercept_only: float, aim: float, tol: float
+) -> None:
+    members, floor = np.arange(len(signs)), 4 * EPS
+    for _ in range(_ROUNDS):
+        scores, dual = block_scores(block, state[COEF, : len(signs)]), 0.0
+        for k in members:
+            state[RESIDUAL, k] = signs[k] - scores[k]
+            dual += state[COEF, k] * (signs[k] - scores[k] / 2)
+        allowed = 0.9 * aims.allowed_gap(aim, dual, intercept_only)
+        violation, intercept, gap, _, free_mass, free_cost, _, _ = survey(state, 0.0, 0.0)
+        if gap <= allowed or not violation > floor:
+            return
+        overshoot = aims.overshoot(free_mass, free_cost, dual, allowed, floor, tol)
+        tolerance = max(aims.reduction(allowed, gap, aim) * violation, floor / 2)
+        residuals, coef, lower, upper = extract(state, members, overshoot, intercept)
+        is_done = smo(block, residuals, coef, lower, upper, tolerance, 2000 + 30 * len(signs))
+        for k in members:
+            state[COEF, k] = coef[k]
+        if not is_done:
+            if aim < tol:  # SMO crawls, and `decomposition` can still solve it exactly
+                state[COEF, :] = 0.0
+            return
