@@ -96,7 +96,10 @@ def block_scores(block: np.ndarray, coef: np.ndarray) -> np.ndarray:
 
 @brief
 def judge_block(block: Any, coef: Any, signs: Any, costs: Any, sizes: Any) -> Any:
-    """A `Verdict`'s numbers, for a problem whose kernel matrix is the float64 `block`."""
+    """A `Verdict`'s numbers, for a problem whose kernel matrix is the float64 `block`.
+
+    Only the rows of the support are read.
+    """
     scores, residuals = block_scores(block, coef), np.empty(len(coef))
     for k in range(len(coef)):
         residuals[k] = signs[k] - scores[k]

@@ -23,7 +23,7 @@ from separatrix.solvers.kernel_aims import SOLVED_EXACTLY
 Result = TypeVar("Result")
 
 _WORTH_A_THREAD = 300  # rows in a pair; below it, threads only queue for the interpreter
-_MOST_STORED_ROWS = 6000
+_MOST_STORED_ROWS = 8000
 _STEERING_COST = 8e6  # of one fit from Python, in the units of `Tiles.cost`
 
 
@@ -86,13 +86,18 @@ class KernelMachine(Machine):
         self.matrix, self.small = matrix, None
         counts, cells = np.bincount(codes), len(codes) ** 2
         n_pairs = len(counts) * (len(counts) - 1) // 2
-        fits_in = len(codes) <= _MOST_STORED_ROWS and 16 * cells <= cache_bytes
+        fits_in = len(codes) <= _MOST_STORED_ROWS and 8 * cells <= cache_bytes
         if fits_in and 2 * len(codes) / len(counts) <= small_duals.MOST_ROWS:
             # A lone problem does better in float32, unless it is tiny.
             is_tiny = cells * matrix.exact.cost < _STEERING_COST or len(codes) <= SOLVED_EXACTLY
             if is_tiny or n_pairs * repeats > 1:
                 self.small = small_duals.SmallDuals(matrix, codes.argsort(kind="stable"))
                 cache_bytes -= 8 * cells
+        # A pair of many classes is too small a part of a stored row to read it through.
+        is_reused = self.small is None and repeats > 1 and len(counts) <= 4
+        if is_reused and len(codes) <= _MOST_STORED_ROWS and 4 * cells <= cache_bytes:
+            matrix.tabulate()
+            cache_bytes -= 4 * cells
         self.cache_bytes = cache_bytes / min(n_pairs * repeats, team_size())
 
     def quick_paths(

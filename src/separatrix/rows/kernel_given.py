@@ -20,24 +20,20 @@ from separatrix.compute.registers import (
     transpose_square,
 )
 from separatrix.compute.threads import parallel_map, stop_if_abandoned
-from separatrix.rows.kernel_loops import STORED, Form, Task, sweep_stored
+from separatrix.rows.kernel_loops import Form, Task
 from separatrix.rows.kernel_matrix import KernelMatrix
+from separatrix.rows.kernel_stored import stored_tiles, sweep_stored
 from separatrix.rows.kernel_tiles import Tiles, split_rows
 
 MOST_ROWS_CHECKED = 2000  # for positive semi-definiteness, which takes cubic time
 
 _ROUNDING_ASYMMETRY, _MOST_ASYMMETRY = 1e-14, 1e-4
-_READ_COST, _CALL_COST = 32, 1000
+_CALL_COST = 1000
 _CELLS_A_CALL = 1 << 20
 
 
 class NonFiniteKernelError(ValueError):
     """A stored kernel holds NaN or infinity. The caller finds out where."""
-
-
-def stored_tiles(gram: np.ndarray) -> Tiles:
-    form = Form(STORED, 1.0, 1, False, np.empty(0, gram.dtype))
-    return Tiles(sweep_stored, gram, form, _READ_COST)
 
 
 class StoredKernel(KernelMatrix):

@@ -54,23 +54,23 @@ class Task(NamedTuple):
     sums: np.ndarray
     starts: np.ndarray  # unless empty, the values of centre j go to kept[starts[j]:]
     kept: np.ndarray
-    mirrored: np.ndarray  # unless empty, the centres are the rows; see `_centres_needed`
+    mirrored: np.ndarray  # unless empty, the centres are the rows; see `centres_needed`
 
 
 @borrowing
-def _centres_needed(task: Any, at: int, width: int) -> int:
+def centres_needed(task: Any, at: int, width: int) -> int:
     """A symmetric sweep stops at the diagonal, and adds the transposed sums to `mirrored`."""
     return min(at + width, len(task.centres)) if len(task.mirrored) else len(task.centres)
 
 
 @borrowing
-def _gather_offsets(form: Any, task: Any, at: int, row_offsets: np.ndarray) -> None:
+def gather_offsets(form: Any, task: Any, at: int, row_offsets: np.ndarray) -> None:
     for lane in range(len(row_offsets)):
         row_offsets[lane] = form.offsets[task.rows[min(at + lane, len(task.rows) - 1)]]
 
 
 @borrowing
-def _apply_link(
+def apply_link(
     form: Any, row_offsets: Any, centres: Any, first: int, count: int, tile: Any
 ) -> None:
     width, offsets = lane_count(tile), load(row_offsets, 0)
@@ -90,7 +90,7 @@ def _apply_link(
 
 
 @borrowing
-def _use_tile(task: Any, at: int, first: int, count: int, tile: np.ndarray) -> None:
+def use_tile(task: Any, at: int, first: int, count: int, tile: np.ndarray) -> None:
     width = lane_count(tile)
     for which in range(len(task.weights)):
         weighted = spread(tile, 0.0)
@@ -176,16 +176,16 @@ def _dense_panel(data: Any, form: Any, task: Any, at: int, scratch: Any) -> None
     for lane in range(len(starts)):
         starts[lane] = task.rows[min(at + lane, len(task.rows) - 1)] * data.shape[1]
     _pack_dense(data, starts, panel)
-    _gather_offsets(form, task, at, row_offsets)
-    needed = _centres_needed(task, at, len(starts))
+    gather_offsets(form, task, at, row_offsets)
+    needed = centres_needed(task, at, len(starts))
     for first in range(0, needed, CHUNK):
         count = min(CHUNK, needed - first)
         if form.subtract:
             _dense_distances(data, panel, task.centres, first, count, tile)
         else:
             _dense_products(data, panel, task.centres, first, count, tile)
-        _apply_link(form, row_offsets, task.centres, first, count, tile)
-        _use_tile(task, at, first, count, tile)
+        apply_link(form, row_offsets, task.centres, first, count, tile)
+        use_tile(task, at, first, count, tile)
 
 
 @compiled
@@ -196,122 +196,3 @@ def sweep_dense(data: np.ndarray, form: Any, task: Any, begin: int, end: int) ->
     scratch = panel, tile, aligned(width, data), np.empty(width, np.intp)
     for at in range(begin, end, width):
         _dense_panel(data, form, task, at, scratch)
-
-
-class SparseRows(NamedTuple):
-    """CSR with sorted, unsigned indices."""
-
-    values: np.ndarray
-    columns: np.ndarray
-    bounds: np.ndarray
-    n_columns: int
-    longest: int  # the most entries in a row
-
-
-@borrowing
-def _pack_sparse(data: Any, rows: np.ndarray, places: Any, seen: Any, panel: Any) -> int:
-    """Give each column that these rows use a place in the panel. Place 0 stays zero."""
-    width, used = lane_count(panel), 0
-    for lane in range(len(rows)):
-        for entry in range(data.bounds[rows[lane]], data.bounds[rows[lane] + 1]):
-            column = data.columns[np.uintp(entry)]
-            if places[column] == 0:
-                seen[used] = column
-                used += 1
-                places[column] = used * width
-                store(panel, used * width, spread(panel, 0.0))
-            panel[np.uintp(places[column] + lane)] = data.values[np.uintp(entry)]
-    return used
-
-
-@borrowing
-def _sparse_product(data: Any, centre: int, places: np.ndarray, panel: np.ndarray) -> Any:
-    begin, end = data.bounds[centre], data.bounds[centre + np.uintp(1)]
-    even = odd = spread(panel, 0.0)  # two sums, so that neither waits for the other
-    for entry in range(begin, end - 1, 2):
-        this, after = np.uintp(entry), np.uintp(entry + 1)
-        even = fma(load(panel, places[data.columns[this]]), data.values[this], even)
-        odd = fma(load(panel, places[data.columns[after]]), data.values[after], odd)
-    if (end - begin) & 1:
-        this = np.uintp(end - 1)
-        even = fma(load(panel, places[data.columns[this]]), data.values[this], even)
-    return even + odd
-
-
-@borrowing
-def _sparse_distance(data: Any, row: int, centre: int) -> float:
-    i, j, squares = data.bounds[row], data.bounds[centre], 0.0
-    while i < data.bounds[row + 1] or j < data.bounds[centre + 1]:
-        left = data.columns[i] if i < data.bounds[row + 1] else data.n_columns
-        right = data.columns[j] if j < data.bounds[centre + 1] else data.n_columns
-        difference = (data.values[i] if left <= right else 0.0) - (
-            data.values[j] if right <= left else 0.0
-        )
-        squares += difference * difference
-        i, j = i + (left <= right), j + (right <= left)
-    return squares
-
-
-@borrowing
-def _sparse_panel(data: Any, form: Any, task: Any, at: int, scratch: Any) -> None:
-    panel, tile, row_offsets, places, seen = scratch
-    width = lane_count(panel)
-    rows = task.rows[at : at + width]
-    used = _pack_sparse(data, rows, places, seen, panel)
-    _gather_offsets(form, task, at, row_offsets)
-    needed = _centres_needed(task, at, width)
-    for first in range(0, needed, CHUNK):
-        count = min(CHUNK, needed - first)
-        for j in range(count):
-            centre = np.uintp(task.centres[np.uintp(first + j)])
-            store(tile, j * width, _sparse_product(data, centre, places, panel))
-        for j in range(count if form.subtract else 0):
-            for lane, row in enumerate(rows):
-                tile[j * width + lane] = _sparse_distance(data, row, task.centres[first + j])
-        _apply_link(form, row_offsets, task.centres, first, count, tile)
-        _use_tile(task, at, first, count, tile)
-    for place in range(used):
-        places[seen[place]] = 0
-
-
-@compiled
-def sweep_sparse(data: Any, form: Any, task: Any, begin: int, end: int) -> None:
-    """Like `sweep_dense`. The panel is dense over the columns that its rows use."""
-    width = lane_count(data.values)
-    most_used = min(data.n_columns, width * data.longest)
-    panel, tile = aligned((most_used + 1) * width, data.values), aligned(CHUNK * width, data.values)
-    places, seen = np.zeros(data.n_columns, np.uint32), np.empty(most_used, np.uint32)
-    scratch = panel, tile, aligned(width, data.values), places, seen
-    store(panel, 0, spread(panel, 0.0))
-    for at in range(begin, end, width):
-        _sparse_panel(data, form, task, at, scratch)
-
-
-@borrowing
-def _stored_chunk(
-    gram: Any, form: Any, task: Any, first: int, begin: int, end: int, scratch: Any
-) -> None:
-    tile, rows, offsets = scratch
-    width = lane_count(tile)
-    for at in range(begin, end, width):
-        count = min(CHUNK, _centres_needed(task, at, width) - first)
-        for j in range(count):
-            centre = np.uintp(task.centres[first + j])
-            for lane in range(width):
-                tile[np.uintp(j * width + lane)] = gram[centre, rows[np.uintp(at - begin + lane)]]
-        if form.link != STORED:
-            _apply_link(form, offsets[at - begin :], task.centres, first, count, tile)
-        _use_tile(task, at, first, count, tile)
-
-
-@compiled
-def sweep_stored(gram: np.ndarray, form: Any, task: Any, begin: int, end: int) -> None:
-    """Like `sweep_dense`, for a matrix in memory: of kernel values, or of the rows' products."""
-    width = lane_count(gram)
-    tile, rows = aligned(CHUNK * width, gram), np.empty(end - begin + width, np.uintp)
-    offsets = aligned(len(rows), gram)
-    for position in range(len(rows)):
-        rows[position] = task.rows[min(begin + position, len(task.rows) - 1)]
-        offsets[position] = form.offsets[rows[position]] if form.link != STORED else 0.0
-    for first in range(0, len(task.centres), CHUNK):
-        _stored_chunk(gram, form, task, first, begin, end, (tile, rows, offsets))

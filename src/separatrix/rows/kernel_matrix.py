@@ -11,11 +11,14 @@ from separatrix.compute.jit import compiled, vectorised
 from separatrix.compute.threads import parallel_map
 from separatrix.problems.kernels import FAR_FROM_CENTRE, Kernel, central_row
 from separatrix.rows import kernel_loops as loops
-from separatrix.rows.kernel_loops import Form, SparseRows
+from separatrix.rows.kernel_loops import Form
+from separatrix.rows.kernel_sparse import SparseRows, sweep_sparse
+from separatrix.rows.kernel_stored import stored_tiles
 from separatrix.rows.kernel_tiles import Tiles, split_rows
 
 _LINKS = {"rbf": loops.RBF, "poly": loops.POLY, "sigmoid": loops.SIGMOID}
 _LINK_COST, _NONZERO_COST, _COPY_COST = 14, 2.2, 100  # in dense columns
+_WORTH_TABULATING = 56
 _NEAR_ORIGIN = 16  # a γ‖x‖² up to which float64 needs no centring
 
 
@@ -44,6 +47,11 @@ class KernelMatrix:
     @cached_property
     def rough(self) -> Tiles:
         return self.exact
+
+    def tabulate(self) -> None:
+        """Store all the float32 values, for many fits on the same rows, if they are dear."""
+        if self.rough is not self.exact and self.rough.cost > _WORTH_TABULATING:
+            self.rough = stored_tiles(self.rough.block(np.arange(len(self.sizes))))
 
 
 class ComputedKernel(KernelMatrix):
@@ -152,7 +160,7 @@ class ComputedKernel(KernelMatrix):
             unit = 2 / log(2) if kernel.name == "sigmoid" else 1.0
             factor, offsets = factor * unit, np.full(len(reach), kernel.coef0 * unit / 2)
         if isinstance(data, SparseRows):
-            loop, dtype = loops.sweep_sparse, data.values.dtype
+            loop, dtype = sweep_sparse, data.values.dtype
             cost = _NONZERO_COST * len(data.values) / len(reach)
         else:
             loop, dtype, cost = loops.sweep_dense, data.dtype, data.shape[1]

@@ -7,8 +7,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from separatrix.problems.kernels import FAR_FROM_CENTRE, Kernel, central_row
-from separatrix.rows.kernel_loops import sweep_stored
 from separatrix.rows.kernel_matrix import ComputedKernel
+from separatrix.rows.kernel_stored import sweep_stored
 from separatrix.rows.kernel_tiles import Tiles
 
 _READ_COST = 60  # in dense columns, as the cost of a `Tiles`

@@ -28,7 +28,7 @@ _FLOAT32_NOISE = 0.02  # in a score, past which float32 misleads more than it he
 _HOPELESS_NOISE = 0.1
 _QUIET = 1e-6
 _PATIENCE = 60  # verdicts in a row that leave the gap as wide
-_NOBODY = np.empty(0, np.intp)
+_NOBODY, _NO_FLAGS = np.empty(0, np.intp), np.empty(0, np.bool_)
 
 
 def solve_dual(
@@ -186,8 +186,8 @@ class Descent:
     def _solve_block(self, play: "_Play", found: Survey, tolerance: float) -> np.ndarray:
         problem = rounds.extract(play.state, play.members, play.overshoot, found.intercept)
         size = len(play.members)
-        is_solved = smo(play.block, *problem, tolerance, 10 * size + min(size, 512) ** 2 // 8)
-        if not is_solved:
+        max_steps = 10 * size + min(size, 512) ** 2 // 8
+        if not smo(play.block, *problem, tolerance, max_steps, (play.block, _NOBODY, _NO_FLAGS)):
             ridge = (EPS if self.is_exact else 2.0**-23) * 4 * sqrt(size)
             pivot(play.block, *problem, tolerance, ridge, min(_PIVOT_WORK, 200.0 * size**3 + 1e5))
         return problem[1]

@@ -11,7 +11,7 @@ import numpy as np
 
 from separatrix.certificate.kernel import Verdict
 from separatrix.certificate.kernel_bounds import EPS, block_scores, judge_block
-from separatrix.compute.jit import borrowing, compiled
+from separatrix.compute.jit import compiled
 from separatrix.compute.registers import aligned, padded
 from separatrix.compute.threads import parallel_map
 from separatrix.rows.kernel_matrix import KernelMatrix
@@ -31,7 +31,7 @@ from separatrix.solvers.smo import smo
 MOST_ROWS = 700  # in one problem
 
 _ROUNDS = 5
-_CELLS_A_CALL = 1 << 20
+_CELLS_A_CALL = 1 << 21
 
 
 class SmallDuals:
@@ -76,16 +76,6 @@ class SmallDuals:
         return [path for batch in batches for path in batch]
 
 
-@borrowing
-def _gather(gram: np.ndarray, rows: np.ndarray, block: np.ndarray) -> None:
-    for j in range(len(rows)):
-        row = np.uintp(rows[j])
-        for k in range(len(rows)):
-            block[j, k] = gram[row, np.uintp(rows[k])]
-        for k in range(len(rows), block.shape[1]):
-            block[j, k] = 0.0
-
-
 @compiled
 def _solve_all(gram: Any, all_sizes: Any, problems: Any, Cs: Any, aim: float, tol: float) -> Any:
     places, all_signs, weights, ends = problems
@@ -95,7 +85,9 @@ def _solve_all(gram: Any, all_sizes: Any, problems: Any, Cs: Any, aim: float, to
         begin, end = ends[index], ends[index + 1]
         size, signs = end - begin, all_signs[begin:end]
         block = aligned(size * padded(size), gram).reshape(size, padded(size))
-        _gather(gram, places[begin:end], block)
+        source = gram, places[begin:end], np.ones(size, np.bool_)
+        for k in range(size):
+            block[k, k] = gram[places[begin + k], places[begin + k]]
         sizes, costs = np.empty(size), np.empty(size)
         for step in range(len(Cs)):
             for k in range(size):
@@ -106,7 +98,7 @@ def _solve_all(gram: Any, all_sizes: Any, problems: Any, Cs: Any, aim: float, to
                 scale = aims.best_scale(last, block_scores(block, last), signs, costs)
                 for k in range(size):
                     state[COEF, k] = min(max(scale * last[k], state[LOWER, k]), state[UPPER, k])
-            _descend(block, state, signs, intercept_only, aim, tol)
+            _descend(block, source, state, signs, intercept_only, aim, tol)
             verdict = judge_block(block, state[COEF, :size], signs, costs, sizes)
             if not aims.is_solved(verdict[1], verdict[2], verdict[3], tol, intercept_only):
                 break
@@ -120,9 +112,9 @@ def _solve_all(gram: Any, all_sizes: Any, problems: Any, Cs: Any, aim: float, to
 
 @compiled
 def _descend(
-    block: Any, state: Any, signs: Any, intercept_only: float, aim: float, tol: float
+    block: Any, source: Any, state: Any, signs: Any, intercept_only: float, aim: float, tol: float
 ) -> None:
-    members, floor = np.arange(len(signs)), 4 * EPS
+    members, floor, max_steps = np.arange(len(signs)), 4 * EPS, 2000 + 30 * len(signs)
     for _ in range(_ROUNDS):
         scores, dual = block_scores(block, state[COEF, : len(signs)]), 0.0
         for k in members:
@@ -135,7 +127,7 @@ def _descend(
         overshoot = aims.overshoot(free_mass, free_cost, dual, allowed, floor, tol)
         tolerance = max(aims.reduction(allowed, gap, aim) * violation, floor / 2)
         residuals, coef, lower, upper = extract(state, members, overshoot, intercept)
-        is_done = smo(block, residuals, coef, lower, upper, tolerance, 2000 + 30 * len(signs))
+        is_done = smo(block, residuals, coef, lower, upper, tolerance, max_steps, source)
         for k in members:
             state[COEF, k] = coef[k]
         if not is_done:

@@ -5,9 +5,11 @@ the residual y - Kβ. Each step raises the coefficient with the largest residual
 that then gains most (Fan, Chen and Lin, JMLR 6, 2005).
 """
 
+from typing import Any
+
 import numpy as np
 
-from separatrix.compute.jit import compiled, inlined
+from separatrix.compute.jit import borrowing, compiled, inlined
 from separatrix.compute.registers import (
     aligned,
     fma,
@@ -29,6 +31,17 @@ def _bar(is_allowed: bool) -> float:
     return 0.0 if is_allowed else _BARRED
 
 
+@borrowing
+def _fetch(block: np.ndarray, source: Any, j: int) -> None:
+    gram, rows, is_missing = source
+    if len(is_missing) and is_missing[j]:
+        row, is_missing[j] = np.uintp(rows[j]), False
+        for k in range(len(rows)):
+            block[j, k] = gram[row, np.uintp(rows[k])]
+        for k in range(len(rows), block.shape[1]):
+            block[j, k] = 0.0
+
+
 @compiled
 def smo(
     block: np.ndarray,
@@ -38,11 +51,15 @@ def smo(
     upper: np.ndarray,
     tolerance: float,
     max_steps: int,
+    source: Any,
 ) -> bool:
     """Improve `coef` and `residuals` in place. True if no pair violates by over `tolerance`.
 
     The search runs at the block's precision, so give residuals that are measured from the
     intercept. The coefficients stay in float64, and reach their bounds exactly.
+
+    `source` is (gram, rows, is_missing). Unless that is empty, the block starts with only its
+    diagonal, and takes each other row from gram[rows, rows] when it is first needed.
     """
     size, length = block.shape
     width, mask = lane_count(block), 63
@@ -62,6 +79,7 @@ def smo(
         )
         flattest = max(flattest, abs(diagonal[k]) * (1e-9 if block.itemsize == 4 else 1e-17))
     i = j = 0
+    _fetch(block, source, 0)
     move, converged = 0.0, False
     for _ in range(max_steps):
         best = spread(block, 2 * _BARRED)
@@ -74,6 +92,7 @@ def smo(
         if rising[i] != 0:
             converged = True
             break
+        _fetch(block, source, i)
         top, own = spread(block, scaled[i]), spread(block, diagonal[i])
         best = worst = spread(block, 0.0)
         for k in range(0, size, width):
@@ -85,6 +104,7 @@ def smo(
         if largest(worst) <= 1 or j >= size or falling[j] != 0 or scaled[j] >= scaled[i]:
             converged = True
             break
+        _fetch(block, source, j)
         curvature = max(np.float64(diagonal[i]) + diagonal[j] - 2.0 * block[i, j], flattest)
         room_i, room_j = upper[i] - coef[i], coef[j] - lower[j]
         step = min((scaled[i] - scaled[j]) * tolerance / curvature, room_i, room_j)
@@ -94,5 +114,6 @@ def smo(
         rising[j], falling[j] = 0.0, _bar(coef[j] > lower[j])
         move = step / tolerance
     for k in range(size):
-        residuals[k] = (scaled[k] + move * (block[j, k] - block[i, k])) * tolerance
+        pending = move * (block[j, k] - block[i, k]) if move else 0.0
+        residuals[k] = (scaled[k] + pending) * tolerance
     return converged
