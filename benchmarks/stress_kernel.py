@@ -101,7 +101,7 @@ def fit(case):
 def objective(case, model, K):
     signs, costs = 2 * case.y - 1, case.options["C"] * case.weights
     if case.kernel == "linear":
-        w = model.coef_[0].astype(WIDE)
+        w = model.model_.coef[0].astype(WIDE)
         scores, squared_norm = case.X.astype(WIDE) @ w, w @ w
     else:
         coef = model.model_.dual_coef[0].astype(WIDE)
@@ -175,7 +175,15 @@ def main():
         if outcome in ("FAULT", "stopped"):
             case = make_case(seed)
             cost = case.options["C"] * case.weights.max()
-            print(seed, outcome, case.kernel, case.X.shape, f"largest cost {cost:.0e}", note)
+            print(
+                seed,
+                outcome,
+                case.kernel,
+                case.X.shape,
+                f"largest cost {cost:.0e}",
+                note,
+                flush=True,
+            )
     print(dict(outcomes), "slowest: {:.2f} s, seed {}".format(*slowest))
     return int("FAULT" in outcomes)
 

@@ -43,7 +43,7 @@ def best_intercept(residuals: Any, order: Any, signs: Any, costs: Any, errors: A
                 high -= 1
         negative = residuals[order[low]] if low < len(order) else np.inf
         positive = residuals[order[high]] if high >= 0 else -np.inf
-        if positive <= negative:
+        if not positive > negative:
             lowest, highest = max(lowest, positive), min(highest, negative)
             if next_low != next_high:  # one row is only partly cancelled: its kink is the best
                 lowest = highest = positive if next_low else negative

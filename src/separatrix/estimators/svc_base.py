@@ -83,23 +83,30 @@ class KernelClassifier(ClassifierMixin, BaseEstimator):
 
     @property
     def dual_coef_(self) -> Any:
-        """Sparse if the training set was, as in scikit-learn."""
-        model = self._fitted_model()
-        is_sparse = sp.issparse(model.support_vectors) and not callable(self.kernel)
-        return type(model.support_vectors)(model.dual_coef) if is_sparse else model.dual_coef
+        return self._like_training_set(self._fitted_model().dual_coef)
 
     @property
     def intercept_(self) -> np.ndarray:
         return self._fitted_model().intercept
 
     @property
-    def coef_(self) -> np.ndarray:
+    def coef_(self) -> Any:
         """The weights of each pair, for the linear kernel."""
         if (coef := self._fitted_model().coef) is None:
             raise AttributeError("coef_ is only available when using a linear kernel")
         coef = coef.view()
         coef.flags.writeable = False
-        return coef
+        return self._like_training_set(coef)
+
+    @property
+    def _gamma(self) -> float:
+        """Where programs written for scikit-learn look for `gamma_`."""
+        return self._fitted_model().kernel.gamma
+
+    def _like_training_set(self, array: np.ndarray) -> Any:
+        """Sparse if the training set was, as in scikit-learn."""
+        vectors = self.model_.support_vectors
+        return type(vectors)(array) if sp.issparse(vectors) and not callable(self.kernel) else array
 
     def _fitted_model(self) -> KernelModel:
         try:

@@ -15,8 +15,16 @@ from separatrix.compute.jit import compiled
 from separatrix.compute.registers import aligned, padded
 from separatrix.compute.threads import parallel_map
 from separatrix.rows.kernel_matrix import KernelMatrix
-from separatrix.solvers import kernel_aims as aims
 from separatrix.solvers.control import Control
+from separatrix.solvers.kernel_aims import (
+    EXACT_TOL,
+    SOLVED_EXACTLY,
+    allowed_gap,
+    best_scale,
+    is_solved,
+    overshoot,
+    reduction,
+)
 from separatrix.solvers.kernel_rounds import (
     COEF,
     LOWER,
@@ -50,11 +58,7 @@ class SmallDuals:
         control: Control,
     ) -> list[list[Verdict]]:
         """For each problem, the proved answers for as many of the first `Cs` as were solved."""
-        tol = (
-            min(control.tol, aims.EXACT_TOL)
-            if len(self.gram) <= aims.SOLVED_EXACTLY
-            else control.tol
-        )
+        tol = min(control.tol, EXACT_TOL) if len(self.gram) <= SOLVED_EXACTLY else control.tol
         step = 1 + _CELLS_A_CALL // (len(Cs) * max(map(len, rows)) ** 2)
 
         def solve_batch(first: int) -> list[list[Verdict]]:
@@ -95,12 +99,12 @@ def _solve_all(gram: Any, all_sizes: Any, problems: Any, Cs: Any, aim: float, to
             state, intercept_only = initial_state(signs, costs, sizes)
             if step:
                 last = coefs[step - 1, begin:end]
-                scale = aims.best_scale(last, block_scores(block, last), signs, costs)
+                scale = best_scale(last, block_scores(block, last), signs, costs)
                 for k in range(size):
                     state[COEF, k] = min(max(scale * last[k], state[LOWER, k]), state[UPPER, k])
             _descend(block, source, state, signs, intercept_only, aim, tol)
             verdict = judge_block(block, state[COEF, :size], signs, costs, sizes)
-            if not aims.is_solved(verdict[1], verdict[2], verdict[3], tol, intercept_only):
+            if not is_solved(verdict[1], verdict[2], verdict[3], tol, intercept_only):
                 break
             for k in range(size):
                 coefs[step, begin + k] = state[COEF, k]
@@ -120,13 +124,13 @@ def _descend(
         for k in members:
             state[RESIDUAL, k] = signs[k] - scores[k]
             dual += state[COEF, k] * (signs[k] - scores[k] / 2)
-        allowed = 0.9 * aims.allowed_gap(aim, dual, intercept_only)
+        allowed = 0.9 * allowed_gap(aim, dual, intercept_only)
         violation, intercept, gap, _, free_mass, free_cost, _, _ = survey(state, 0.0, 0.0)
         if gap <= allowed or not violation > floor:
             return
-        overshoot = aims.overshoot(free_mass, free_cost, dual, allowed, floor, tol)
-        tolerance = max(aims.reduction(allowed, gap, aim) * violation, floor / 2)
-        residuals, coef, lower, upper = extract(state, members, overshoot, intercept)
+        beyond = overshoot(free_mass, free_cost, dual, allowed, floor, tol)
+        tolerance = max(reduction(allowed, gap, aim) * violation, floor / 2)
+        residuals, coef, lower, upper = extract(state, members, beyond, intercept)
         is_done = smo(block, residuals, coef, lower, upper, tolerance, max_steps, source)
         for k in members:
             state[COEF, k] = coef[k]

@@ -89,7 +89,7 @@ def smo(
             store(scaled, k, moved)
             best = maximum(best, tagged(moved + load(rising, k), k, mask))
         i, move = tag_of_largest(best, mask), 0.0
-        if rising[i] != 0:
+        if i >= size or rising[i] != 0:
             converged = True
             break
         _fetch(block, source, i)
@@ -114,6 +114,7 @@ def smo(
         rising[j], falling[j] = 0.0, _bar(coef[j] > lower[j])
         move = step / tolerance
     for k in range(size):
+        # Without a move, i and j may point into the padding.
         pending = move * (block[j, k] - block[i, k]) if move else 0.0
         residuals[k] = (scaled[k] + pending) * tolerance
     return converged
