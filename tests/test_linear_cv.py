@@ -8,10 +8,19 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import linear_model
 from sklearn.datasets import make_classification
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, ShuffleSplit
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from separatrix import LinearSVC, LinearSVCCV, LogisticRegression, LogisticRegressionCV, load, save
+from separatrix import (
+    LinearSVC,
+    LinearSVCCV,
+    LogisticRegression,
+    LogisticRegressionCV,
+    NystroemSVCCV,
+    load,
+    save,
+)
 
 CS = [10.0, 0.01, 0.1, 1.0]
 PAIRS = [(LogisticRegressionCV, LogisticRegression), (LinearSVCCV, LinearSVC)]
@@ -33,7 +42,13 @@ def assert_same_search(found, expected, atol=1e-4):
     assert found.certificate_.status == "optimal"
 
 
-@parametrize_with_checks([LogisticRegressionCV(Cs=3, cv=3), LinearSVCCV(Cs=[0.1, 1.0], cv=3)])
+@parametrize_with_checks(
+    [
+        LogisticRegressionCV(Cs=3, cv=3),
+        LinearSVCCV(Cs=[0.1, 1.0], cv=3),
+        NystroemSVCCV(Cs=[1.0], gammas=[0.1, 1.0], cv=2),
+    ]
+)
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
 
@@ -68,6 +83,17 @@ def test_svm_scores_match_grid_search(settings, n_classes):
     found = LinearSVCCV(Cs=CS, cv=cv, **settings).fit(X, y)
     assert_same_search(found, expected)
     assert_array_equal(found.distance(X), expected.best_estimator_.distance(X))
+
+
+def test_nystroem_searches_the_linear_model_of_each_gammas_features():
+    X, y = draw()
+    found = NystroemSVCCV(Cs=CS, gammas=[0.02, 0.2], n_components=30, scoring="roc_auc").fit(X, y)
+    features = rbf_kernel(X, found.landmarks_, gamma=found.gamma_) @ found.basis_
+    expected = GridSearchCV(LinearSVC(), {"C": CS}, scoring="roc_auc").fit(features, y)
+    own = found.cv_results_["param_gamma"] == found.gamma_
+    scores = found.cv_results_["mean_test_score"][own]
+    assert_allclose(scores, expected.cv_results_["mean_test_score"], atol=1e-3)
+    assert_allclose(found.decision_function(X), expected.decision_function(features), atol=1e-3)
 
 
 def test_l1_ratios_and_groups_match_grid_search():

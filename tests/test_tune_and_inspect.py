@@ -33,6 +33,7 @@ def written(frame, folder):
         (["--l1-ratio", 1, "--scoring", "f1_macro"], "LogisticRegressionCV", {"C"}),
         (["--model", "linear-svm", "--balance"], "LinearSVCCV", {"C"}),
         (["--model", "svm"], "SVCCV", {"C", "gamma"}),
+        (["--model", "nystroem-svm", "--n-components", 40], "NystroemSVCCV", {"C", "gamma"}),
         (["--model", "svm", "-C", 2], "SVCCV", {"gamma"}),
     ],
 )

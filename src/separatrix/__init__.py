@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from separatrix.estimators.logistic import LogisticRegression as LogisticRegression
     from separatrix.estimators.logistic_cv import LogisticRegressionCV as LogisticRegressionCV
     from separatrix.estimators.nystroem import NystroemSVC as NystroemSVC
+    from separatrix.estimators.nystroem_cv import NystroemSVCCV as NystroemSVCCV
     from separatrix.estimators.perceptron import SigmoidPerceptron as SigmoidPerceptron
     from separatrix.estimators.svc import SVC as SVC
     from separatrix.estimators.svc_cv import SVCCV as SVCCV
@@ -30,6 +31,7 @@ _HOMES = {
     "NotSeparableError": "errors",
     "SeparationWarning": "errors",
     "NystroemSVC": "estimators.nystroem",
+    "NystroemSVCCV": "estimators.nystroem_cv",
     "SVC": "estimators.svc",
     "SVCCV": "estimators.svc_cv",
     "TableClassifier": "estimators.table",

@@ -13,7 +13,6 @@ MODELS = {
     "svm": "SVC",
     "nystroem-svm": "NystroemSVC",
 }
-TUNED_MODELS = {"logistic": "LogisticRegressionCV", "linear-svm": "LinearSVCCV", "svm": "SVCCV"}
 
 
 def _gamma(text: str) -> str | float:
@@ -158,7 +157,7 @@ def _add_training(train: ArgumentParser) -> None:
     add("--cost", type=_cost, action="append", default=[], metavar="LABEL=COST", help=purpose)
 
     add = train.add_argument_group("tuning").add_argument
-    add("--tune", action="store_true", help="choose C, and an svm's gamma, by cross-validation")
+    add("--tune", action="store_true", help="choose C, and a kernel's gamma, by cross-validation")
     add("--folds", type=_folds, metavar="N", help="how many (5)")
     purpose = "a scikit-learn scorer (neg_log_loss for logistic, else accuracy)"
     add("--scoring", metavar="NAME", help=purpose)

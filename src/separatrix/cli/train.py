@@ -9,7 +9,7 @@ from typing import Any
 import scipy.sparse  # noqa: F401  (both threads below need it, and must not import it at once)
 
 import separatrix
-from separatrix.cli.arguments import MODEL_OPTIONS, MODELS, TUNED_MODELS
+from separatrix.cli.arguments import MODEL_OPTIONS, MODELS
 from separatrix.cli.inspect import describe
 from separatrix.cli.paths import check_output, column_names, data_paths, source_of
 from separatrix.cli.terminal import progress_bar, say
@@ -55,10 +55,10 @@ def _estimator(arguments: Namespace) -> Any:
 
 def _tuner(arguments: Namespace, given: dict[str, Any]) -> Any:
     """An option that could be searched is held at the value given."""
-    if arguments.model not in TUNED_MODELS or arguments.firth:
+    if arguments.model == "perceptron" or arguments.firth:
         subject = "--firth" if arguments.firth else f"--model {arguments.model}"
         raise ValueError(f"{subject} has no C to tune.")
-    has_gamma = arguments.model == "svm" and arguments.kernel != "linear"
+    has_gamma = arguments.model in ("svm", "nystroem-svm") and arguments.kernel != "linear"
     if "C" in given and ("gamma" in given or not has_gamma):
         raise ValueError("-C leaves --tune nothing to choose. Leave out one of them.")
     if isinstance(arguments.gamma, str):
@@ -69,7 +69,7 @@ def _tuner(arguments: Namespace, given: dict[str, Any]) -> Any:
         scoring = "neg_log_loss"
     elif scoring is None and arguments.probability and (arguments.balance or arguments.cost):
         scoring = "balanced_accuracy"  # the stakes come after the fit, so accuracy would miss them
-    tuner = getattr(separatrix, TUNED_MODELS[arguments.model])
+    tuner = getattr(separatrix, f"{MODELS[arguments.model]}CV")
     return tuner(cv=arguments.folds, scoring=scoring, random_state=arguments.seed, **grids, **given)
 
 

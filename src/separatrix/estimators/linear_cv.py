@@ -80,9 +80,7 @@ class TunedLinearClassifier(LinearClassifier):
     def _refit(self, X: Any, y: Any, sample_weight: Any) -> None:
         """From a cold start, so that the model is the plain estimator's to the last digit."""
         final = self._estimator_at(*self.best_params_.values()).fit(X, y, sample_weight)
-        self.__dict__.update(
-            {name: value for name, value in vars(final).items() if name[-1] == "_"}
-        )
+        tuning.adopt(self, final)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """By `scoring`, as in `GridSearchCV`."""

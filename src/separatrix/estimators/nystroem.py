@@ -32,7 +32,7 @@ _MOST_COMPONENTS = 20_000
 _MOST_FLOAT64_CELLS = 1 << 24
 
 _PASSED_ON = ("C", "loss", "tol", "class_weight", "verbose", "max_iter", "max_time", "n_jobs")
-_RULES = {name: rule for name, rule in rules.COMMON_RULES.items() if name != "warm_start"} | {
+RULES = {name: rule for name, rule in rules.COMMON_RULES.items() if name != "warm_start"} | {
     "C": rules.POSITIVE,
     "gamma": GAMMA,
     "loss": rules.one_of("hinge", "squared_hinge"),
@@ -109,7 +109,7 @@ class NystroemSVC(DaskScoring, BaseEstimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Draw the landmarks, map the dense or sparse rows, and fit the linear model."""
-        rules.check_parameters(self, _RULES)
+        rules.check_parameters(self, RULES)
         if comes_in_parts(X):
             return self._fit_parts(X, y, sample_weight)
         forget_traffic(self)
@@ -153,9 +153,11 @@ class NystroemSVC(DaskScoring, BaseEstimator):
         drawn = earliest(waiting_times(self._seed(), 0, weights), self.n_components)
         self.landmarks_, self.basis_ = orthonormal_basis(X[drawn].astype(np.float64), self.gamma_)
 
+    def _linear_model(self) -> LinearSVC:
+        return LinearSVC(**{name: getattr(self, name) for name in _PASSED_ON})
+
     def _fit_features(self, features: Any, y: Any, sample_weight: Any, dtype: type) -> None:
-        linear = LinearSVC(**{name: getattr(self, name) for name in _PASSED_ON})
-        self.linear_ = linear.fit(features, y, sample_weight)
+        self.linear_ = linear = self._linear_model().fit(features, y, sample_weight)
         self.classes_, self.n_iter_ = linear.classes_, linear.n_iter_
         self.landmark_coef_, self.intercept_ = self.basis_ @ linear.coef_.T, linear.intercept_
         problem = (

@@ -61,6 +61,11 @@ def warn_of_stopped_fits(Cs: list[float]) -> None:
         )
 
 
+def adopt(tuner: Any, final: Any) -> None:
+    """Make the fitted attributes of `final` the tuner's own."""
+    vars(tuner).update({name: value for name, value in vars(final).items() if name.endswith("_")})
+
+
 class Fold(NamedTuple):
     """Rows count among those that have weight, as the entries of the whole `Targets` do."""
 

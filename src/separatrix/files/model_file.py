@@ -68,7 +68,7 @@ def _check_sizes(saved: Saved) -> int:
     else:
         widths = {attributes["n_features_in_"]}
         model = attributes.get("model_")
-        name = "landmarks_" if saved.kind == "NystroemSVC" else "coef_"
+        name = "landmarks_" if saved.kind.startswith("NystroemSVC") else "coef_"
         matrix = attributes[name] if model is None else model.support_vectors
         if matrix.shape[0]:
             widths.add(matrix.shape[1])
