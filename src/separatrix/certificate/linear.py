@@ -165,13 +165,14 @@ def certify(
     proposal: Proposal | None = None,
     *,
     flows: np.ndarray | None = None,
+    shrink: float = 1.0,
     allow_rounding: bool = False,
 ) -> Answer:
     """Judge the parameters. Without a proposal, the dual point is the loss's own slopes.
 
-    `flows` is a guess at the proposal's, which saves a pass if it is right. `allow_rounding` spends
-    time on telling rounding error in Xᵀ r from a true pull, which matters with no penalty, or one
-    that is tiny beside the data.
+    The slopes are multiplied by `shrink`. `flows` is a guess at theirs, which saves a pass if it is
+    right. `allow_rounding` spends time on telling rounding error in Xᵀ r from a true pull, which
+    matters with no penalty, or one that is tiny beside the data.
     """
     # Judge the model as it will be returned, with its intercept rounded to float64.
     rounded = problem.parameters_of(parameters[:-1], problem.intercept_of(parameters))
@@ -185,7 +186,7 @@ def certify(
     balance = np.ones(problem.rows.n_classes)
     if problem.fit_intercept and flows is not None:
         balance = balancing_factors(flows)
-    sums = examine(balance)
+    sums = examine(balance := shrink * balance)
     feasible = not problem.fit_intercept or _is_balanced(sums.flows)
     if not feasible:
         balance = balance * balancing_factors(sums.flows)

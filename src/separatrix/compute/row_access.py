@@ -110,11 +110,20 @@ def _sparse_prefetch(storage: SparseStorage, row: int) -> None:
         prefetch(storage.values, position + 8)
 
 
+def _dense_prefetch_span(storage: DenseStorage, row: int) -> None:
+    pass
+
+
+def _sparse_prefetch_span(storage: SparseStorage, row: int) -> None:
+    prefetch(storage.starts, row)
+
+
 row_span = _by_storage(_dense_span, _sparse_span)  # the range of positions for `row_entry`
 row_entry = _by_storage(_dense_entry, _sparse_entry)  # the column and the value at a position
 row_dot = _by_storage(_dense_dot, _sparse_dot)  # x·weights
 row_add = _by_storage(_dense_add, _sparse_add)  # weights += step × x
 row_prefetch = _by_storage(_dense_prefetch, _sparse_prefetch)  # for rows taken in random order
+row_prefetch_span = _by_storage(_dense_prefetch_span, _sparse_prefetch_span)  # earlier still
 
 
 def _dense_tile_scores(

@@ -53,12 +53,13 @@ def _solve_l2(problem: Problem, control: Control, start: np.ndarray | None) -> A
     rows = problem.rows
     if not isinstance(rows, MemoryRows):
         return _solve_primal(problem, control, start)
-    patience = _primal_cost(problem) / (1.5 * costs.pass_cost(rows)) if rows.entries > 2e4 else 0
-    if patience > 30:
+    patience = _primal_cost(problem) / costs.epoch_cost(rows) if rows.entries > 2e4 else 0
+    if patience > 10 and (rows.sparse or rows.n_classes == 2):
         norms = row_norms(rows)
         # On tall data, the epochs needed grow with the stiffness of a typical row.
         stiffness = np.vdot(norms, rows.block.costs) / (rows.n_rows * problem.penalty.l2)
-        if rows.n_columns > rows.n_rows or stiffness < patience:
+        hinge = problem.loss == HINGE and patience > 150  # its sweeps soon skip most rows
+        if hinge or stiffness < patience * min(max(2 * rows.n_columns / rows.n_rows, 0.3), 100):
             answer = solve_dual(problem, control, start, norms, min(patience, 1000.0))
             if is_good(problem, answer, control.tol) or control.exhausted():
                 return answer
@@ -88,14 +89,14 @@ def _primal_cost(problem: Problem) -> float:
         steps = 20 if problem.loss == HINGE else 5
         return products + 3 * steps * costs.factor_cost(rows.n_rows, single=False) + 3e6
     if rows.n_columns >= LARGEST_SYSTEM:
-        return (2000 if problem.loss == HINGE else 150) * passes
+        return (2000 if problem.loss == HINGE else 60) * passes
     if problem.loss == HINGE:
         draws = min(rows.n_rows, working_set_size(rows.n_columns))
         step = costs.gram_cost(rows, draws, False) + costs.factor_cost(rows.n_columns, False)
         return 20 * step + 30 * passes
     if rows.n_columns * costs.outputs(rows) < 200:
         return 0.0
-    return min(150 * passes, 3 * Preconditioner(problem).cost(Kind.SAMPLED) + 10 * passes)
+    return min(60 * passes, 3 * Preconditioner(problem).cost(Kind.SAMPLED) + 10 * passes)
 
 
 def _solve_primal(problem: Problem, control: Control, start: np.ndarray | None) -> Answer:

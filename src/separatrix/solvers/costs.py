@@ -23,6 +23,11 @@ def pass_cost(rows: Rows) -> float:
     )
 
 
+def epoch_cost(rows: Rows) -> float:
+    """Of a sweep of dual descent. Doubled, as the other cores wait."""
+    return 2 * (pass_cost(rows) + (30 + 15 * outputs(rows)) * rows.n_rows)
+
+
 def gram_cost(rows: Rows, draws: float, single: bool, columns: int | None = None) -> float:
     """Of the outer products of `draws` rows, on all or some of the columns."""
     width = 1 + (rows.n_columns if columns is None else columns)

@@ -44,16 +44,11 @@ def epochs(
     assert isinstance(rows, MemoryRows)
     matrix, labels, costs, _ = rows.block
     parameters, slopes = _first_point(problem, rows, start)
-    intercept_norm = _INTERCEPT_SHARE * (norms.mean() or 1.0) if problem.fit_intercept else 0.0
-    state = dual_steps.State(
-        labels,
-        costs,
-        (norms + intercept_norm) / l2,
-        slopes,
-        parameters,
-        1 / l2,
-        intercept_norm / l2,
-    )
+    # The intercept must keep up with the weights, and with the loss's curvature when C is small.
+    keeping_up = min(500.0 / costs.sum(), 0.5 / costs.mean())
+    intercept_rate = problem.fit_intercept * max(_INTERCEPT_SHARE * norms.mean() / l2, keeping_up)
+    stiffness = norms / l2 + intercept_rate
+    state = dual_steps.State(labels, costs, stiffness, slopes, parameters, 1 / l2, intercept_rate)
     shuffler = np.random.default_rng(0)
     piece = max(1, _ENTRIES_BETWEEN_CHECKS * rows.n_rows // ((rows.entries + 1) * slopes[0].size))
     order = everyone = np.arange(rows.n_rows)
@@ -145,7 +140,7 @@ def solve_dual(
 
 def _is_promising(seen: list[tuple[float, float]], goal: float, patience: float) -> bool:
     (middle_work, middle_gap), (work, gap) = seen[len(seen) // 2], seen[-1]
-    if work < min(6.0 + 0.05 * patience, patience) or len(seen) < 4:
+    if work < min(3.0 + 0.1 * patience, patience) or len(seen) < 4:
         return True
     rate = log(middle_gap / gap) / (work - middle_work)
     return work < 2 * patience and log(gap / (goal + 1e-300)) < rate * patience

@@ -6,7 +6,15 @@ import numpy as np
 
 from separatrix.compute.elementary import exp_of_negative
 from separatrix.compute.jit import compiled, inlined, vectorised
-from separatrix.compute.row_access import row_add, row_adds, row_dot, row_dots, row_prefetch
+from separatrix.compute.lanes import prefetch
+from separatrix.compute.row_access import (
+    row_add,
+    row_adds,
+    row_dot,
+    row_dots,
+    row_prefetch,
+    row_prefetch_span,
+)
 from separatrix.problems.logistic import error_probability
 from separatrix.problems.loss import sign_of
 
@@ -22,8 +30,20 @@ class State(NamedTuple):
 
 
 @inlined
-def _score(storage: Any, state: State, order: np.ndarray, turn: int) -> float:
+def _look_ahead(storage: Any, state: State, order: np.ndarray, turn: int) -> None:
+    """Rows come in random order, so without this each would begin by waiting for memory."""
     row_prefetch(storage, order[min(turn + 2, len(order) - 1)])
+    later = order[min(turn + 6, len(order) - 1)]
+    row_prefetch_span(storage, later)
+    prefetch(state.labels, later)
+    prefetch(state.costs, later)
+    prefetch(state.stiffness, later)
+    prefetch(state.slopes, later * (state.slopes.size // len(state.costs)))
+
+
+@inlined
+def _score(storage: Any, state: State, order: np.ndarray, turn: int) -> float:
+    _look_ahead(storage, state, order, turn)
     return row_dot(storage, order[turn], state.parameters) + state.parameters[-1]
 
 
@@ -137,7 +157,7 @@ def sweep_softmax(storage: Any, state: State, order: np.ndarray) -> float:
     scores, current, logs, shares, steps = np.empty((5, n_classes))
     gap = 0.0
     for turn, row in enumerate(order):
-        row_prefetch(storage, order[min(turn + 2, len(order) - 1)])
+        _look_ahead(storage, state, order, turn)
         row_dots(storage, row, state.parameters, scores, 0)
         label, cost = state.labels[row], state.costs[row]
         _fill_log_softmax(scores, logs, shares)

@@ -4,6 +4,7 @@ Coordinate descent runs on the columns' own entries, in a new order for each swe
 far slower when all the columns correlate a little, as counts of words do.
 """
 
+from collections import deque
 from typing import NamedTuple
 
 import numpy as np
@@ -15,9 +16,11 @@ from separatrix.rows.by_column import Columns, ColumnStore
 from separatrix.rows.problem import Evaluation, Problem
 from separatrix.solvers.control import Control
 from separatrix.solvers.l1_by_hessian import coordinate_change
+from separatrix.solvers.l1_extrapolation import Move, best_mix
 
 _MOST_ROUNDS = 100
 _REVISITS = 16
+_MEMORY = 4
 _ENTRIES_BETWEEN_CHECKS = 1 << 26
 
 
@@ -109,6 +112,31 @@ def _sweep(entries: Columns, model: _Quadratic, state: _State, order: np.ndarray
     return decrease
 
 
+def _moving_parts(state: _State) -> tuple[np.ndarray, ...]:
+    return state.values, state.shifts, state.common, state.lifts
+
+
+def _as_move(
+    model: _Quadratic, values: np.ndarray, shifts: np.ndarray, common: np.ndarray, lifts: np.ndarray
+) -> Move:
+    parameters = values.copy()
+    parameters[-1] += lifts
+    scores = shifts / (model.stiffness + 1e-300) + lifts[:, None]
+    slopes = model.stiffness * (scores - common if len(common) else scores)
+    return Move(parameters.ravel(), scores.ravel(), slopes.ravel())
+
+
+def _extrapolate(model: _Quadratic, state: _State, trail: deque[tuple[np.ndarray, ...]]) -> None:
+    changes = [np.diff(parts, axis=0) for parts in zip(*trail, strict=True)]
+    moves = [_as_move(model, *parts) for parts in zip(*changes, strict=True)]
+    so_far = _as_move(model, state.values - model.origin, *_moving_parts(state)[1:])
+    l1, l2 = (np.repeat(each, len(state.lifts)) for each in (model.l1, model.l2))
+    stacked = Move(*map(np.array, zip(*moves, strict=True)))
+    mix = best_mix(stacked, so_far, state.values.ravel(), model.gradient.ravel(), l1, l2)
+    for part, change in zip(_moving_parts(state), changes, strict=True):
+        part += np.tensordot(mix, change, 1)
+
+
 class ColumnModel:
     """Of the smooth part of the objective, on `columns` and the intercept."""
 
@@ -130,15 +158,16 @@ class ColumnModel:
         work = np.repeat(lengths + 20.0, shape[1])  # of a visit to each coordinate
         shuffler, first = np.random.default_rng(0), 0.0
 
-        def sweep(chosen: np.ndarray) -> float:
-            order = shuffler.permutation(chosen)
-            pieces = 1 + int(work[chosen].sum()) // _ENTRIES_BETWEEN_CHECKS
+        def sweep(chosen: np.ndarray, times: int = 1) -> float:
+            order = shuffler.permuted(np.tile(chosen, (times, 1)), axis=1).ravel()
+            pieces = 1 + times * int(work[chosen].sum()) // _ENTRIES_BETWEEN_CHECKS
             return sum(
                 _sweep(entries, model, state, order[piece::pieces].copy())
                 for piece in range(pieces)
                 if not control.out_of_time()
             )
 
+        trail: deque[tuple[np.ndarray, ...]] = deque(maxlen=_MEMORY + 1)
         for round in range(_MOST_ROUNDS):
             wanted = (state.values != 0) | (model.l1 == 0)[:, None]
             if round % 3 == 0:  # weights at zero mostly stay there
@@ -151,8 +180,11 @@ class ColumnModel:
             # Rare columns that nearly repeat each other converge slowest, and are cheap to revisit.
             chosen = chosen[np.argsort(-state.gains.ravel()[chosen] / work[chosen])]
             spent = np.cumsum(work[chosen])
-            for _ in range(_REVISITS):
-                sweep(chosen[: 1 + np.searchsorted(spent, 0.6 * spent[-1] / _REVISITS)])
+            share = 0.6 * spent[-1] / _REVISITS
+            sweep(chosen[: np.searchsorted(spent, share)], _REVISITS)
+            trail.append(tuple(part.copy() for part in _moving_parts(state)))
+            if len(trail) > 2:
+                _extrapolate(model, state, trail)
         step = state.values - model.origin
         step[-1] += state.lifts
         return step.reshape(-1, *self.problem.shape[1:])

@@ -55,7 +55,8 @@ class Modeller:
                 return self._model
         # Sparse rows make even a wide Hessian cheap.
         least = _FIRST_SPARSE_COLUMNS // self._outputs if rows.sparse else _FIRST_COLUMNS
-        size = max(least, _FIRST_COLUMNS, 2 * int(np.count_nonzero(used)))
+        growth = 4 if rows.sparse else 2
+        size = max(least, _FIRST_COLUMNS, growth * int(np.count_nonzero(used)))
         columns = np.flatnonzero(used | (pulls > 0.8 * l1))
         if rows.n_columns <= size and self._suits_hessian(rows.n_columns):
             columns = np.arange(rows.n_columns)

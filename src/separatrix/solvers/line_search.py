@@ -62,7 +62,8 @@ def _slope(problem: Problem, at: Evaluation, direction: np.ndarray, side: float)
     """The objective's derivative along the line, just after the point (1) or just before (-1)."""
     slope = float(np.vdot(at.gradient, direction))
     if problem.penalty.l1:
-        weights, moves = at.parameters[:-1], direction[:-1]
+        moved = direction[:-1] != 0
+        weights, moves = at.parameters[:-1][moved], direction[:-1][moved]
         signs = np.sign(np.where(weights == 0, side * moves, weights))
         slope += problem.penalty.l1 * float(np.vdot(signs, moves))
     return slope

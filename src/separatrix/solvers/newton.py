@@ -17,7 +17,6 @@ from separatrix.solvers.control import Control
 from separatrix.solvers.line_search import NOISE, search_line
 from separatrix.solvers.preconditioners import Kind, Preconditioner
 
-_MOST_HISTORY_ENTRIES = 1 << 25
 _SMALL_PROBLEM = 4000  # entries: every digit costs next to nothing
 AT_ROUNDING = 1e-25  # an expected relative decrease at which the gradient is all rounding error
 
@@ -59,8 +58,9 @@ def _two_loop(
 class _History:
     """Recent moves, with the changes in the gradient before and after preconditioning."""
 
-    def __init__(self, size: int) -> None:
-        self._pairs = np.empty((max(3, min(24, _MOST_HISTORY_ENTRIES // (3 * size))), 3, size))
+    def __init__(self, size: int, pass_cost: float) -> None:
+        affordable = int(pass_cost / (5 * size))  # pairs that take about half a pass to apply
+        self._pairs = np.empty((min(max(affordable, 4), 24), 3, size))
         self.count = 0
         self._scale = 1.0
 
@@ -91,7 +91,7 @@ def descend(
     problem: Problem, here: Evaluation, preconditioner: Preconditioner, control: Control
 ) -> Iterator[Point]:
     """Yield each point on the way down, until no step helps."""
-    history = _History(here.gradient.size)
+    history = _History(here.gradient.size, costs.pass_cost(problem.rows))
     solve = preconditioner.solve or preconditioner.build(here)
     solved = solve(here.gradient)
     direction = -solved

@@ -103,8 +103,8 @@ class Preconditioner:
                 return True
         if self._spent_since_build < self._patience * cost * (1.0 if settled else 0.5):
             return False
-        if settled and self.kind < Kind.SAMPLED:
-            self._patience *= 3.0  # the curvature hardly moves now, and rebuilding loses history
+        if self.kind == Kind.DIAGONAL or (settled and self.kind < Kind.SAMPLED):
+            self._patience *= 6.0  # little will have changed, and rebuilding loses the history
         if settled and self.kind > Kind.DIAGONAL:
             self._draws, self._sampling = 2.0 * self._draws, Sampling(0.0)
             if self.kind == Kind.SAMPLED and self._draws > 64 * self.problem.rows.n_rows:
@@ -149,6 +149,12 @@ class Preconditioner:
         means = first[:-1] / total if self.problem.fit_intercept else np.zeros_like(first[:-1])
         second[:-1] = np.maximum(second[:-1] - means * first[:-1], 1e-12 * second[:-1])
         second[-1] = total
+        # With few rows for each column, most directions feel only the penalty, and so all have the
+        # same curvature. The whole diagonal would spread them apart.
+        rows, l2 = self.problem.rows, self.problem.penalty.l2
+        curved_rows = rows.n_rows * min(4.0 * np.sum(total) / rows.class_costs.sum(), 1.0)
+        curved_columns = 1.0 + np.sum(second[:-1] / (second[:-1] + l2 + 1e-300)) / np.size(total)
+        second[:-1] *= min(max(0.1 * curved_rows / curved_columns, 0.01), 1.0)
         second += self._ridge
         inverse = np.divide(1.0, second, out=np.zeros_like(second), where=second > 1e-305)
 

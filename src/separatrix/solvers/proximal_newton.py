@@ -10,7 +10,7 @@ from math import inf
 
 import numpy as np
 
-from separatrix.certificate.linear import Answer, best_answer, best_bound, certify, certify_last
+from separatrix.certificate.linear import Answer, best_answer, certify, certify_last
 from separatrix.rows.hessians import hessian
 from separatrix.rows.problem import Evaluation, Problem
 from separatrix.solvers import costs
@@ -76,7 +76,7 @@ def _finish(
     tol, optimism = control.tol, 1.0
     polish = wants_every_digit(problem.rows, tol)
     for steps, (here, decrease) in enumerate(points):
-        gap = _estimated_gap(problem, here)
+        gap, shrink = _estimated_gap(problem, here)
         if steps:
             control.record(problem.unit * here.objective, problem.unit * (here.objective - gap))
         if control.exhausted():
@@ -85,7 +85,12 @@ def _finish(
         close = optimism * gap <= goal and (not polish or decrease <= 1e-17 * here.objective)
         if close or decrease <= AT_ROUNDING * here.objective:
             answer = certify(
-                problem, here.parameters, tol, flows=here.flows, allow_rounding=not close
+                problem,
+                here.parameters,
+                tol,
+                flows=here.flows,
+                shrink=shrink if close else 1.0,
+                allow_rounding=not close,
             )
             if answer.certificate.status == "optimal":
                 return answer
@@ -113,17 +118,21 @@ def _last_step(problem: Problem, here: Evaluation) -> np.ndarray | None:
     return step
 
 
-def _estimated_gap(problem: Problem, here: Evaluation) -> float:
-    """That of the loss's own slopes, apart from balancing them."""
-    weights, penalty = here.parameters[:-1], problem.penalty
-    pulls = penalty.l2 * weights - here.gradient[:-1]
-    dual_value = here.objective - penalty.value(weights) + np.vdot(pulls, weights)
+def _estimated_gap(problem: Problem, here: Evaluation) -> tuple[float, float]:
+    """That of the loss's own slopes, and by how much to shrink them to reach it."""
+    weights, (l1, l2) = here.parameters[:-1], problem.penalty
+    pulls = l2 * weights - here.gradient[:-1] if l2 else -here.gradient[:-1]
+    slack = problem.penalty.value(weights) - np.vdot(pulls, weights)
     imbalance = np.abs(here.gradient[-1]).sum() / (here.flows.sum() + 1e-300)
-    gap = here.objective - best_bound(dual_value, pulls, penalty)
-    return max(gap, imbalance * here.objective if not penalty.l2 else imbalance**2 * here.objective)
+    # Pulls beyond l1 are either paid for through the L2 term, or shrunk away.
+    excess = 1.5 * max(1.0 - l1 / max(pulls.max(), -pulls.min(), l1), imbalance)
+    shrunk = abs(slack) + excess * problem.penalty.value(weights) + excess**2 * here.objective
+    paid = slack + problem.penalty.conjugate(pulls) + imbalance**2 * here.objective if l2 else inf
+    return (paid, 1.0) if paid < shrunk else (min(shrunk, here.objective), max(1.0 - excess, 0.5))
 
 
 def _expected_decrease(problem: Problem, here: Evaluation, direction: np.ndarray) -> float:
-    weights = here.parameters[:-1]
-    growth = (np.abs(weights + direction[:-1]) - np.abs(weights)).sum()
+    moved = direction[:-1] != 0
+    weights = here.parameters[:-1][moved]
+    growth = (np.abs(weights + direction[:-1][moved]) - np.abs(weights)).sum()
     return max(-float(np.vdot(here.gradient, direction) + problem.penalty.l1 * growth), 0.0)
