@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from separatrix.compute.jit import borrowing, brief, inlined
+from separatrix.compute.jit import borrowing, brief
 from separatrix.compute.registers import (
     fma,
     if_less,
@@ -127,7 +127,7 @@ def narrow(state: np.ndarray, members: np.ndarray, intercept: float, reach: floa
     return narrowed, kept[:count], staying[:n_staying]
 
 
-@inlined
+@brief
 def _take_largest(keys: np.ndarray, wanted: int, chosen: np.ndarray, count: int) -> int:
     """Append the positions of the largest finite keys, to within a bin of their histogram."""
     width = lane_count(keys)
