@@ -12,7 +12,7 @@ from separatrix.rows.blocks import MemoryRows
 from separatrix.rows.moments import Moments
 from separatrix.rows.problem import Problem
 from separatrix.solvers.control import Control
-from separatrix.solvers.minibatch import Steps, run_epoch
+from separatrix.solvers.minibatch import Steps, Walk, run_epoch
 
 Epochs = Iterator[tuple[np.ndarray, float]]
 
@@ -36,7 +36,7 @@ def _epoch(
     steps = Steps(rate / batching.mean_cost, float(problem.fit_intercept), size, column_rates)
     seed = None if batching.shuffler is None else batching.shuffler.randint(2**31 - 1)
     clock = control if isinstance(rows, MemoryRows) else None
-    parameters = rows.fold(run_epoch, parameters, steps, seed, clock)
+    parameters = rows.fold(run_epoch, Walk(parameters), steps, rows.n_rows, seed, clock).parameters
     return parameters, mean_loss(problem, parameters)
 
 

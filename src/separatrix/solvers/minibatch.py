@@ -104,22 +104,45 @@ def _many_class_epoch(
                 parameters[-1, k] += steps.intercept_share * moves[turn, k]
 
 
+class Walk(NamedTuple):
+    """An epoch under way. A batch that spans blocks moves the parameters only when it is whole."""
+
+    parameters: np.ndarray
+    pending: Any = 0.0
+
+
 def run_epoch(
-    block: Block, parameters: np.ndarray, steps: Steps, seed: int | None, control: Control | None
-) -> np.ndarray:
-    """New parameters, after a visit to each row: in the order given, or shuffled by `seed`."""
+    block: Block, walk: Walk, steps: Steps, n_rows: int, seed: int | None, control: Control | None
+) -> Walk:
+    """Visit each of the block's rows: in the order given, or shuffled by `seed`."""
     matrix, labels, costs, first_id = block
     if seed is None:
         order = np.arange(matrix.n_rows)
     else:
         order = np.random.default_rng((seed, first_id)).permutation(matrix.n_rows)
-    parameters = parameters.copy()
+    parameters, pending, size = walk.parameters.copy(), walk.pending, steps.batch_size
     epoch = _two_class_epoch if parameters.ndim == 1 else _many_class_epoch
     moves = np.empty((min(steps.batch_size, len(order)), *parameters.shape[1:]))
+
+    def move_for(rows: np.ndarray, first_of_batch: int) -> np.ndarray:
+        """These rows' share of their batch's step."""
+        moved, share = parameters.copy(), len(rows) / min(size, n_rows - first_of_batch)
+        own_steps = steps._replace(rate=steps.rate * share)
+        epoch(matrix.storage, labels, costs, rows, own_steps, moved, moves)
+        return moved - parameters
+
+    end = first_id + len(order)
+    head = min(-first_id % size, len(order))
+    tail = 0 if end == n_rows else (len(order) - head) % size
+    if head:
+        pending = pending + move_for(order[:head], first_id - first_id % size)
+        if (first_id + head) % size == 0 or first_id + head == n_rows:
+            parameters, pending = parameters + pending, 0.0
+    whole = order[head : len(order) - tail]
     rows_between_checks = _ENTRIES_BETWEEN_CHECKS * len(order) // (block.work * moves[0].size)
     piece = steps.batch_size * max(1, rows_between_checks // steps.batch_size)
-    for first in range(0, len(order), piece):
-        epoch(matrix.storage, labels, costs, order[first : first + piece], steps, parameters, moves)
+    for first in range(0, len(whole), piece):
+        epoch(matrix.storage, labels, costs, whole[first : first + piece], steps, parameters, moves)
         if control is not None and control.out_of_time():
             break
-    return parameters
+    return Walk(parameters, move_for(order[-tail:], end - tail) if tail else pending)
