@@ -117,15 +117,21 @@ def _sampled_rows(n_rows: int) -> np.ndarray:
     return np.sort(np.random.default_rng(0).choice(n_rows, _SAMPLE, replace=False))
 
 
-def rows_that_show_rare_columns(table: Table, sample: np.ndarray, reading: Reading) -> np.ndarray:
-    """A few with a value in each column that the rows in `sample` would show as empty."""
-    found = [np.zeros(0, np.intp)]
-    for cells in table.frame:
-        if is_readable(cells) and cells.count():
-            shown = cells[sample].drop_nulls().head(_ENOUGH_TO_JUDGE)
-            if not _present(shown, reading).any():
-                found.append(np.flatnonzero(_present(cells, reading))[:_ENOUGH_TO_JUDGE])
-    return np.concatenate(found)
+def empty_columns(sample: Table, reading: Reading) -> list[str]:
+    return [
+        cells.name
+        for cells in sample.frame
+        if is_readable(cells)
+        and not any(_present(some, reading).any() for some in (cells.head(100), cells))
+    ]
+
+
+def rows_with_values(table: Table, names: list[str], reading: Reading) -> Table:
+    """A few for each column, if it has any: enough to judge a column that a sample missed."""
+    rows = [
+        np.flatnonzero(_present(table.cells(name), reading))[:_ENOUGH_TO_JUDGE] for name in names
+    ]
+    return table.take(np.unique(np.concatenate(rows)))
 
 
 def _present(cells: pl.Series, reading: Reading) -> np.ndarray:

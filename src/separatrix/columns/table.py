@@ -13,6 +13,8 @@ import polars as pl
 
 ROWS_IN_A_FILE = 1 << 40
 
+_PLAIN = (pl.Float64, pl.Float32, pl.Int64, pl.Int32)
+
 
 class DataError(ValueError):
     """The data can't be read as asked. The message says where, but doesn't name the file."""
@@ -79,6 +81,16 @@ class Table:
         frame = pl.concat([part.frame for part in parts], how="vertical_relaxed", rechunk=False)
         return cls(frame, joined_numbers([part.row_numbers for part in parts]))
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Plain numbers go as NumPy arrays, which pickle can store and load without a copy."""
+        columns = {
+            cells.name: cells.to_numpy()
+            if cells.dtype in _PLAIN and not cells.has_nulls()
+            else cells
+            for cells in self.frame
+        }
+        return _table_of, (columns, self.row_numbers, self.from_file)
+
     def take(self, rows: np.ndarray | slice) -> "Table":
         return replace(self, frame=self.frame[rows], row_numbers=self.row_numbers[rows])
 
@@ -110,6 +122,10 @@ class Table:
         cell = self.cells(name)[row]
         value = "an empty cell" if cell is None else listing([cell])
         return DataError(f"Row {self.row_numbers[row]}, column {name!r}: {value} {problem}")
+
+
+def _table_of(columns: dict[str, Any], row_numbers: Any, from_file: bool) -> Table:
+    return Table(pl.DataFrame(columns), row_numbers, from_file)
 
 
 def no_such_columns(wanted: Sequence[str], present: Sequence[str]) -> DataError:

@@ -19,7 +19,7 @@ from separatrix.columns.encoder import Tally
 from separatrix.columns.joining import arranged, joined
 from separatrix.columns.kinds import Style
 from separatrix.columns.labels import classes_of, distinct_labels, label_cells, label_codes
-from separatrix.columns.planning import FIRST_ROWS, rows_that_show_rare_columns
+from separatrix.columns.planning import FIRST_ROWS, empty_columns, rows_with_values
 from separatrix.columns.quantities import Moments
 from separatrix.columns.reading import Reading
 from separatrix.columns.table import DataError, Rows, Table
@@ -34,7 +34,7 @@ from separatrix.estimators.examples import (
 from separatrix.estimators.trial import ROWS_FOR_A_TRIAL
 from separatrix.parts.base import Key, Parts
 
-_MOST_SAMPLE_BYTES = 1 << 27
+_MOST_SAMPLE_BYTES = 1 << 26
 _LEAST_DRAWS_OF_A_CLASS = 30  # in expectation, so that none is missed
 
 
@@ -123,15 +123,12 @@ def _survey(
     leading: dict[Key, int],
     seed: int,
     chances: np.ndarray,
-    reading: Reading,
 ) -> tuple[Any, ...]:
     key, examples, left_out = part
-    rows, classes, codes, weights, _ = examples
+    _, classes, codes, weights, _ = examples
     drawn = np.random.default_rng([seed, *key]).random(len(codes)) < chances[codes]
     shown = drawn.copy()
     shown[: leading.get(key, 0)] = True
-    if isinstance(rows, Table):
-        shown[rows_that_show_rare_columns(rows, np.flatnonzero(drawn), reading)] = True
     sample = examples.take(np.flatnonzero(shown))
     counts = np.bincount(codes, minlength=len(classes))
     totals = np.bincount(codes, weights, len(classes)).astype(np.float64)
@@ -158,16 +155,15 @@ def gather_batches(
     share = min(ROWS_FOR_A_TRIAL / labelled.sum(), _MOST_SAMPLE_BYTES / max(sum(sizes), 1))
     chances = np.maximum(share, _LEAST_DRAWS_OF_A_CLASS / labelled)
     seed = check_random_state(seed).randint(2**31 - 1)
-    kept, totals, left_out, samples = examined.sum(
-        _survey, _leading(outlines), seed, chances, reading
-    )
+    kept, totals, left_out, samples = examined.sum(_survey, _leading(outlines), seed, chances)
     present, notes = settle_classes(classes, kept, left_out, notes)
     shown, drawn = _stacked([sample for sample, _ in samples]), [mask for _, mask in samples]
     sample = shown.take(np.flatnonzero(np.concatenate(drawn)))
     sampled, codes = np.unique(sample.codes, return_inverse=True)
+    parts = examined.mapped(_usable_examples)
     examples = BatchedExamples(
-        examined.mapped(_usable_examples),
-        shown.rows,
+        parts,
+        _with_rare_columns(shown.rows, parts, reading),
         classes[present],
         np.arange(len(present)),
         totals[present],
@@ -175,6 +171,16 @@ def gather_batches(
         sample._replace(classes=classes[sampled], codes=codes),
     )
     return examples, Origin(label, reserved, notes)
+
+
+def _with_rare_columns(sample: Rows, parts: Parts, reading: Reading) -> Rows:
+    if isinstance(sample, Table) and (names := empty_columns(sample, reading)):
+        return joined(iter([sample, *parts.sum(_rows_with_values, names, reading)]))
+    return sample
+
+
+def _rows_with_values(examples: Any, names: list[str], reading: Reading) -> list[Table]:
+    return [rows_with_values(examples.rows, names, reading)]
 
 
 def _leading(outlines: dict[Key, _Outline]) -> dict[Key, int]:
