@@ -41,7 +41,7 @@ class LinearClassifier(DaskScoring, BaseEstimator):
     @contextmanager
     def _training_rows(self, X: Any, y: Any, sample_weight: Any) -> Iterator[tuple[Rows, Targets]]:
         """Check the inputs, and hold the threads while the rows are in use."""
-        if comes_in_parts(X):
+        if comes_in_parts(X, sample_weight, self.class_weight):
             in_parts = rows_in_parts(self, X, y, sample_weight, self._may_centre())
             with team(self.n_jobs), in_parts as rows_and_targets:
                 yield rows_and_targets

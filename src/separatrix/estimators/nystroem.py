@@ -110,7 +110,7 @@ class NystroemSVC(DaskScoring, BaseEstimator):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Draw the landmarks, map the dense or sparse rows, and fit the linear model."""
         rules.check_parameters(self, RULES)
-        if comes_in_parts(X):
+        if comes_in_parts(X, sample_weight, self.class_weight):
             return self._fit_parts(X, y, sample_weight)
         forget_traffic(self)
         X = as_features(self, X, reset=True)

@@ -18,6 +18,7 @@ from separatrix.estimators.inputs import (
     weighed_targets,
 )
 from separatrix.estimators.linear_fit import check_model_size, naming_bad_values
+from separatrix.estimators.mapped import drops_classes, would_be_copied
 from separatrix.estimators.parted_inputs import Examined, dask_features, examined_parts, renumbered
 from separatrix.models.checks import refuse_nonfinite
 from separatrix.parts.base import Key, Parts
@@ -26,8 +27,10 @@ from separatrix.rows.blocks import Block, MemoryRows, UnusableValuesError
 from separatrix.rows.intake import as_matrix
 
 
-def comes_in_parts(X: Any) -> bool:
-    return type(X) is not np.ndarray and (is_dask(X) or isinstance(X, Parts))
+def comes_in_parts(X: Any, sample_weight: Any, class_weight: Any) -> bool:
+    return type(X) is not np.ndarray and (
+        is_dask(X) or isinstance(X, Parts) or would_be_copied(X, sample_weight, class_weight)
+    )
 
 
 def forget_traffic(estimator: Any) -> None:
@@ -46,7 +49,7 @@ class _Summary(NamedTuple):
 
 
 def _summarise(
-    centred: bool, drops_classes: bool, names: Any, X: Any, y: Any, sample_weight: Any
+    centred: bool, may_drop: bool, names: Any, X: Any, y: Any, sample_weight: Any
 ) -> tuple[Any, _Summary]:
     X, n_rows = block_features(X), X.shape[0]
     classes, codes = classes_in(y, n_rows)
@@ -59,7 +62,7 @@ def _summarise(
     totals = counts.astype(np.float64) if weights is None else np.bincount(codes, weights)
     if weights is not None and not weights.all():
         counts = np.bincount(codes[weights > 0], minlength=len(classes))
-    if drops_classes or counts.sum() < n_rows:
+    if may_drop or counts.sum() < n_rows:
         refuse_nonfinite(X, names)  # no pass will see the rows that are left out
     matrix = as_matrix(X, centred=False)
     form = Form.suiting(matrix, centred)
@@ -133,9 +136,8 @@ def _prepare(
     estimator: Any, X: Any, y: Any, weight: Any, centred: bool
 ) -> tuple[Parts, PartedRows, Targets]:
     class_weight = estimator.class_weight
-    drops_classes = isinstance(class_weight, dict) and not all(class_weight.values())
     names = getattr(estimator, "feature_names_in_", None)
-    summarise = partial(_summarise, centred, drops_classes, names)
+    summarise = partial(_summarise, centred, drops_classes(class_weight), names)
     parts, examined = examined_parts(X, y, weight, summarise)
     _, _, _, forms, widths, entries = zip(
         *(each.summary for each in examined.values()), strict=True

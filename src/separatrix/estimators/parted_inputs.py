@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.utils.validation import validate_data
 
+from separatrix.estimators.mapped import parts_of_memmap
 from separatrix.parts.base import Key, Parts
 
 # From a part's (X, y, sample_weight): what to keep there, and a summary.
@@ -46,16 +47,18 @@ def examined_parts(
 ) -> tuple[Parts, dict[Key, Examined]]:
     """The parts that have rows, each an `Examined`, and their summaries.
 
-    `X` is a Dask collection, or else `Parts` that each hold their own (X, y, sample_weight).
+    `X` is a Dask collection, a memmap, or `Parts` that each hold an (X, y, sample_weight).
     """
     step = partial(_examine, examiner)
     if isinstance(X, Parts):
         parts = X.mapped(step).stored()
+    elif y is None:
+        raise ValueError("This classifier requires y to be passed, but the target y is None.")
+    elif isinstance(X, np.ndarray):
+        parts = parts_of_memmap(X, y, sample_weight, step)
     else:
         from separatrix.parts.collections import cut_like, parts_of
 
-        if y is None:
-            raise ValueError("This classifier requires y to be passed, but the target y is None.")
         others = cut_like(X, {"y": y, "sample_weight": sample_weight}, recount)
         parts = parts_of([X, *others], step)
     summaries = parts.each(_without_contents)

@@ -154,7 +154,8 @@ class ClusterParts(Parts):
 
 def _group_by_worker(client: Client, blocks: list[Future]) -> list[list[int]]:
     """The blocks' numbers, in a group for each worker's thread, or more if memory is short."""
-    wait(blocks)
+    with client.as_current():
+        wait(blocks)
     homes = client.who_has(blocks)
     sizes = client.nbytes([block.key for block in blocks if homes.get(block.key)], summary=False)
     workers = client.scheduler_info(n_workers=-1)["workers"]

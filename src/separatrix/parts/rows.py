@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy.sparse as sp
 
 from separatrix.parts.base import Key, Parts
 from separatrix.rows.blocks import Block, MemoryRows, Part, Rows
@@ -24,7 +25,7 @@ class Form(NamedTuple):
     near_origin: bool
 
     @classmethod
-    def suiting(cls, matrix: Matrix, centred: bool) -> "Form":
+    def suiting(cls, matrix: Any, centred: bool) -> "Form":
         """What an uncentred matrix would choose if it were alone."""
         if not centred:
             centre, near_origin = matrix.centre, True
@@ -52,12 +53,13 @@ class Form(NamedTuple):
         centre[self.columns] = self.middles
         return centre
 
-    def imposed_on(self, matrix: Matrix) -> Matrix:
+    def imposed_on(self, matrix: Any) -> Matrix:
         """An uncentred matrix in this form. It is copied only where that can't be avoided."""
         centre = self.centre(matrix.n_columns) if len(self.columns) else matrix.centre
         if isinstance(matrix, DenseMatrix):
-            dense = DenseMatrix(matrix.values, centre, self.near_origin)
-            return SparseMatrix.from_scipy(dense.to_scipy(), centre) if self.sparse else dense
+            if self.sparse:
+                return SparseMatrix.from_scipy(sp.csr_array(matrix.values - centre), centre)
+            return DenseMatrix(matrix.values, centre, self.near_origin)
         if not self.sparse:
             return DenseMatrix(matrix.to_scipy().toarray(), centre, self.near_origin)
         return sparse_matrix(matrix.to_scipy(), centre) if len(self.columns) else matrix
@@ -65,7 +67,8 @@ class Form(NamedTuple):
 
 def values_of(block: Block) -> Any:
     """As an array or a CSR matrix: the caller's own, unless a sparse matrix has been centred."""
-    return block.matrix.values if isinstance(block.matrix, DenseMatrix) else block.matrix.to_scipy()
+    matrix: Any = block.matrix
+    return matrix.values if isinstance(matrix, DenseMatrix) else matrix.to_scipy()
 
 
 def _sum_block(

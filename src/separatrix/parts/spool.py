@@ -7,9 +7,10 @@ import threading
 import weakref
 from collections.abc import Callable
 from functools import partial
+from math import inf
 from typing import Any, BinaryIO
 
-BUDGET = 1 << 28  # bytes
+BUDGET = 1 << 27  # bytes
 
 _ALIGNMENT = 64
 
@@ -34,7 +35,7 @@ class Spool:
     """The file has no name, so nobody else can open it, and it goes when the process does."""
 
     def __init__(self, in_memory: bool = False) -> None:
-        self._room = float("inf") if in_memory else BUDGET
+        self._room = inf if in_memory else BUDGET
         self._file: BinaryIO | None = None
         self._end = 0
         self._lock = threading.Lock()
@@ -45,6 +46,8 @@ class Spool:
 
     def keep(self, value: Any) -> Callable[[], Any]:
         """Returns a function that gives the value back. Threads may call both at once."""
+        if self._room == inf:
+            return lambda: value
         shell, buffers = taken_apart(value)
         pieces = [memoryview(shell), *buffers]
         with self._lock:
