@@ -1,6 +1,6 @@
 """Try to break the kernel SVM's promise on small, seeded, deliberately nasty problems.
 
-    python benchmarks/stress_kernel.py [--count 1500] [--first 0] [--no-clarabel]
+    python benchmarks/stress_kernel.py [--count 1500] [--first 0] [--rows 4 300] [--no-clarabel]
 
 Each certificate is checked in extended precision against the fitted attributes, and against
 Clarabel's answer to the dual. Exits 1 on a false certificate or a crash.
@@ -21,6 +21,7 @@ from sklearn.exceptions import ConvergenceWarning
 from separatrix import SVC, NotSeparableError
 
 KERNELS = ("rbf", "poly", "sigmoid", "precomputed", "callable", "rbf", "linear")
+ROWS = (4, 300)
 TOL = 1e-4
 WIDE = np.longdouble
 
@@ -36,9 +37,9 @@ class Case:
     sparse: bool
 
 
-def make_case(seed):
+def make_case(seed, rows=ROWS):
     rng = np.random.default_rng(seed)
-    n, d = int(4 * 75 ** rng.random()), int(60 ** rng.random())
+    n, d = int(rows[0] * (rows[1] / rows[0]) ** rng.random()), int(60 ** rng.random())
     X = rng.normal(size=(n, d))
     y = X @ rng.normal(size=d) + rng.choice([0, 0.5, 3]) * rng.normal(size=n) > 0
     if rng.random() < 0.1:
@@ -75,7 +76,7 @@ def gram(case, A, B):
     """In extended precision, where the platform has it."""
     A, B, gamma = A.astype(WIDE), B.astype(WIDE), case.options["gamma"]
     if case.formula == "rbf":
-        return np.exp(-gamma * np.square(A[:, None] - B).sum(2))
+        return np.exp(-gamma * np.array([np.square(row - B).sum(1) for row in A]))
     if case.formula == "linear":
         return A @ B.T
     inner = gamma * (A @ B.T) + case.options["coef0"]
@@ -132,9 +133,9 @@ def clarabel_objective(case, K):
     return float(coef @ scores / 2 + costs @ np.maximum(0, 1 - signs * (scores + answer.z[0])))
 
 
-def examine(seed, ask_clarabel=True):
+def examine(seed, ask_clarabel=True, rows=ROWS):
     """The outcome of one problem. An AssertionError is a broken promise."""
-    case = make_case(seed)
+    case = make_case(seed, rows)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         model, K = fit(case)
@@ -161,19 +162,20 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--count", type=int, default=1500)
     parser.add_argument("--first", type=int, default=0)
+    parser.add_argument("--rows", type=int, nargs=2, default=ROWS, help="the fewest and the most")
     parser.add_argument("--no-clarabel", action="store_true")
     args = parser.parse_args()
     outcomes, slowest = Counter(), (0.0, 0)
     for seed in range(args.first, args.first + args.count):
         started, note = time.perf_counter(), ""
         try:
-            outcome = examine(seed, not args.no_clarabel)
+            outcome = examine(seed, not args.no_clarabel, args.rows)
         except Exception as error:
             outcome, note = "FAULT", repr(error)
         slowest = max(slowest, (time.perf_counter() - started, seed))
         outcomes[outcome] += 1
         if outcome in ("FAULT", "stopped"):
-            case = make_case(seed)
+            case = make_case(seed, args.rows)
             cost = case.options["C"] * case.weights.max()
             print(
                 seed,
