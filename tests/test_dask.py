@@ -290,3 +290,12 @@ def test_a_fit_in_memory_does_not_import_dask():
         "model.score([[0]], [0]); sys.exit('dask' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", program]).returncode == 0
+
+
+def test_a_fit_on_threads_leaves_dasks_settings_alone():
+    program = (
+        "import dask, dask.array as da, separatrix;"
+        "separatrix.LogisticRegression().fit(da.eye(2), [0, 1]);"
+        "import distributed; assert dask.config.get('distributed.comm.timeouts.connect')"
+    )
+    assert subprocess.run([sys.executable, "-c", program]).returncode == 0

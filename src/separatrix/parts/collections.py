@@ -1,5 +1,6 @@
 """Dask arrays and data frames as parts, and lazy results with a row for each of theirs."""
 
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from math import isnan
@@ -89,6 +90,8 @@ def _with_known_lengths(collection: Any) -> da.Array:
 
 def active_client() -> Any:
     """The client on which Dask would compute now, or None."""
+    if "distributed" not in sys.modules:  # asking would import it, which takes a second
+        return None
     client = getattr(dask.base.get_scheduler(), "__self__", None)
     return client if hasattr(client, "who_has") else None
 
@@ -96,7 +99,9 @@ def active_client() -> Any:
 @contextmanager
 def expecting_wide_models() -> Iterator[None]:
     """A request holds the model, which Dask would mistake for data that ought to be scattered."""
-    with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 TB"}):
+    setting = "distributed.admin.large-graph-warning-threshold"
+    # Undoing a setting made before `distributed` is imported would take its defaults away too.
+    with dask.config.set({setting: "1 TB"} if "distributed" in sys.modules else {}):
         yield
 
 
