@@ -31,9 +31,11 @@ def load(name, folder):
         return scale(X), y
     if name == "tall":
         return make_classification(100_000, 100, n_informative=30, random_state=0)
-    if name == "sms_spam":
+    if name in ("sms_spam", "imdb"):
         table = pl.read_csv(folder / f"{name}.csv.gz")
-        return TfidfVectorizer().fit_transform(table["text"]), table["label"].to_numpy()
+        return TfidfVectorizer(max_features=30_000).fit_transform(table["text"]), table[
+            "label"
+        ].to_numpy()
     if name in ("a9a", "w8a"):
         return load_svmlight_file(folder / f"{name}.gz")
     arrays = np.load(folder / f"{name}.npz")

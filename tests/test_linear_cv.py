@@ -136,6 +136,27 @@ def test_the_automatic_grid_follows_the_scale(tuned, plain):
     assert second.best_score_ == pytest.approx(first.best_score_)
 
 
+@pytest.mark.parametrize("shape", ["wide", "raw", "collinear"])
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_every_fit_on_the_path_is_the_optimum(shape, fit_intercept):
+    X, y = draw(n_rows=300)
+    X = {
+        "wide": sp.hstack([X, sp.random_array((300, 3000), density=0.01, rng=0)], format="csr"),
+        "raw": X * np.logspace(-3, 4, 8) + 100,
+        "collinear": np.c_[X, X * 1e3, np.ones(300)],
+    }[shape]
+    train, weights = np.arange(200), np.random.default_rng(0).uniform(0.1, 3, 300)
+    model = LogisticRegressionCV(
+        Cs=5, cv=[(train, np.arange(200, 300))], fit_intercept=fit_intercept
+    )
+    for C, [fit] in zip(model.fit(X, y, weights).Cs_, model.coefs_paths_[0, 0], strict=True):
+        coef, intercept = fit[: X.shape[1]], fit[-1] * fit_intercept
+        losses = np.logaddexp(0, (1 - 2 * y) * (X @ coef + intercept)) * weights
+        plain = LogisticRegression(C=C, fit_intercept=fit_intercept)
+        bound = plain.fit(X[train], y[train], weights[train]).certificate_.lower_bound
+        assert C * losses[train].sum() + coef @ coef / 2 <= bound * (1 + 2e-6)
+
+
 def test_only_the_automatic_grid_grows():
     X = np.random.default_rng(0).normal(size=(100, 2))
     y = X[:, 0] > 0

@@ -94,7 +94,7 @@ def _default_cs(model: Any, X: Any, y: Any) -> np.ndarray:
     objective = model._objective()
     with model._training_rows(X, y, None) as (rows, _):
         values = automatic_axis(rows, objective.loss, [objective.l1_ratio]).values
-    return np.geomspace(values[0] / 10, values[-1], 30)  # from where the weights are near zero
+    return np.geomspace(values[0], values[-1], 30) / 10  # from where the weights are near zero
 
 
 def plot_tuning(model: Any, *, ax: Any = None) -> Any:
