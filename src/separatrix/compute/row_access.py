@@ -15,6 +15,7 @@ from separatrix.compute.lanes import (
     prefetch,
     spread,
     store,
+    times,
     total,
 )
 
@@ -96,6 +97,25 @@ def _sparse_add(storage: SparseStorage, row: int, step: float, weights: np.ndarr
         weights[columns[position]] += step * values[position]
 
 
+def _dense_copy(storage: DenseStorage, row: int, factor: float, out: np.ndarray) -> None:
+    width = len(storage.centre)
+    for column in range(0, width, LANES):
+        left = width - column
+        values = load(storage.values, row * width + column, left)
+        centred = minus(values, load(storage.centre, column, left))
+        store(out, column, left, times(centred, spread(factor)))
+    out[width] = factor
+
+
+def _sparse_copy(storage: SparseStorage, row: int, factor: float, out: np.ndarray) -> None:
+    values, columns, starts = storage
+    for column in range(len(out)):
+        out[column] = 0.0
+    for position in range(starts[row], starts[row + 1]):
+        out[columns[position]] = factor * values[position]
+    out[-1] = factor
+
+
 def _dense_prefetch(storage: DenseStorage, row: int) -> None:
     width = len(storage.centre)
     for column in range(0, min(width, 128), 8):
@@ -122,6 +142,7 @@ row_span = _by_storage(_dense_span, _sparse_span)  # the range of positions for 
 row_entry = _by_storage(_dense_entry, _sparse_entry)  # the column and the value at a position
 row_dot = _by_storage(_dense_dot, _sparse_dot)  # x·weights
 row_add = _by_storage(_dense_add, _sparse_add)  # weights += step × x
+row_copy = _by_storage(_dense_copy, _sparse_copy)  # out = factor × x, and then the factor
 row_prefetch = _by_storage(_dense_prefetch, _sparse_prefetch)  # for rows taken in random order
 row_prefetch_span = _by_storage(_dense_prefetch_span, _sparse_prefetch_span)  # earlier still
 

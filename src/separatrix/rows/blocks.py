@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from functools import cached_property
 from itertools import pairwise
+from math import log2
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -16,7 +17,7 @@ Part = TypeVar("Part")
 
 _CHUNK_WORK = 1 << 18  # entries that stay in cache between a pass's two sweeps
 _ROW_WORK = 16  # what a row costs besides its entries
-_LEAST_BLOCK_WORK = 1 << 17  # less than this is done before another thread has woken
+_LEAST_SHARED_WORK = 600_000  # dense entries: on less, waking a thread costs more than it saves
 _MOST_BLOCKS = 64
 
 LARGEST_VALUE = 1e140
@@ -152,6 +153,9 @@ class MemoryRows(Rows):
         self.n_rows, self.n_columns, self.entries = matrix.n_rows, matrix.n_columns, matrix.entries
         self.sparse = hasattr(matrix.storage, "starts")
         self.centre = matrix.centre
+        self._work = (
+            block.work * (2 if self.sparse else 1) * (1 if n_classes == 2 else 1 + n_classes // 3)
+        )
         self._splits: dict[int, list[Block]] = {}
 
     def fold(self, function: Callable[..., Part], state: Part, *arguments: Any) -> Part:
@@ -168,12 +172,11 @@ class MemoryRows(Rows):
         return self.sum(_class_costs, self.n_classes)
 
     def sum(self, function: Callable[..., Part], *arguments: Any, part_size: int = 0) -> Part:
-        work = self.block.work * (1 if self.n_classes == 2 else 1 + self.n_classes // 4)
-        if work + 8 * part_size < 2 * _LEAST_BLOCK_WORK:
+        if self._work + part_size * min(self.n_rows, 3000) // 100 < _LEAST_SHARED_WORK:
             return function(self.block, *arguments)
         # Blocks grow in number more slowly than the data, and their parts stay small beside it.
-        wanted = min((work / _LEAST_BLOCK_WORK) ** 0.5, self.entries / (16 * part_size + 1))
-        count = min(_MOST_BLOCKS, 2 ** int(np.log2(max(wanted, 2))))
+        wanted = min((self._work / _LEAST_SHARED_WORK) ** 0.5, self.entries / (16 * part_size + 1))
+        count = min(_MOST_BLOCKS, 2 ** int(log2(max(wanted, 2))))
         if count not in self._splits:
             self._splits[count] = self.block.split(count)
         result, *others = parallel_map(

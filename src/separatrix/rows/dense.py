@@ -1,10 +1,13 @@
 """Rows in a C-ordered float32 or float64 array. Arithmetic is in float64 for both."""
 
+from typing import Any
+
 import numpy as np
+import scipy.sparse as sp
 
 from separatrix.compute.jit import compiled
-from separatrix.compute.lanes import LANES, add_product, load, minus, spread, store, times, total
-from separatrix.compute.row_access import DenseStorage, row_prefetch
+from separatrix.compute.lanes import LANES, add_product, load, minus, spread, times, total
+from separatrix.compute.row_access import DenseStorage
 from separatrix.rows.matrix import Matrix, read_only
 
 
@@ -19,22 +22,6 @@ def _fill_norms(storage: DenseStorage, column_weights: np.ndarray, norms: np.nda
             centred = minus(load(values, row * width + column, left), load(centre, column, left))
             sums = add_product(sums, centred, times(centred, load(column_weights, column, left)))
         norms[row] = total(sums)
-
-
-@compiled
-def _fill_weighted_rows(
-    storage: DenseStorage, rows: np.ndarray, weights: np.ndarray, out: np.ndarray
-) -> None:
-    values, centre = storage
-    width = len(centre)
-    for index in range(len(rows)):
-        row_prefetch(storage, rows[min(index + 2, len(rows) - 1)])
-        source, target, root = rows[index] * width, index * (width + 1), np.sqrt(weights[index])
-        for column in range(0, width, LANES):
-            left = width - column
-            centred = minus(load(values, source + column, left), load(centre, column, left))
-            store(out, target + column, left, times(centred, spread(root)))
-        out[index, width] = root
 
 
 class DenseMatrix(Matrix):
@@ -78,22 +65,15 @@ class DenseMatrix(Matrix):
         _fill_norms(self.storage, weights, norms)
         return norms
 
-    def grams(
-        self, rows: np.ndarray, weights: np.ndarray, bounds: np.ndarray, dtype: type
-    ) -> np.ndarray:
-        return self.grams_by_tiles(rows, weights, bounds, dtype)
-
-    def weighted_rows(self, rows: np.ndarray, weights: np.ndarray, dtype: type) -> np.ndarray:
-        out: np.ndarray = np.empty((len(rows), self.n_columns + 1), dtype)
-        _fill_weighted_rows(self.storage, rows, weights, out)
-        return out
-
     def inner_products(self) -> np.ndarray:
         products = np.zeros((self.n_rows, self.n_rows))
         for start in range(0, self.n_columns, 2048):
             strip = self.values[:, start : start + 2048] - self.centre[start : start + 2048]
             products += strip @ strip.T
         return products
+
+    def to_scipy(self) -> Any:
+        return sp.csr_array(self.values - self.centre)
 
     def transformed(self, function: np.ufunc) -> "DenseMatrix":
         centred = self.values - self.centre

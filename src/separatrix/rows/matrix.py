@@ -11,8 +11,8 @@ from typing import Any, Self
 import numpy as np
 
 from separatrix.compute.jit import compiled
-from separatrix.compute.row_access import tile_add, tile_scores
-from separatrix.compute.threads import stop_if_abandoned
+from separatrix.compute.row_access import row_copy, tile_add, tile_scores
+from separatrix.rows.gram import tiled_grams
 
 
 def read_only(array: np.ndarray) -> np.ndarray:
@@ -35,6 +35,12 @@ def _add_combination(storage: Any, factors: np.ndarray, out: np.ndarray) -> None
         for factor in tile:
             factor_sum += factor
         out[-1] += factor_sum
+
+
+@compiled
+def _copy_rows(storage: Any, out: np.ndarray) -> None:
+    for row in range(len(out)):
+        row_copy(storage, row, 1.0, out[row])
 
 
 class Matrix(ABC):
@@ -73,7 +79,6 @@ class Matrix(ABC):
     def squared_norms(self, column_weights: np.ndarray | None = None) -> np.ndarray:
         """Σ column weight × value², for each row, without its implied 1."""
 
-    @abstractmethod
     def grams(
         self, rows: np.ndarray, weights: np.ndarray, bounds: np.ndarray, dtype: type
     ) -> np.ndarray:
@@ -81,14 +86,21 @@ class Matrix(ABC):
 
         `dtype` is the least precision that will do.
         """
+        return tiled_grams(self.storage, self.n_columns + 1, rows, weights, bounds, dtype)
 
-    @abstractmethod
-    def weighted_rows(self, rows: np.ndarray, weights: np.ndarray, dtype: type) -> np.ndarray:
-        """√weight × x as a dense array, with the implied 1 written out."""
+    def to_array(self) -> np.ndarray:
+        """The centred rows in float64, with the implied 1 written out."""
+        out = np.empty((self.n_rows, self.n_columns + 1))
+        _copy_rows(self.storage, out)
+        return out
 
     @abstractmethod
     def inner_products(self) -> np.ndarray:
         """X Xᵀ, without the implied 1."""
+
+    @abstractmethod
+    def to_scipy(self) -> Any:
+        """The centred values as a CSR array."""
 
     @abstractmethod
     def transformed(self, function: np.ufunc) -> Self:
@@ -116,26 +128,3 @@ class Matrix(ABC):
 
     def gram(self, rows: np.ndarray, weights: np.ndarray, dtype: type) -> np.ndarray:
         return self.grams(rows, weights, np.array((0, len(rows))), dtype)[0]
-
-    def grams_by_tiles(
-        self, rows: np.ndarray, weights: np.ndarray, bounds: np.ndarray, dtype: type
-    ) -> np.ndarray:
-        """`grams` by BLAS, on tiles of rows that fit the cache."""
-        width = self.n_columns + 1
-        grams: np.ndarray = np.zeros((len(bounds) - 1, width, width), dtype)
-        tile_rows = max(1024, (1 << 17) // width)
-        edges, group = bounds.tolist(), 0
-        for start in range(0, len(rows), tile_rows):
-            stop_if_abandoned()
-            stop = min(start + tile_rows, len(rows))
-            tile = self.weighted_rows(rows[start:stop], weights[start:stop], dtype)
-            while group < len(grams) and edges[group] < stop:
-                run = tile[max(edges[group] - start, 0) : edges[group + 1] - start]
-                if edges[group] >= start:
-                    np.dot(run.T, run, out=grams[group])
-                else:
-                    grams[group] += np.dot(run.T, run)
-                if edges[group + 1] > stop:
-                    break
-                group += 1
-        return grams

@@ -9,8 +9,8 @@ from separatrix.compute.jit import compiled, vectorised
 from separatrix.compute.row_access import SparseStorage, row_adds, row_dots
 from separatrix.rows.matrix import Matrix, read_only
 
-# A scattered update of a Gram matrix takes about as long as this many of BLAS's multiplications.
-SCATTER_COST = 20
+# A scattered update of a Gram matrix takes about as long as this many products in a tile.
+SCATTER_COST = 40
 
 
 @compiled
@@ -56,17 +56,6 @@ def _fill_gram(
     for column in range(last):
         for other in range(column + 1, last + 1):
             gram[other, column] = gram[column, other]
-
-
-@compiled
-def _fill_weighted_rows(
-    storage: SparseStorage, rows: np.ndarray, weights: np.ndarray, out: np.ndarray
-) -> None:
-    values, columns, starts = storage
-    for index in range(len(rows)):
-        out[index, -1] = root = np.sqrt(weights[index])
-        for position in range(starts[rows[index]], starts[rows[index] + 1]):
-            out[index, columns[position]] = root * values[position]
 
 
 @compiled
@@ -146,16 +135,11 @@ class SparseMatrix(Matrix):
         width = self.n_columns + 1
         if SCATTER_COST * (self.entries / max(self.n_rows, 1)) ** 2 > width**2:
             # Uncentred columns leave single precision too few digits.
-            return self.grams_by_tiles(rows, weights, bounds, np.float64)
+            return super().grams(rows, weights, bounds, np.float64)
         grams = np.zeros((len(bounds) - 1, width, width))
         for gram, start, stop in zip(grams, bounds, bounds[1:], strict=False):
             _fill_gram(self.storage, rows[start:stop], weights[start:stop], gram)
         return grams
-
-    def weighted_rows(self, rows: np.ndarray, weights: np.ndarray, dtype: type) -> np.ndarray:
-        out: np.ndarray = np.zeros((len(rows), self.n_columns + 1), dtype)
-        _fill_weighted_rows(self.storage, rows, weights, out)
-        return out
 
     def inner_products(self) -> np.ndarray:
         rows = self.to_scipy()

@@ -4,7 +4,6 @@ They depend on the data's shape alone. A clock would make the choice, and so the
 """
 
 from separatrix.rows.blocks import Rows
-from separatrix.rows.sparse import SCATTER_COST
 
 _OVERHEAD = 40_000.0  # of Python around any step
 
@@ -31,10 +30,10 @@ def epoch_cost(rows: Rows) -> float:
 def gram_cost(rows: Rows, draws: float, single: bool, columns: int | None = None) -> float:
     """Of the outer products of `draws` rows, on all or some of the columns."""
     width = 1 + (rows.n_columns if columns is None else columns)
-    if not rows.sparse:
-        return _OVERHEAD + draws * (width**2 / (130 if single else 65) + width + 10)
+    tiled = width * (width + 64) / (220 if single and not rows.sparse else 110) + 0.3 * width
     length = min(rows.entries / rows.n_rows, width)
-    return _OVERHEAD + draws * (min(width**2, 2 * SCATTER_COST * length**2) / 65 + 2 * length + 10)
+    scattered = 0.6 * length**2 + 2 * length if rows.sparse else tiled
+    return _OVERHEAD + draws * (min(tiled, scattered) + 10)
 
 
 def factor_cost(size: int, single: bool) -> float:

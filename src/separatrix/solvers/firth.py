@@ -43,7 +43,7 @@ def _adjustment(block: Block, parameters: np.ndarray, inverse: np.ndarray) -> np
     pieces = len(block.labels) // max(256, _CELLS_AT_ONCE // by_pair.shape[1])
     for chunk in block.split(pieces):
         matrix, n_rows = chunk.matrix, len(chunk.labels)
-        rows = matrix.weighted_rows(np.arange(n_rows), np.ones(n_rows), np.float64)
+        rows = matrix.to_array()
         # The covariance of each row's scores, then the variance of each less their mean under p.
         spread = np.einsum("nklj,nj->nkl", (rows @ by_pair).reshape(n_rows, free, free, -1), rows)
         spread = np.pad(spread, ((0, 0), (1, 0), (1, 0)))

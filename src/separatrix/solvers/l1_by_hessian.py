@@ -191,7 +191,9 @@ class HessianModel:
             if optimal or gained - earlier <= 1e-3 * gained or control.out_of_time():
                 break
         np.fill_diagonal(matrix, diagonal)
-        return move.reshape(self._shape)
+        move = move.reshape(self._shape)
+        move[-1] *= self.problem.fit_intercept
+        return move
 
     def _solve_on_support(self, values: np.ndarray, slopes: np.ndarray) -> None:
         # The largest first, as they are the least likely to leave, and leaving costs less later.

@@ -6,6 +6,7 @@ from scipy.linalg import lapack, qr, solve_triangular
 from separatrix.rows.blocks import Block
 from separatrix.rows.dense import DenseMatrix
 
+_ROUNDING = 1e-13
 MOST_QR_WORK = 5e8  # rows × columns × the lesser of them
 
 
@@ -18,11 +19,13 @@ class RowSpace:
         if matrix.n_rows * matrix.n_columns * min(matrix.n_rows, matrix.n_columns) <= MOST_QR_WORK:
             # Inner products would lose the small columns beside the large. Pivoted QR with the
             # large ones first does not.
-            ones = np.ones(matrix.n_rows)
-            columns = matrix.weighted_rows(np.arange(matrix.n_rows), ones, np.float64)[:, :-1].T
-            order = np.argsort(-np.abs(columns).max(axis=1), kind="stable")
+            columns = matrix.to_array()[:, :-1].T
+            sizes = np.abs(columns).max(axis=1)
+            order = np.argsort(-sizes, kind="stable")
             basis, triangle, pivots = qr(columns[order], mode="economic", pivoting=True)
             self._basis = basis[np.argsort(order)]
+            # Rounding must not lend dependent rows a direction of their own.
+            triangle[np.abs(triangle) <= _ROUNDING * sizes[order[: len(triangle)], None]] = 0.0
             coordinates = triangle.T
         else:
             factor, pivots, rank, _ = lapack.dpstrf(matrix.inner_products(), lower=1)
