@@ -53,7 +53,9 @@ def score_file(
         "rows_without_label": int(np.count_nonzero(truth == NO_LABEL)),
         "rows_with_unknown_label": int(np.count_nonzero(truth == UNKNOWN_LABEL)),
     }
-    truth, scores = truth[known], scores[known]
+    del parts
+    if not known.all():
+        truth, scores = truth[known], scores[known]
     predicted = predictor.decide(scores)
     return Outcomes(predictor.classes, truth, predicted, scores, predictor.probabilistic), unscored
 

@@ -9,7 +9,7 @@ from importlib.util import find_spec
 
 from separatrix.cli.evaluate import score_file
 from separatrix.cli.inspect import facts_about
-from separatrix.cli.paths import check_output
+from separatrix.cli.paths import check_output, data_paths
 from separatrix.files.data import STANDARD_INPUT
 from separatrix.files.model_file import load, read_saved
 from separatrix.files.predictors import predictor_of
@@ -23,7 +23,7 @@ def run(arguments: Namespace) -> None:
     from separatrix.report.page import Material, write_report
 
     path = None if arguments.output == "-" else arguments.output
-    check_output(path, arguments.data, arguments.model)
+    check_output(path, *data_paths(arguments), arguments.model)
     model, predictor = load(arguments.model), predictor_of(read_saved(arguments.model))
     predictor, sample = replace(predictor, target=arguments.target or predictor.target), Sample()
     outcomes, unscored = score_file(predictor, arguments, sample.add)

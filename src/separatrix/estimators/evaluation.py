@@ -8,6 +8,8 @@ from sklearn import metrics
 
 from separatrix.models.scores import probabilities
 
+_SCORES_AT_ONCE = 1 << 20  # scikit-learn's metrics take many times the memory of their input
+
 TITLES = {
     "accuracy": "Accuracy",
     "balanced_accuracy": "Balanced accuracy",
@@ -32,8 +34,12 @@ def measure(outcomes: Outcomes) -> dict[str, Any]:
     """The metrics, ready for JSON. One that these rows or this model leave undefined is None."""
     classes, truth, predicted, scores, probabilistic = outcomes
     places = np.arange(len(classes))
+    step = _SCORES_AT_ONCE // len(classes)
+    runs = [slice(start, start + step) for start in range(0, len(truth), step)]
     with warnings.catch_warnings(action="ignore"):  # about the undefined ones
-        confusion = metrics.confusion_matrix(truth, predicted, labels=places)
+        confusion: Any = sum(
+            metrics.confusion_matrix(truth[run], predicted[run], labels=places) for run in runs
+        )
         # The confusion matrix holds all that the label metrics need, in far fewer rows.
         pairs, rows = np.nonzero(confusion), confusion[confusion > 0]
         precision, recall, f1, _ = metrics.precision_recall_fscore_support(
@@ -49,9 +55,10 @@ def measure(outcomes: Outcomes) -> dict[str, Any]:
             "brier_score": None,
         }
     if probabilistic:
-        chances = probabilities(scores)
-        result["log_loss"] = _plain(metrics.log_loss(truth, chances, labels=places))
-        result["brier_score"] = _plain(metrics.brier_score_loss(truth, chances, labels=places))
+        lengths = [len(truth[run]) for run in runs]
+        for name, loss in ("log_loss", metrics.log_loss), ("brier_score", metrics.brier_score_loss):
+            means = [loss(truth[run], probabilities(scores[run]), labels=places) for run in runs]
+            result[name] = _plain(np.average(means, weights=lengths))
     by_class = [
         {
             "label": label,
@@ -72,9 +79,19 @@ def _roc_auc(outcomes: Outcomes) -> float | None:
     if len(present) < 2:
         return None
     if scores.ndim == 1:
-        return _plain(metrics.roc_auc_score(truth, scores))
+        return _share_in_order(truth == 1, scores)
     ranks = probabilities(scores) if outcomes.probabilistic else scores
-    return _plain(np.mean([metrics.roc_auc_score(truth == k, ranks[:, k]) for k in present]))
+    return _plain(np.mean([_share_in_order(truth == k, ranks[:, k]) for k in present]))
+
+
+def _share_in_order(positive: np.ndarray, scores: np.ndarray) -> float:
+    """Of the pairs of a positive and a negative row, with a tie as half. That is the ROC AUC."""
+    positives, negatives = scores[positive], scores[~positive]
+    positives.sort()
+    negatives.sort()
+    below = negatives.searchsorted(positives, "left").sum(dtype=float)
+    up_to = negatives.searchsorted(positives, "right").sum(dtype=float)
+    return float((below + up_to) / (2 * len(positives) * len(negatives)))
 
 
 def _plain(value: Any) -> float | None:
