@@ -8,6 +8,7 @@ import scipy.sparse as sp
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, column_or_1d, validate_data
 
+_CSR = (sp.csr_array, sp.csr_matrix)
 _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 
 # Past this, classes that average under two rows are an identifier, and models are absurdly large.
@@ -55,7 +56,7 @@ def is_dask(X: Any) -> bool:
 def _needs_no_conversion(estimator: Any, X: Any, reset: bool) -> bool:
     """The common case, which scikit-learn's general checks would slow several times over."""
     return (
-        type(X) is np.ndarray
+        (type(X) is np.ndarray or (type(X) in _CSR and X.has_canonical_format))
         and X.ndim == 2
         and X.size > 0
         and X.dtype in _FLOATS

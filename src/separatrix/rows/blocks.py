@@ -161,6 +161,20 @@ class MemoryRows(Rows):
     def fold(self, function: Callable[..., Part], state: Part, *arguments: Any) -> Part:
         return function(self.block, state, *arguments)
 
+    def steadying_order(self) -> np.ndarray | None:
+        """An order with neighbours of equal length, if the rows are short and uneven.
+
+        On those, mispredicting where each row ends takes as long as the arithmetic.
+        """
+        if not self.sparse or self.n_rows < 4000 or self.entries > 40 * self.n_rows:
+            return None
+        lengths = np.minimum(self.block.matrix.row_lengths(), 255).astype(np.uint16)
+        if np.count_nonzero(np.diff(lengths[:1000])) < 400:
+            return None
+        # Within stretches, so that blocks still have equal work.
+        stretches = np.arange(self.n_rows) // max(2048, self.n_rows // 255 + 1)
+        return np.argsort(lengths + 256 * stretches.astype(np.uint16), kind="stable")
+
     def squared_norms(self, column_weights: np.ndarray | None = None) -> np.ndarray:
         return np.concatenate(self.sum(_squared_norms, column_weights))
 

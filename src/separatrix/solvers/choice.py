@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from separatrix.certificate.linear import Answer, ListedSlopes, best_answer, certify
+from separatrix.certificate.linear import Answer, ListedSlopes, SlopesAt, best_answer, certify
 from separatrix.problems.hinge import HARD_MARGIN, HINGE, SQUARED_HINGE
 from separatrix.rows.blocks import MemoryRows
 from separatrix.rows.problem import Problem
@@ -27,6 +27,8 @@ from separatrix.solvers.proximal_newton import solve_l1
 from separatrix.solvers.row_space import MOST_QR_WORK, RowSpace, is_worth_reducing
 from separatrix.solvers.unpenalised import solve_unpenalised
 
+Solver = Callable[[Problem, Control, np.ndarray | None], Answer]
+
 _NEWTON_STEPS_BEFORE_INTERIOR = 25
 _STEPS_BEFORE_QR = 120
 
@@ -40,9 +42,9 @@ def solve(problem: Problem, control: Control, start: np.ndarray | None = None) -
         if problem.loss == HARD_MARGIN:
             return solve_hard_margin(problem, control)
         if not problem.penalty:
-            return solve_unpenalised(problem, control, start)
+            return _in_steady_order(solve_unpenalised, problem, control, start)
         if problem.penalty.l1:
-            return solve_l1(problem, control, start)
+            return _in_steady_order(solve_l1, problem, control, start)
         answer = _solve_l2(problem, control, start)
         if problem.loss == HINGE and problem.fit_intercept:
             return with_middle_intercept(problem, answer, control.tol)
@@ -67,12 +69,27 @@ def _solve_l2(problem: Problem, control: Control, start: np.ndarray | None) -> A
     if problem.loss != HINGE and _suits_row_space(rows):
         return _solve_in_row_space(problem, rows, control)
     if rows.n_rows * rows.n_columns * min(rows.n_rows, rows.n_columns) > MOST_QR_WORK:
-        return _solve_primal(problem, control, start)
+        return _in_steady_order(_solve_primal, problem, control, start)
     # Dependent columns of very different sizes defeat a Hessian's factor, but not a QR basis.
     answer = _limited(_solve_primal, _STEPS_BEFORE_QR, problem, control, start)
     if answer.certificate.status == "optimal" or control.exhausted():
         return answer
     return best_answer([answer, _solve_in_row_space(problem, rows, control)])
+
+
+def _in_steady_order(
+    solver: Solver, problem: Problem, control: Control, start: np.ndarray | None
+) -> Answer:
+    rows = problem.rows
+    if not isinstance(rows, MemoryRows) or (order := rows.steadying_order()) is None:
+        return solver(problem, control, start)
+    block = rows.block.take(order)
+    answer = solver(problem.changed(rows=MemoryRows(block, rows.n_classes)), control, start)
+    if isinstance(answer.proposal, SlopesAt):
+        return answer
+    slopes = np.empty(rows.n_rows)
+    slopes[order] = answer.proposal.slopes_for(block)
+    return answer._replace(proposal=ListedSlopes(slopes))
 
 
 def _suits_row_space(rows: MemoryRows) -> bool:
@@ -121,7 +138,7 @@ def _solve_primal(problem: Problem, control: Control, start: np.ndarray | None) 
 
 
 def _limited(
-    solver: Callable[[Problem, Control, np.ndarray | None], Answer],
+    solver: Solver,
     iterations: int,
     problem: Problem,
     control: Control,

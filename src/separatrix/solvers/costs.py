@@ -15,7 +15,7 @@ def outputs(rows: Rows) -> int:
 def pass_cost(rows: Rows) -> float:
     """Of the objective and gradient."""
     scores = outputs(rows)
-    per_entry = 1.8 + 0.2 * (scores - 1) if rows.sparse else 0.5 + 0.09 * (scores - 1)
+    per_entry = 1.8 + 0.2 * (scores - 1) if rows.sparse else 0.35 + 0.1 * (scores - 1)
     per_row = 3.0 + 2.0 * scores
     return (
         _OVERHEAD + per_entry * rows.entries + per_row * rows.n_rows + 10 * scores * rows.n_columns

@@ -132,7 +132,7 @@ class HessianModel:
     def _update(self, here: Evaluation, slow: bool) -> None:
         if self._last is None or slow or self._is_cheap:
             if here.objective > 0.995 * self._built_at:
-                self._draws *= 2.0
+                self._draws *= 1.5
             self._build(here)
         else:
             move, change = (

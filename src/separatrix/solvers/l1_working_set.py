@@ -35,7 +35,7 @@ class Modeller:
         step, own = np.zeros(self._problem.shape), np.append(model.columns, -1)
         if isinstance(model, HessianModel):
             step[own] = model.step(
-                here, self._restraints(here, own), decrease > 0.03 * earlier_decrease, control
+                here, self._restraints(here, own), decrease > 0.1 * earlier_decrease, control
             )
         else:
             self._column_steps += 1

@@ -10,6 +10,7 @@ import numpy as np
 
 from separatrix.certificate.linear import Answer, certify, certify_last
 from separatrix.compute.jit import vectorised
+from separatrix.problems.penalty import Penalty
 from separatrix.rows.blocks import Rows
 from separatrix.rows.problem import Evaluation, Problem
 from separatrix.solvers import costs
@@ -55,6 +56,16 @@ def _two_loop(
             step[index] += share * pair[0, index]
 
 
+@vectorised
+def _keep(
+    pair: np.ndarray, move: np.ndarray, change: np.ndarray, solved_change: np.ndarray, scale: float
+) -> None:
+    """Scaled so that move·change = 1."""
+    for index in range(len(move)):
+        pair[0, index], pair[1, index] = scale * move[index], scale * change[index]
+        pair[2, index] = scale * solved_change[index]
+
+
 class _History:
     """Recent moves, with the changes in the gradient before and after preconditioning."""
 
@@ -68,8 +79,7 @@ class _History:
         curvature, length = np.vdot(move, change), np.vdot(change, solved_change)
         if curvature > 1e-290 and length > 1e-290:
             pair = self._pairs[self.count % len(self._pairs)]
-            pair[0], pair[1], pair[2] = move.ravel(), change.ravel(), solved_change.ravel()
-            pair *= curvature**-0.5  # so that move·change = 1
+            _keep(pair, move.ravel(), change.ravel(), solved_change.ravel(), curvature**-0.5)
             self._scale = curvature / length
             self.count += 1
 
@@ -102,8 +112,8 @@ def descend(
         there, passes = None, 0
         if decrement > 0:
             # While a Hessian is dear and the optimum far, a longer look along the line pays.
-            far = decrement > 0.01 * here.objective and preconditioner.kind > Kind.DIAGONAL
-            there, passes = search_line(problem, here, direction, 0.2 if far else 0.7, control)
+            far = decrement > 0.03 * here.objective and preconditioner.kind > Kind.DIAGONAL
+            there, passes = search_line(problem, here, direction, 0.45 if far else 0.7, control)
         if there is None or idle > (3 if preconditioner.kind >= Kind.SAMPLED else 40):
             if control.out_of_time():
                 return
@@ -140,30 +150,40 @@ def approach(
     return point.here.parameters, preconditioner
 
 
+def on_sample(problem: Problem) -> tuple[Problem, float] | None:
+    """The problem on a sample, and how nearly it is worth solving, if the rows are many."""
+    rows, width = problem.rows, problem.shape[0]
+    count = min(rows.n_rows // 8, max(600 * width, 20 * width * rows.n_classes, 10_000))
+    if count < 6 * width or costs.pass_cost(rows) < 400_000:
+        return None
+    sample = rows.sample(count)
+    if not sample.class_costs.all():
+        return None
+    # A sample says less than the whole, so it leans more on the penalty: as it would at the same C.
+    factor = rows.n_rows / count
+    penalty = Penalty(problem.penalty.l1 * factor**0.5, problem.penalty.l2 * factor)
+    return problem.changed(rows=sample, penalty=penalty), 0.2 * width / count
+
+
+def evaluate_start(problem: Problem, start: np.ndarray | None) -> Evaluation:
+    """At `start`, unless the intercept alone is better."""
+    if start is not None and (here := problem.evaluate(start)).objective <= problem.baseline:
+        return here
+    return problem.evaluate(problem.intercept_alone())
+
+
 def first_point(
     problem: Problem, start: np.ndarray | None, control: Control
 ) -> tuple[Evaluation, Preconditioner]:
-    """`start`, or else the fit on a sample, unless the intercept alone is better."""
-    preconditioner, rows = Preconditioner(problem), problem.rows
-    width = problem.shape[0]
-    count = min(rows.n_rows // 8, max(600 * width, 20 * width * rows.n_classes, 10_000))
-    rough = None
-    if start is None and count >= 6 * width and costs.pass_cost(rows) > 400_000:
-        sample = rows.sample(count)
-        if sample.class_costs.all():
-            # A sample says less than the whole, so it leans more on the penalty.
-            penalty = problem.penalty.scaled((rows.n_rows / count) ** 0.5)
-            on_sample = problem.changed(rows=sample, penalty=penalty)
-            start, rough = approach(
-                on_sample, None, 0.02 * width / count, control.subtask(0.0, max_iter=15)
-            )
-    if start is not None:
-        here = problem.evaluate(start)
-        if here.objective <= problem.baseline:
-            if rough is not None:
-                preconditioner.inherit(rough, with_hessian=count >= 100 * start.size)
-            return here, preconditioner
-    return problem.evaluate(problem.intercept_alone()), preconditioner
+    preconditioner = Preconditioner(problem)
+    if start is not None or (smaller := on_sample(problem)) is None:
+        return evaluate_start(problem, start), preconditioner
+    sampled, accuracy = smaller
+    start, rough = approach(sampled, None, accuracy, control.subtask(0.0, max_iter=15))
+    here = evaluate_start(problem, start)
+    if here.parameters is start:
+        preconditioner.inherit(rough, with_hessian=sampled.rows.n_rows >= 100 * start.size)
+    return here, preconditioner
 
 
 def wants_every_digit(rows: Rows, tol: float) -> bool:

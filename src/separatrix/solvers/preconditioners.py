@@ -9,12 +9,16 @@ from enum import IntEnum
 
 import numpy as np
 
+from separatrix.problems.hinge import Hinge
+from separatrix.rows.blocks import MemoryRows
 from separatrix.rows.hessians import Sampling, class_hessians, column_moments, hessian
 from separatrix.rows.problem import Evaluation, Problem
+from separatrix.rows.sampling import spaced_rows
 from separatrix.solvers import costs
 from separatrix.solvers.cholesky import LARGEST_SYSTEM, Cholesky
 
 _DRAWS_PER_UNKNOWN = 12.0
+_PATIENCE = 1.5  # what slow steps may cost, beside a rebuild, before one is made
 _MOST_BLOCK_ENTRIES = 1 << 25
 
 Solve = Callable[[np.ndarray], np.ndarray]
@@ -42,23 +46,28 @@ class Preconditioner:
         self._pass_cost = costs.pass_cost(problem.rows)
         self._diagonal: np.ndarray | None = None  # of the last Hessian, penalty included
         self._sampling = Sampling(0.0)
+        self._curved_share = 1.0  # of the rows, whose curvature is not exactly zero
         self._hessian: np.ndarray | None = None
         self._spent = self._spent_since_build = 0.0
         self._built_at = np.inf  # the objective there
-        self._patience = 0.5
+        self._patience = _PATIENCE
         size = self._ridge.size
         # Rows that cost no more than a pass to add are worth adding.
         row_cost = costs.gram_cost(problem.rows, 1e9, single=True) / 1e9
-        self._draws = max(_DRAWS_PER_UNKNOWN * size, self._pass_cost / row_cost)
+        self._draws = max(_DRAWS_PER_UNKNOWN * size, 0.7 * self._pass_cost / row_cost)
         self._kinds = [Kind.DIAGONAL]
         width = problem.shape[0]
         if size > width and size * width <= _MOST_BLOCK_ENTRIES and width <= LARGEST_SYSTEM:
             self._kinds.append(Kind.BY_CLASS)
         if size <= LARGEST_SYSTEM:
             self._kinds += [Kind.SAMPLED, Kind.EXACT]
-        cheap = [kind for kind in self._kinds if self.cost(kind) <= 20 * self._pass_cost + 2e6]
-        self.kind = min(max(cheap, default=Kind.DIAGONAL), Kind.SAMPLED)
-        self._skip_useless_sampling()
+        cheap = (
+            kind
+            for kind in reversed(self._kinds)
+            if kind <= Kind.SAMPLED and self.cost(kind) <= 20 * self._pass_cost + 2e6
+        )
+        self.kind = next(cheap, Kind.DIAGONAL)
+        self._build_cost = 0.0
 
     def cost(self, kind: Kind) -> float:
         rows, size, width = self.problem.rows, self._ridge.size, len(self._ridge)
@@ -70,7 +79,7 @@ class Preconditioner:
             return self._pass_cost + grams + factors
         pairs = rows.n_classes * (rows.n_classes - 1) // 2
         single = kind == Kind.SAMPLED
-        draws = min(self._draws if single else np.inf, rows.n_rows * pairs)
+        draws = min(self._draws if single else np.inf, self._curved_share * rows.n_rows * pairs)
         grams = costs.gram_cost(rows, draws, single) + (3e3 if single else 1e4) * pairs
         return (1.0 if single else 0.3) * self._pass_cost + grams + costs.factor_cost(size, single)
 
@@ -80,26 +89,24 @@ class Preconditioner:
 
     def inherit(self, other: "Preconditioner", with_hessian: bool) -> None:
         """Take over from the preconditioner of a like problem, such as one on a sample."""
-        self._diagonal, self._sampling = (
-            other._diagonal,
-            other._sampling if other.problem.rows is self.problem.rows else self._sampling,
-        )
+        self._diagonal = other._diagonal
         if with_hessian and other._hessian is not None:
+            self._build_cost = self.cost(self.kind)
             self._factorise(other._hessian)
 
     def is_due(self, passes: int, contraction: float, objective: float) -> bool:
         """Count a step that shrank the expected decrease by `contraction`. Is a rebuild due?"""
         self._spent += passes * self._pass_cost
         self._spent_since_build += passes * self._pass_cost
-        cost = self.cost(self.kind)
-        if contraction < min(0.25, 0.02 * cost / self._pass_cost):
+        cost = self._build_cost
+        if contraction < min(0.25, 0.04 * cost / self._pass_cost):
             return False
-        settled = objective > 0.98 * self._built_at
+        settled = objective > 0.995 * self._built_at
         if self.kind < Kind.SAMPLED:
             better = [kind for kind in self._kinds if self.kind < kind <= Kind.SAMPLED]
             if better and self._spent >= min(map(self.cost, better)):
                 self.kind = max(kind for kind in better if self.cost(kind) <= self._spent)
-                self._patience = 0.5
+                self._patience = _PATIENCE
                 return True
         if self._spent_since_build < self._patience * cost * (1.0 if settled else 0.5):
             return False
@@ -109,7 +116,6 @@ class Preconditioner:
             self._draws, self._sampling = 2.0 * self._draws, Sampling(0.0)
             if self.kind == Kind.SAMPLED and self._draws > 64 * self.problem.rows.n_rows:
                 self.kind = Kind.EXACT  # only single precision can be at fault now
-            self._skip_useless_sampling()
         return True
 
     def upgrade(self) -> bool:
@@ -119,6 +125,20 @@ class Preconditioner:
 
     def build(self, here: Evaluation) -> Solve:
         self._spent_since_build, self._built_at = 0.0, here.objective
+        loss, rows = self.problem.loss, self.problem.rows
+        if (
+            self.kind == Kind.SAMPLED
+            and isinstance(loss, Hinge)
+            and here.scores is not None
+            and isinstance(rows, MemoryRows)
+        ):
+            some = spaced_rows(rows.n_rows, 500)
+            curvatures = loss.curvatures(
+                here.scores[some], rows.block.labels[some], np.ones(len(some))
+            )
+            self._curved_share = np.count_nonzero(curvatures) / len(some)
+        self._skip_useless_sampling()
+        self._build_cost = self.cost(self.kind)
         self.solve = self._hessian = None  # frees their memory first
         try:
             if self.kind == Kind.DIAGONAL:
@@ -143,6 +163,8 @@ class Preconditioner:
         return self._sampling._replace(draws_per_row=draws / rows.n_rows)
 
     def _build_diagonal(self, parameters: np.ndarray) -> None:
+        if not self.problem.penalty:  # columns whose rows are all certain would get endless steps
+            parameters = np.zeros_like(parameters)
         first, second = column_moments(self.problem, parameters)
         self._diagonal = second + self._ridge
         total = np.maximum(first[-1], 1e-12 * self.problem.rows.class_costs.min())

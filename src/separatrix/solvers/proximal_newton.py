@@ -18,7 +18,7 @@ from separatrix.solvers.cholesky import LARGEST_SYSTEM, Cholesky
 from separatrix.solvers.control import Control
 from separatrix.solvers.l1_working_set import Modeller
 from separatrix.solvers.line_search import NOISE, search_line
-from separatrix.solvers.newton import AT_ROUNDING, wants_every_digit
+from separatrix.solvers.newton import AT_ROUNDING, evaluate_start, on_sample, wants_every_digit
 from separatrix.solvers.preconditioners import ridge_of
 
 _DIRECT_STEPS = 60
@@ -26,14 +26,23 @@ _WEAKENING = 5.0
 
 
 def solve_l1(problem: Problem, control: Control, start: np.ndarray | None = None) -> Answer:
-    here = problem.evaluate(problem.intercept_alone() if start is None else start)
-    if not here.objective <= problem.baseline * (1 + NOISE):
-        here = problem.evaluate(problem.intercept_alone())
+    here = _first_point(problem, start, control)
     answer = _finish(problem, islice(_descend(problem, here, control), _DIRECT_STEPS), control)
     if answer.certificate.status == "optimal" or control.exhausted():
         return answer
     here = problem.evaluate(_follow_path(problem, control))
     return best_answer([answer, _finish(problem, _descend(problem, here, control), control)])
+
+
+def _first_point(problem: Problem, start: np.ndarray | None, control: Control) -> Evaluation:
+    if start is None and (smaller := on_sample(problem)) is not None:
+        sampled, accuracy = smaller
+        points = _descend(sampled, _first_point(sampled, None, control), control)
+        for here, decrease in islice(points, 10):
+            start = here.parameters
+            if decrease <= 10 * accuracy * here.objective:
+                break
+    return evaluate_start(problem, start)
 
 
 def _follow_path(problem: Problem, control: Control) -> np.ndarray:
