@@ -70,6 +70,14 @@ def test_a_nearly_singular_problem_with_a_large_cost():
     assert_proved(SVC(C=1e5, gamma=0.1).fit(X, y), gram(X, X, "rbf", 0.1), y, 1e5)
 
 
+def test_slow_progress_is_not_taken_for_rounding_error():
+    rng = np.random.default_rng(3)
+    X, y = noisy(3, 1500, 4)
+    X, y = np.r_[X, X[:70]], np.r_[y, 1 - y[:70]]
+    costs = 3e5 * 10 ** rng.uniform(-3, 3, len(y))
+    assert SVC(gamma=2).fit(X, y, costs).certificate_.status == "optimal"
+
+
 def test_a_tiny_cost_still_ranks():
     X, y = noisy(4, 600, 3)
     tiny, small = (SVC(C=C).fit(X, y).decision_function(X) for C in (1e-10, 1e-4))

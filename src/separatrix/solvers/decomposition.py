@@ -23,6 +23,7 @@ from separatrix.solvers.pivoting import pivot
 from separatrix.solvers.smo import smo
 
 _SET_SIZE, _LARGEST_SET = 384, 3072
+_WORTH_TAKING_WHOLE = 2400
 _PIVOT_WORK = 2e9  # about a third of a second
 _FLOAT32_NOISE = 0.02  # in a score, past which float32 misleads more than it helps
 _HOPELESS_NOISE = 0.1
@@ -68,7 +69,8 @@ def _descend_and_judge(
             return verdict, 0.0
         # The gap may widen as rows come back, but only rounding error stops the dual rising.
         is_closer = best is None or verdict.gap < 0.7 * best.gap
-        has_stalled = not (is_closer or verdict.dual - highest_dual > verdict.dual_doubt)
+        is_rising = verdict.dual - highest_dual > verdict.dual_doubt or descent.is_far_from_noise
+        has_stalled = not (is_closer or is_rising)
         patience = _PATIENCE if is_closer else patience - (_PATIENCE // 3 if has_stalled else 1)
         highest_dual = max(highest_dual, verdict.dual)
         if best is None or not best.gap < verdict.gap:
@@ -92,6 +94,7 @@ class Descent:
         self.coef, self.typical_size = self.whole[COEF, : len(rows)], sizes.sum() / len(rows)
         self.dual = self.weighted_squares = 0.0  # the latter is Σ (β × size)²
         self.set_size = _SET_SIZE if len(rows) < 8 * _SET_SIZE else 2 * _SET_SIZE
+        self.violation = inf
         self.caution = 0.5  # rows this many violations from moving stay in play
 
     def start_from(self, guess: np.ndarray) -> None:
@@ -127,6 +130,11 @@ class Descent:
         return self.is_exact and not self._noise < _HOPELESS_NOISE
 
     @property
+    def is_far_from_noise(self) -> bool:
+        """Whether the last violation is plainly real, however slowly it falls."""
+        return self.violation > 1e3 * (self._noise + EPS)
+
+    @property
     def float64_noise(self) -> float:
         """The likely rounding error of a score."""
         return EPS * sqrt(abs(self.weighted_squares)) * self.typical_size
@@ -148,6 +156,7 @@ class Descent:
             allowed = 0.9 * aims.allowed_gap(tol, self.dual, self.intercept_only)
             floor = 4 * (EPS + (self._noise if self.is_exact else 0.0))
             found = play.survey(self.caution)
+            self.violation = found.violation
             if found.gap <= allowed:
                 return
             aim = aims.overshoot(
@@ -160,6 +169,12 @@ class Descent:
                 return
             if len(play.rows) > max(self.set_size, found.n_unsettled / 0.7):
                 play.narrow(found)
+            if (
+                play.rounds > 10
+                and found.violation < 0.3
+                and self.set_size < len(play.rows) <= _WORTH_TAKING_WHOLE
+            ):
+                self.set_size = len(play.rows)  # their block costs less than the rounds to come
             is_whole = play.choose(found, self.set_size)
             reduction = 0.1
             # Solve a block closely only if it seems to hold all that still matters.
@@ -172,21 +187,21 @@ class Descent:
             self.dual, self.weighted_squares = self.dual + gain, self.weighted_squares + growth
             self.control.record(self.dual + found.gap, self.dual)
             made_progress = found.violation < 0.9 * least_violation or gain > 1e-3 * allowed
-            idle_rounds = 0 if made_progress else idle_rounds + 1
+            idle_rounds = 0 if made_progress or self.is_far_from_noise else idle_rounds + 1
             least_violation, n_rounds = min(least_violation, found.violation), n_rounds + 1
-            is_slow = n_rounds > 20 + 40 * len(play.rows) // self.set_size
+            is_slow = n_rounds > 20 + 20 * len(play.rows) // self.set_size
             if not self.is_exact and not self._noise < _FLOAT32_NOISE / (20 if is_slow else 1):
                 self._go_exact()
                 return
-            if is_slow and (is_whole or self.set_size == _LARGEST_SET):
+            if is_slow and (is_whole or self.set_size >= _LARGEST_SET):
                 return  # the gains may be rounding error, which the judge will see
             if is_slow:
-                self.set_size, n_rounds = 2 * self.set_size, 0
+                self.set_size, n_rounds = min(2 * self.set_size, _LARGEST_SET), 0
 
     def _solve_block(self, play: "_Play", found: Survey, tolerance: float) -> np.ndarray:
         problem = rounds.extract(play.state, play.members, play.overshoot, found.intercept)
         size = len(play.members)
-        max_steps = 10 * size + min(size, 512) ** 2 // 8
+        max_steps = 10 * size + min(size, 1500) ** 2 // 8
         if not smo(play.block, *problem, tolerance, max_steps, (play.block, _NOBODY, _NO_FLAGS)):
             ridge = (EPS if self.is_exact else 2.0**-23) * 4 * sqrt(size)
             pivot(play.block, *problem, tolerance, ridge, min(_PIVOT_WORK, 200.0 * size**3 + 1e5))
@@ -201,6 +216,7 @@ class _Play:
     def __init__(self, whole: np.ndarray, cache: KernelCache) -> None:
         self.whole = self.state = whole
         self.cache, self.rows = cache, np.arange(len(cache.rows))
+        self.rounds = 0  # since it was last narrowed
         self.members, self.overshoot, self.block_is_whole = _NOBODY, 0.0, False
 
     def survey(self, caution: float) -> Survey:
@@ -211,10 +227,11 @@ class _Play:
             self.state, self.members, found.intercept, found.reach
         )
         self.rows, self.cache = self.rows[kept], self.cache.narrowed(kept)
-        self.block_is_whole = False
+        self.block_is_whole, self.rounds = False, 0
 
     def choose(self, found: Survey, size: int) -> bool:
         """Set the members and their block. True if they are all the rows in play."""
+        self.rounds += 1
         if len(self.rows) > 1.5 * size:
             most_kept = size * 3 // 4 if found.n_free < size * 3 // 4 else size // 2
             self.members = rounds.choose(self.state, self.overshoot, self.members, most_kept, size)
