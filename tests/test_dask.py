@@ -269,9 +269,9 @@ def test_totals_do_not_depend_on_the_order(dtype):
     ],
 )
 def test_a_memmap_is_not_copied(tmp_path, monkeypatch, dtype, order, zeros):
-    monkeypatch.setattr(spool, "BUDGET", 1 << 20)
+    monkeypatch.setattr(spool, "BUDGET", 1 << 23)
     X, y = examples(columns=100)
-    X, y = np.tile(10 * X, (40, 1)).astype(dtype, order=order), np.tile(y, 40)
+    X, y = np.tile(10 * X, (25, 1)).astype(dtype, order=order), np.tile(y, 25)
     weights = np.arange(len(y)) % 7 if zeros else None
     reference = LogisticRegression().fit(X, y, weights)
     np.save(tmp_path / "X", X)

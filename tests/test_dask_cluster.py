@@ -10,7 +10,7 @@ from clusters import distributed, local_cluster
 from sklearn.base import clone
 
 from separatrix import LinearSVC, LogisticRegression, NystroemSVC, SigmoidPerceptron
-from separatrix.parts import cluster
+from separatrix.parts import cluster, rows
 from separatrix.progress import listening
 
 dask = pytest.importorskip("dask")
@@ -68,11 +68,11 @@ def test_frames_nystroem_and_lazy_predictions(client):
     X, y = examples(4000)
     frame = X.to_dask_dataframe(list("abcdefghij")).persist()
     model = NystroemSVC(n_components=30).fit(frame, y)
-    rows, labels = frame.compute(), y.compute()
-    expected = clone(model).fit(rows, labels)
+    table, labels = frame.compute(), y.compute()
+    expected = clone(model).fit(table, labels)
     assert model.certificate_.objective == pytest.approx(expected.certificate_.objective, 1e-6)
-    np.testing.assert_array_equal(model.predict(frame).compute(), model.predict(rows))
-    assert model.score(frame, y) == model.score(rows, labels)
+    np.testing.assert_array_equal(model.predict(frame).compute(), model.predict(table))
+    assert model.score(frame, y) == model.score(table, labels)
 
 
 def test_wide_models_and_a_tree_of_totals(client, monkeypatch):
@@ -131,3 +131,8 @@ def test_a_killed_worker_changes_nothing(doomed, persisted):
     assert killed[0] not in client.run(os.getpid).values()
     np.testing.assert_array_equal(model.coef_, expected.coef_)
     assert model.certificate_ == expected.certificate_
+
+
+def test_a_sample_is_bounded_in_entries(client, monkeypatch):
+    monkeypatch.setattr(rows, "_MOST_ENTRIES_GATHERED", 5000)
+    assert LogisticRegression().fit(*examples(200_000)).n_bytes_ < 200_000

@@ -1,6 +1,6 @@
 """Checks of the proofs that two classes can't be separated, or that they can."""
 
-from functools import reduce
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -63,21 +63,30 @@ def _fill_extremes(
             counts[label, column] += 1
 
 
-def _extremes(block: Block, n_classes: int) -> list[np.ndarray]:
+@dataclass(frozen=True)
+class _Least:
+    """Adds up to the minimum, so that a pass returns one array and not one for each block."""
+
+    values: np.ndarray
+
+    def __add__(self, other: "_Least") -> "_Least":
+        return _Least(np.minimum(self.values, other.values))
+
+
+def _extremes(block: Block, n_classes: int) -> _Least:
     """The least value, and the least negated value, of each class in each column."""
     extremes = np.full((2, n_classes, block.matrix.n_columns), np.inf)
     counts = np.zeros(extremes.shape[1:], np.intp)
     for chunk in block.chunks():
         _fill_extremes(chunk.matrix.storage, chunk.labels, extremes, counts)
     has_zeros = counts < np.bincount(block.labels, minlength=n_classes)[:, None]
-    return [np.minimum(extremes, 0.0, out=extremes, where=has_zeros)]
+    return _Least(np.minimum(extremes, 0.0, out=extremes, where=has_zeros))
 
 
 def columns_that_separate_alone(problem: Problem) -> np.ndarray:
     """Those with one class at or above some value, and all the others at or below it."""
     rows = problem.rows
-    parts = rows.sum(_extremes, rows.n_classes, part_size=rows.n_classes * rows.n_columns)
-    least = reduce(np.minimum, parts)
+    least = rows.sum(_extremes, rows.n_classes, part_size=rows.n_classes * rows.n_columns).values
     found = np.zeros(rows.n_columns, np.bool_)
     for floors, ceilings in ((least[0], -least[1]), (least[1], -least[0])):
         ordered = np.sort(ceilings, axis=0)

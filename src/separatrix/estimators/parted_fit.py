@@ -124,9 +124,13 @@ def _survey(
     codes, class_weights = np.zeros(len(totals), np.int32), np.zeros(len(totals))
     codes[kept], class_weights[kept] = targets.codes, targets.class_weights[targets.codes]
     places, start, first_id, first_row = {}, 0, 0, 0
+    alike: dict[bytes, tuple[np.ndarray, np.ndarray]] = {}  # one copy of each goes to the workers
     for key, (length, _, summary, _) in examined.items():
         own = slice(start, start := start + len(summary.classes))
-        places[key] = _Place(codes[own], class_weights[own], first_id, first_row)
+        shared = alike.setdefault(
+            codes[own].tobytes() + class_weights[own].tobytes(), (codes[own], class_weights[own])
+        )
+        places[key] = _Place(*shared, first_id, first_row)
         first_id += int(summary.counts[class_weights[own] > 0].sum())
         first_row += length
     return targets._replace(kept=None, n_given=n_given), places, first_id

@@ -15,6 +15,8 @@ from separatrix.rows.intake import as_matrix, find_centre, sparse_matrix
 from separatrix.rows.matrix import Matrix
 from separatrix.rows.sparse import SparseMatrix
 
+_MOST_ENTRIES_GATHERED = 1 << 23
+
 
 class Form(NamedTuple):
     """How rows are held. A sparse centre is nearly all zeros, so only the rest is listed."""
@@ -92,6 +94,7 @@ class PartedRows(Rows):
         self.sparse, self.centre = form.sparse, form.centre(self.n_columns)
         self.entries = entries if form.sparse else self.n_rows * self.n_columns
         self.class_costs, self.n_classes = costs, len(costs)
+        self.most_gathered = _MOST_ENTRIES_GATHERED * self.n_rows // (self.entries + self.n_rows)
 
     def sum(self, function: Callable[..., Part], *arguments: Any, part_size: int = 0) -> Part:
         return self.parts.sum(_sum_block, self.n_classes, part_size, function, *arguments)

@@ -109,6 +109,7 @@ class Rows(ABC):
     sparse: bool
     centre: np.ndarray
     class_costs: np.ndarray  # the sum of the costs in each class
+    most_gathered: int  # the rows that a sample or a working set may bring together
 
     @abstractmethod
     def sum(self, function: Callable[..., Part], *arguments: Any, part_size: int = 0) -> Part:
@@ -152,7 +153,7 @@ class MemoryRows(Rows):
         matrix = block.matrix
         self.n_rows, self.n_columns, self.entries = matrix.n_rows, matrix.n_columns, matrix.entries
         self.sparse = hasattr(matrix.storage, "starts")
-        self.centre = matrix.centre
+        self.centre, self.most_gathered = matrix.centre, matrix.n_rows
         self._work = (
             block.work * (2 if self.sparse else 1) * (1 if n_classes == 2 else 1 + n_classes // 3)
         )

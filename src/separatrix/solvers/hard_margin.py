@@ -40,11 +40,15 @@ def solve_hard_margin(problem: Problem, control: Control) -> Answer:
             return _judge(problem, parameters, proposal, control.tol)
         # Rows that can't be separated are those whose multipliers grow fastest.
         ids, size = np.sort(np.argsort(-np.abs(slopes))[: _WIDE // 4]), _WIDE // 4
+    elif rows.n_columns > LARGEST_SYSTEM:
+        size = _WIDE // 4
     while not control.exhausted():
         working, grown = _grow(problem, parameters, ids, size)
         if len(grown) == len(ids) or min(len(grown), rows.n_columns) > LARGEST_SYSTEM:
             break
         ids, size = grown, max(size, len(grown) // 2)
+        if rows.n_columns > LARGEST_SYSTEM:  # each class adds `size` rows, and all must fit
+            size = min(size, (LARGEST_SYSTEM - len(ids)) // 4)
         candidate = _solve_working_set(problem, working, ids, control)
         if candidate is None:
             break

@@ -78,6 +78,9 @@ def _attempts(problem: Problem, control: Control, start: np.ndarray | None) -> I
     # A step of the interior-point method may cost about as much as a pass.
     row_cost = 100.0 + costs.gram_cost(rows, 1e9, single=False) / 1e9
     size = max(working_set_size(rows.n_columns), min(int(costs.pass_cost(rows) / row_cost), 20_000))
+    # With many columns, the interior-point method's systems have an unknown for each row.
+    narrow = rows.n_columns < LARGEST_SYSTEM
+    largest_pile = min(_LARGEST_PILE * size, rows.most_gathered) if narrow else size
     width, wider, band = 1.0, None, problem.rows.n_rows
     while True:
         rounded = problem.changed(loss=rounded_hinge(width))
@@ -89,7 +92,7 @@ def _attempts(problem: Problem, control: Control, start: np.ndarray | None) -> I
         census = Census(problem, parameters)
         band, wider_band = census.count_within(0.75 * width), band
         # A band that hardly thins has a pile of rows right on the margin, such as repeated ones.
-        piled = 0.5 * wider_band < band <= _LARGEST_PILE * size and width < 0.1
+        piled = 0.5 * wider_band < band <= largest_pile and width < 0.1
         if not last and (band <= size or piled):
             count = max(band, size)
             yield from _exact_attempts(

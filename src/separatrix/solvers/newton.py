@@ -154,6 +154,7 @@ def on_sample(problem: Problem) -> tuple[Problem, float] | None:
     """The problem on a sample, and how nearly it is worth solving, if the rows are many."""
     rows, width = problem.rows, problem.shape[0]
     count = min(rows.n_rows // 8, max(600 * width, 20 * width * rows.n_classes, 10_000))
+    count = min(count, rows.most_gathered)
     if count < 6 * width or costs.pass_cost(rows) < 400_000:
         return None
     sample = rows.sample(count)

@@ -94,6 +94,10 @@ class WorkingSet(NamedTuple):
         problem: Problem, reference: np.ndarray, radius: float, tried: list[np.ndarray], most: int
     ) -> "WorkingSet | None":
         """The rows within `radius`, and those that a `tried` model moved across the margin."""
+        # Each block would send up to `most` rows, so from afar it pays to count them first.
+        afar = tried and not isinstance(problem.rows, MemoryRows)
+        if afar and problem.rows.sum(_gather, reference, radius, tried, -1)[2] > most:
+            return None
         pieces, ids, count, merged = problem.rows.sum(_gather, reference, radius, tried, most)
         if not 0 < count <= most:
             return None
