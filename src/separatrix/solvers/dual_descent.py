@@ -12,7 +12,7 @@ import numpy as np
 
 from separatrix.certificate.linear import Answer, ListedSlopes, certify
 from separatrix.problems.hinge import Hinge
-from separatrix.rows.blocks import MemoryRows
+from separatrix.rows.blocks import Block, MemoryRows
 from separatrix.rows.problem import Problem, add_flows
 from separatrix.solvers import dual_steps
 from separatrix.solvers.control import Control
@@ -36,6 +36,29 @@ def row_norms(rows: MemoryRows) -> np.ndarray:
     return norms
 
 
+class _Momentum:
+    """Nesterov's push between epochs, for the hinge's long tail. It restarts when the dual falls."""
+
+    def __init__(self, block: Block, loss: Hinge, state: dual_steps.State) -> None:
+        self._block, self._loss, self._state = block, loss, state
+        self._slopes, self._weights = state.slopes.copy(), state.parameters[:-1].copy()
+        self._dual, self._gap, self._run = -inf, inf, 0
+
+    def push(self, dual: float, gap: float) -> None:
+        slow = gap > 0.5 * self._gap  # quick epochs are only disturbed by a push
+        self._run = self._run + slow if dual > self._dual else 0
+        self._dual, self._gap, share = dual, gap, self._run / (self._run + 8)
+        state, (matrix, labels, costs, _) = self._state, self._block
+        before = state.slopes.sum()
+        dual_steps.push(state.slopes, self._slopes, share)
+        dual_steps.push(state.parameters[:-1], self._weights, share)
+        pushed = state.slopes.copy()
+        self._loss.feasible(state.slopes, labels, costs)
+        clipped = (pushed != state.slopes).nonzero()[0]
+        dual_steps.add_rows(matrix.storage, state, clipped, (pushed - state.slopes)[clipped])
+        state.parameters[-1] -= state.intercept_rate * (state.slopes.sum() - before)
+
+
 def epochs(
     problem: Problem, norms: np.ndarray, start: np.ndarray | None, control: Control
 ) -> Iterator[Epoch]:
@@ -52,6 +75,7 @@ def epochs(
     shuffler = np.random.default_rng(0)
     piece = max(1, _ENTRIES_BETWEEN_CHECKS * rows.n_rows // ((rows.entries + 1) * slopes[0].size))
     order = everyone = np.arange(rows.n_rows)
+    momentum = _Momentum(rows.block, loss, state) if isinstance(loss, Hinge) else None
     threshold, work, gap_of_all = inf, 0.0, inf
     while True:
         order = shuffler.permutation(order)
@@ -74,9 +98,11 @@ def epochs(
         work += len(order) / rows.n_rows
         dual = loss.dual_value(slopes, labels, costs) - problem.penalty.value(parameters[:-1])
         yield Epoch(parameters, slopes, dual, gap, work)
+        if momentum is not None:
+            momentum.push(dual, gap)
         gap_of_all = gap if len(order) == rows.n_rows else gap_of_all
         order, threshold = order[~resting], 0.5 * violation
-        if gap < 0.01 * gap_of_all or not len(order):
+        if gap < 0.003 * gap_of_all or not len(order):
             order = everyone  # some that rested may have been disturbed since
 
 

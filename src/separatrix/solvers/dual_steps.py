@@ -85,6 +85,21 @@ def sweep_hinge(
     return gap, violation
 
 
+@compiled
+def push(values: np.ndarray, earlier: np.ndarray, share: float) -> None:
+    """Go on by `share` of the move from `earlier`, which then holds where that move ended."""
+    for index in range(len(values)):
+        value = values[index]
+        values[index], earlier[index] = value + share * (value - earlier[index]), value
+
+
+@compiled
+def add_rows(storage: Any, state: State, rows: np.ndarray, falls: np.ndarray) -> None:
+    """Make the weights follow a fall in some rows' slopes."""
+    for index, row in enumerate(rows):
+        row_add(storage, row, falls[index] * state.weight_rate, state.parameters)
+
+
 @inlined
 def _best_error(margin: float, error: float, stiffness: float) -> float:
     """Solve logit(a) + margin + stiffness × (a - error) = 0."""
