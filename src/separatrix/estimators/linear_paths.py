@@ -1,6 +1,7 @@
 """The fits of a linear model's search: each fold walks up the values of C from its last answer."""
 
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import groupby
@@ -10,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from separatrix.compute.threads import parallel_map
+from separatrix.compute.threads import parallel_map, team_size
 from separatrix.estimators import tuning
 from separatrix.estimators.inputs import Targets
 from separatrix.estimators.linear_fit import LinearFit, Objective, fit_linear, rows_in_memory
@@ -78,10 +79,33 @@ def _fit_logistic(
     if solver.suits(problem):
         with np.errstate(all="ignore"):  # an overflow shows in the certificate
             answer = solver.solve(problem, control, start and problem.start_from(*start))
-        start = problem.model_of(answer.parameters)
+        start = coef, intercept = problem.model_of(answer.parameters)
         if answer.certificate.status == "optimal":
-            return LinearFit(*start, answer.certificate, control.iterations, None, None, None)
+            return LinearFit(
+                coef, intercept, answer.certificate, control.iterations, None, None, None
+            )
     return fit_linear(solver.rows, objective, control, start)
+
+
+def _run_together(walks: list[Iterator[float]]) -> list[list[float]]:
+    """Each walk's scores. The last walks take turns, so that no thread is left with one alone."""
+    results: list[list[float]] = [[] for _ in walks]
+    waiting, threads = deque(range(len(walks))), min(team_size(), len(walks))
+
+    def work(_: int) -> None:
+        while True:
+            try:
+                index = waiting.popleft()
+            except IndexError:
+                return
+            for score in walks[index]:
+                results[index].append(score)
+                if 0 < len(waiting) < threads:  # not sooner: a walk holds a copy of its rows
+                    waiting.append(index)
+                    break
+
+    parallel_map(work, range(threads))
+    return results
 
 
 class Paths:
@@ -118,23 +142,18 @@ class Paths:
         if size * self._n_candidates > _MOST_KEPT_WEIGHTS and not self.keep_models:
             self.models = None
         ordered = sorted(candidates, key=lambda candidate: candidate[::-1])
-        by_fold = self._each_fold(partial(self._walk, ordered))
+        walks = [self._walk(ordered, index) for index in range(len(self.folds))]
+        is_small = self.X.size < _LEAST_ENTRIES_FOR_THREADS
+        by_fold = list(map(list, walks)) if is_small else _run_together(walks)
         scores = dict(zip(ordered, np.transpose(by_fold), strict=True))
         return [scores[candidate] for candidate in candidates]
 
-    def _each_fold(self, walk: Callable[[int], list[float]]) -> list[list[float]]:
-        indices = range(len(self.folds))
-        if self.X.size < _LEAST_ENTRIES_FOR_THREADS:
-            return list(map(walk, indices))
-        return parallel_map(walk, indices)
-
-    def _walk(self, candidates: list[Candidate], index: int) -> list[float]:
+    def _walk(self, candidates: list[Candidate], index: int) -> Iterator[float]:
         fold, centred = self.folds[index], self.objective.fit_intercept
         codes, weights = fold.targets.codes, fold.targets.weights
         rows = rows_in_memory(self.X[fold.train], codes, weights, len(fold.present), centred)
         held, solver = self.X[fold.test], PathSolver(rows)
         to_probabilities = probabilities if self.objective.loss == "logistic" else None
-        results = []
         for rest, path in groupby(candidates, lambda candidate: candidate[1:]):
             top = self._trails.setdefault((rest, index), [])
             for candidate in path:
@@ -144,8 +163,7 @@ class Paths:
                 trail[:] = [*trail[-1:], _Step(C, model)]
                 scores = linear_scores(held, model[:, :-1], model[:, -1])
                 fitted = partial(self._fitted, candidate, fold)
-                results.append(self.scorer(fold, scores, fitted, to_probabilities))
-        return results
+                yield self.scorer(fold, scores, fitted, to_probabilities)
 
     def _fit(self, solver: PathSolver, candidate: Candidate, index: int, start: Any) -> np.ndarray:
         l1_ratio = candidate[1] if len(candidate) > 1 else self.objective.l1_ratio
