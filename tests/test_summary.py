@@ -9,10 +9,11 @@ import pandas as pd
 import pytest
 import scipy.sparse as sp
 import statsmodels.api as sm
+from commands import real_data
 from numpy.testing import assert_allclose
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
-from separatrix import LogisticRegression, SeparationWarning, load, save
+from separatrix import LogisticRegression, SeparationWarning, TableClassifier, load, save
 
 FIGURES = ["coef", "std_error", "z", "p_value", "ci_lower", "ci_upper"]
 
@@ -173,6 +174,15 @@ def test_tiny_tables_never_get_absurd_odds_ratios(seed):
         model = fit(X, y)
     assert not (table(model)["std_error"] > 20).any()
     assert bool(model.summary().separated) == (model.certificate_.status == "separated")
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_adult_has_both_faults_and_no_absurd_figure():
+    frame = pd.read_csv(real_data("adult.data.gz"))
+    summary = TableClassifier(LogisticRegression(C=inf)).fit(frame, "target").summary()
+    assert "education=Preschool (against 10th)" in summary.separated
+    assert "education_num" in summary.collinear
+    assert np.nanmax(summary.to_dict()["std_error"]) < 5
 
 
 def test_names_stay_text():

@@ -66,7 +66,8 @@ def _estimate(problem: Problem, fit: LinearFit, remarks: list[str]) -> Estimates
     if parameters.ndim == 2:
         parameters -= parameters[:, :1].copy()
     curvature = hessian(problem, parameters)
-    separated = fit.certificate.status == "separated"
+    status = fit.certificate.status
+    separated = status in ("separated", "stopped")  # a fit may stall on separation unawares
     # Separated rows have lost their curvature, so only a point before the fit shows the columns.
     gram = hessian(problem, problem.intercept_alone()) if separated else curvature
     identified = identify(problem, gram)
@@ -79,6 +80,8 @@ def _estimate(problem: Problem, fit: LinearFit, remarks: list[str]) -> Estimates
         free += root @ (root.T @ (gram[identified.free] @ fixed))
     if separated:
         root, unbounded = _split_directions(problem, identified, root, curvature)
+    if status == "separated" and not unbounded.size:
+        root, unbounded = unbounded, root  # the separated rows don't stand apart: trust nothing
     spread = gradient_spread(problem, parameters, curvature)[identified.square]
 
     def by_class(directions: np.ndarray) -> np.ndarray:
@@ -86,7 +89,7 @@ def _estimate(problem: Problem, fit: LinearFit, remarks: list[str]) -> Estimates
 
     halves = by_class(root)
     others = halves.transpose(0, 2, 1)
-    plain = fit.certificate.status == "optimal"
+    plain = status == "optimal"
     return Estimates(
         coef=by_class(free[:, None])[:, :, 0],
         covariance=halves @ others,
@@ -112,8 +115,6 @@ def _split_directions(
     directions = root @ turns
     moves = largest_moves(problem, _padded(problem, identified, directions))
     flat = sizes < _FLAT * problem.baseline * moves**2
-    if not flat.any():  # the fit ended before the separated rows stood apart from the others
-        flat[:] = True
     return directions[:, ~flat] / np.sqrt(sizes[~flat]), directions[:, flat]
 
 
