@@ -23,7 +23,7 @@ AT_ROUNDING = 1e-25  # an expected relative decrease at which the gradient is al
 
 
 @vectorised
-def _dot(left: np.ndarray, right: np.ndarray) -> float:
+def dot(left: np.ndarray, right: np.ndarray) -> float:
     total = 0.0
     for index in range(len(left)):
         total += left[index] * right[index]
@@ -43,7 +43,7 @@ def _two_loop(
     kept = min(count, len(pairs))
     for age in range(kept):
         pair = pairs[(count - 1 - age) % len(pairs)]
-        shares[age] = share = _dot(pair[0], gradient)
+        shares[age] = share = dot(pair[0], gradient)
         for index in range(len(step)):
             gradient[index] -= share * pair[1, index]
             step[index] -= share * pair[2, index]
@@ -51,7 +51,7 @@ def _two_loop(
         step[index] *= scale
     for age in range(kept - 1, -1, -1):
         pair = pairs[(count - 1 - age) % len(pairs)]
-        share = shares[age] - _dot(pair[1], step)
+        share = shares[age] - dot(pair[1], step)
         for index in range(len(step)):
             step[index] += share * pair[0, index]
 

@@ -19,7 +19,7 @@ from separatrix.rows.hessians import column_moments, hessian
 from separatrix.rows.problem import Problem
 from separatrix.solvers import costs
 from separatrix.solvers.control import Control
-from separatrix.solvers.newton import wants_every_digit
+from separatrix.solvers.newton import dot, wants_every_digit
 
 _DEAREST_PASS = 1e7  # nanoseconds; a compiled call ignores Ctrl-C
 _DEAREST_HESSIAN = 40  # passes
@@ -37,14 +37,6 @@ class _Guide(NamedTuple):
 
 
 @vectorised
-def _dot(left: np.ndarray, right: np.ndarray) -> float:
-    total = 0.0
-    for index in range(len(left)):
-        total += left[index] * right[index]
-    return total
-
-
-@vectorised
 def _add(out: np.ndarray, factor: float, vector: np.ndarray) -> None:
     for index in range(len(out)):
         out[index] += factor * vector[index]
@@ -53,12 +45,12 @@ def _add(out: np.ndarray, factor: float, vector: np.ndarray) -> None:
 @vectorised
 def _apply(guide: _Guide, vector: np.ndarray, out: np.ndarray) -> None:
     for index in range(len(guide.whole)):
-        out[index] = _dot(guide.whole[index], vector)
+        out[index] = dot(guide.whole[index], vector)
     if not len(guide.whole):
         last = vector[-1]
         for index in range(len(out)):
             out[index] = guide.diagonal[index] * (vector[index] - guide.means[index] * last)
-        out[-1] -= _dot(guide.means, out)
+        out[-1] -= dot(guide.means, out)
 
 
 @vectorised
@@ -80,34 +72,34 @@ def _descend(
         value = evaluate_tiles(
             storage, shape, trial, labels, row_costs, scores, slopes, new_gradient, flows
         )
-        penalty = 0.5 * l2 * _dot(trial[:-1], trial[:-1])
+        penalty = 0.5 * l2 * dot(trial[:-1], trial[:-1])
         if not value + penalty <= objective * (1 + 1e-13) + 1e-4 * length * slope:
             length *= 0.3
             continue
         _add(new_gradient[:-1], l2, trial[:-1])
         new_gradient[-1] *= fit_intercept
-        curvature = length * (_dot(new_gradient, step) - slope)
+        curvature = length * (dot(new_gradient, step) - slope)
         if curvature > 1e-290:
             move, change, root = moves[count % _MEMORY], changes[count % _MEMORY], curvature**-0.5
             for index in range(size):  # scaled so that move·change = 1
                 move[index] = root * length * step[index]
                 change[index] = root * (new_gradient[index] - gradient[index])
             _apply(guide, change, scratch)
-            scale, count = 1.0 / _dot(change, scratch), count + 1
+            scale, count = 1.0 / dot(change, scratch), count + 1
         for index in range(size):
             point[index], gradient[index] = trial[index], new_gradient[index]
             scratch[index] = -new_gradient[index]
         objective, length = value + penalty, 1.0
         for age in range(min(count, _MEMORY)):
-            shares[age] = _dot(moves[(count - 1 - age) % _MEMORY], scratch)
+            shares[age] = dot(moves[(count - 1 - age) % _MEMORY], scratch)
             _add(scratch, -shares[age], changes[(count - 1 - age) % _MEMORY])
         _apply(guide, scratch, step)
         _add(step, scale - 1.0, step)
         for age in range(min(count, _MEMORY) - 1, -1, -1):
-            share = shares[age] - _dot(changes[(count - 1 - age) % _MEMORY], step)
+            share = shares[age] - dot(changes[(count - 1 - age) % _MEMORY], step)
             _add(step, share, moves[(count - 1 - age) % _MEMORY])
-        slope = _dot(gradient, step)
-        gap = max(_dot(gradient[:-1], gradient[:-1]) / (2 * l2), -slope)
+        slope = dot(gradient, step)
+        gap = max(dot(gradient[:-1], gradient[:-1]) / (2 * l2), -slope)
         if gap <= tol * min(objective, 10 * max(baseline - objective, penalty)):
             return passes, True, flows
     return most_passes, False, flows
