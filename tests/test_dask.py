@@ -269,7 +269,7 @@ def test_totals_do_not_depend_on_the_order(dtype):
     ],
 )
 def test_a_memmap_is_not_copied(tmp_path, monkeypatch, dtype, order, zeros):
-    monkeypatch.setattr(spool, "BUDGET", 1 << 23)
+    monkeypatch.setattr(spool, "BUDGET", 1 << 22)
     X, y = examples(columns=100)
     X, y = np.tile(10 * X, (25, 1)).astype(dtype, order=order), np.tile(y, 25)
     weights = np.arange(len(y)) % 7 if zeros else None
@@ -280,7 +280,8 @@ def test_a_memmap_is_not_copied(tmp_path, monkeypatch, dtype, order, zeros):
     model = LogisticRegression().fit(mapped, y, weights)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 0.6 * X.size * max(4, X.itemsize)
+    copy_size = X.size * (4 if dtype == np.float32 else 8)  # integers would become float64
+    assert peak < 0.6 * copy_size
     assert_same_optimum(model, reference)
 
 
