@@ -97,6 +97,27 @@ def _sparse_add(storage: SparseStorage, row: int, step: float, weights: np.ndarr
         weights[columns[position]] += step * values[position]
 
 
+def _dense_add_rescaled(
+    storage: DenseStorage, row: int, step: float, scales: np.ndarray, weights: np.ndarray
+) -> None:
+    width = len(storage.centre)
+    for column in range(0, width, LANES):
+        left = width - column
+        values = load(storage.values, row * width + column, left)
+        scaled = times(
+            minus(values, load(storage.centre, column, left)), load(scales, column, left)
+        )
+        store(weights, column, left, add_product(load(weights, column, left), scaled, spread(step)))
+
+
+def _sparse_add_rescaled(
+    storage: SparseStorage, row: int, step: float, scales: np.ndarray, weights: np.ndarray
+) -> None:
+    values, columns, starts = storage
+    for position in range(starts[row], starts[row + 1]):
+        weights[columns[position]] += step * values[position] * scales[columns[position]]
+
+
 def _dense_copy(storage: DenseStorage, row: int, factor: float, out: np.ndarray) -> None:
     width = len(storage.centre)
     for column in range(0, width, LANES):
@@ -142,6 +163,7 @@ row_span = _by_storage(_dense_span, _sparse_span)  # the range of positions for 
 row_entry = _by_storage(_dense_entry, _sparse_entry)  # the column and the value at a position
 row_dot = _by_storage(_dense_dot, _sparse_dot)  # x·weights
 row_add = _by_storage(_dense_add, _sparse_add)  # weights += step × x
+row_add_rescaled = _by_storage(_dense_add_rescaled, _sparse_add_rescaled)  # and × scales
 row_copy = _by_storage(_dense_copy, _sparse_copy)  # out = factor × x, and then the factor
 row_prefetch = _by_storage(_dense_prefetch, _sparse_prefetch)  # for rows taken in random order
 row_prefetch_span = _by_storage(_dense_prefetch_span, _sparse_prefetch_span)  # earlier still

@@ -154,7 +154,8 @@ def classes_in(y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
         y = column_or_1d(y, warn=True)
     if len(y) != n_rows:
         raise ValueError(
-            f"Found inconsistent numbers of samples: X has {n_rows} rows and y has {len(y)}."
+            f"Found input variables with inconsistent numbers of samples: X has {n_rows} rows "
+            f"and y has {len(y)}."
         )
     classes, codes = _unique(y)
     if classes.dtype.kind not in "iubUSM":

@@ -185,7 +185,10 @@ class LogisticRegression(ProbabilisticClassifier):
             raise ValueError("l1_ratio must be specified when penalty is elasticnet.")
         l1_ratio = {"l1": 1.0, "l2": 0.0}.get(str(self.penalty), self.l1_ratio or 0.0)
         if self.l1_ratio and self.l1_ratio != l1_ratio:
-            message = f"penalty={self.penalty!r} overrides l1_ratio={self.l1_ratio}."
+            message = f"Inconsistent values: penalty={self.penalty} with l1_ratio={self.l1_ratio}."
+            warnings.warn(f"{message} The penalty is used.", UserWarning, stacklevel=3)
+        if self.penalty is None and self.C not in (1.0, inf):
+            message = "Setting penalty=None will ignore the C parameter."
             warnings.warn(message, UserWarning, stacklevel=3)
         C = inf if self.penalty is None else float(self.C)
         return Objective("logistic", C, float(l1_ratio), bool(self.fit_intercept))

@@ -179,10 +179,11 @@ class SigmoidPerceptron(ProbabilisticClassifier):
                 epochs = descent.adaptive_epochs(
                     problem, parameters, moments, slowdown, batching, control
                 )
-            parameters, loss = next(epochs, None) or (
-                parameters,
-                descent.mean_loss(problem, parameters),
-            )
+            # An automatic epoch that would raise the loss is undone, and tried at a lower rate.
+            for moved, loss in islice(epochs, 20):  # noqa: B007
+                if moved is not parameters:
+                    break
+            parameters = moved
         self._check_for_divergence([loss], n_classes, parameters)
         self.classes_, (self.coef_, self.intercept_) = targets.classes, problem.model_of(parameters)
         curve.append(float(loss))

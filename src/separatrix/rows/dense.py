@@ -93,7 +93,11 @@ class DenseMatrix(Matrix):
         if all(np.array_equal(other.centre, self.centre) for other in others):
             values = np.concatenate([matrix.values for matrix in [self, *others]])
             return DenseMatrix(values, self.centre, self.near_origin)
-        return self.like(np.concatenate([each.values - each.centre for each in [self, *others]]))
+        values, start = np.concatenate([each.values for each in [self, *others]], dtype=float), 0
+        for each in [self, *others]:
+            values[start : start + each.n_rows] -= each.centre
+            start += each.n_rows
+        return self.like(values)
 
     def like(self, centred_rows: np.ndarray) -> "DenseMatrix":
         return DenseMatrix.uncentred(centred_rows)

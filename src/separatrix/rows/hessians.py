@@ -68,9 +68,14 @@ def _gram(block: Block, request: _Request, weights: np.ndarray, norms: Any) -> n
         rate = rate_for(importances, request.sampling.draws_per_row * matrix.n_rows)
         rows, chances = draw_rows(importances, rate)
         weights = weights[rows] / chances
-    if request.columns is not None:
-        matrix, rows = matrix.take(rows).take_columns(request.columns), np.arange(len(rows))
-    return matrix.gram(rows, weights, dtype)
+    if request.columns is None:
+        return matrix.gram(rows, weights, dtype)
+    piece = max(2 * len(request.columns), (1 << 20) * matrix.n_rows // (matrix.entries + 1))
+    gram: Any = 0
+    for first in range(0, max(len(rows), 1), piece):  # in pieces, to keep the copies small
+        some = matrix.take(rows[first : first + piece]).take_columns(request.columns)
+        gram += some.gram(np.arange(some.n_rows), weights[first : first + piece], dtype)
+    return gram
 
 
 def _class_grams(block: Block, request: _Request) -> np.ndarray:

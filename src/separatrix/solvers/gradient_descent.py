@@ -96,18 +96,17 @@ def adaptive_epochs(
     batching: Batching,
     control: Control,
 ) -> Epochs:
-    """Batches on rescaled columns. An epoch that raises the loss is redone at half the rate."""
+    """Batches on rescaled columns. An epoch that raises the loss is undone, and lowers the rate."""
     # By the size of a column's stored entries: its mean square would favour rare columns.
     column_rates = moments.density * moments.inverse_squares(problem.rows.centre)
     squared_norm = 1.0 + moments.density @ (column_rates > 0)
     size = min(batching.size or problem.rows.n_rows, problem.rows.n_rows, 1024)
     rate = slowdown * size**0.5 / squared_norm
     loss = mean_loss(problem, parameters) if parameters.any() else np.log(problem.rows.n_classes)
-    failures = 0
-    while failures < 20 and not (failures and control.out_of_time()):
+    while True:
         moved, new_loss = _epoch(problem, parameters, rate, column_rates, batching, control)
         if new_loss <= loss:
-            parameters, loss, rate, failures = moved, new_loss, 1.3 * rate, 0
-            yield parameters, loss
+            parameters, loss, rate = moved, new_loss, 1.1 * rate
         else:
-            rate, failures = 0.5 * rate, failures + 1
+            rate *= 0.4
+        yield parameters, loss

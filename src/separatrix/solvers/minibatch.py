@@ -5,13 +5,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from separatrix.compute.jit import compiled, inlined
+from separatrix.compute.lanes import prefetch
 from separatrix.compute.row_access import (
     row_add,
+    row_add_rescaled,
     row_adds,
     row_dot,
     row_dots,
     row_entry,
     row_prefetch,
+    row_prefetch_span,
     row_span,
 )
 from separatrix.problems.logistic import error_probability
@@ -31,13 +34,14 @@ class Steps(NamedTuple):
 
 
 @inlined
-def _add_rescaled(
-    storage: Any, row: int, step: float, column_rates: np.ndarray, weights: np.ndarray
+def _look_ahead(
+    storage: Any, labels: np.ndarray, costs: np.ndarray, order: np.ndarray, turn: int
 ) -> None:
-    start, stop = row_span(storage, row)
-    for position in range(start, stop):
-        column, value = row_entry(storage, row, position)
-        weights[column] += step * value * column_rates[column]
+    later = order[min(turn + 8, len(order) - 1)]
+    row_prefetch_span(storage, later)
+    prefetch(labels, later)
+    prefetch(costs, later)
+    row_prefetch(storage, order[min(turn + 4, len(order) - 1)])
 
 
 @compiled
@@ -54,14 +58,14 @@ def _two_class_epoch(
         size = min(steps.batch_size, len(order) - first)
         rate = steps.rate / size
         for turn in range(size):
-            row_prefetch(storage, order[min(first + turn + 3, len(order) - 1)])
+            _look_ahead(storage, labels, costs, order, first + turn)
             row = order[first + turn]
             sign = sign_of(labels[row])
             margin = sign * (row_dot(storage, row, parameters) + parameters[-1])
             moves[turn] = rate * costs[row] * sign * error_probability(margin)  # rate × (t - p)
         for turn in range(size):
             if len(steps.column_rates):
-                _add_rescaled(
+                row_add_rescaled(
                     storage, order[first + turn], moves[turn], steps.column_rates, parameters
                 )
             else:
@@ -85,7 +89,7 @@ def _many_class_epoch(
     for first in range(0, len(order), steps.batch_size):
         size = min(steps.batch_size, len(order) - first)
         for turn in range(size):
-            row_prefetch(storage, order[min(first + turn + 3, len(order) - 1)])
+            _look_ahead(storage, labels, costs, order, first + turn)
             row = order[first + turn]
             row_dots(storage, row, parameters, scores, turn * n_classes)
             batch_labels[turn], rates[turn] = labels[row], -steps.rate * costs[row] / size
