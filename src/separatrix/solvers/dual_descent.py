@@ -37,7 +37,7 @@ def row_norms(rows: MemoryRows) -> np.ndarray:
 
 
 class _Momentum:
-    """Nesterov's push between epochs, for the hinge's long tail. It restarts when the dual falls."""
+    """Nesterov's push between epochs, for the hinge's long tail. Restarts if the dual falls."""
 
     def __init__(self, block: Block, loss: Hinge, state: dual_steps.State) -> None:
         self._block, self._loss, self._state = block, loss, state

@@ -77,7 +77,8 @@ def _attempts(problem: Problem, control: Control, start: np.ndarray | None) -> I
     rows, tol = problem.rows, control.tol
     # A step of the interior-point method may cost about as much as a pass.
     row_cost = 100.0 + costs.gram_cost(rows, 1e9, single=False) / 1e9
-    size = max(working_set_size(rows.n_columns), min(int(costs.pass_cost(rows) / row_cost), 20_000))
+    fewest = min(working_set_size(rows.n_columns), max(1000, 3 * rows.n_columns, rows.n_rows // 10))
+    size = max(fewest, min(int(costs.pass_cost(rows) / row_cost), 20_000))
     # With many columns, the interior-point method's systems have an unknown for each row.
     narrow = rows.n_columns < LARGEST_SYSTEM
     largest_pile = min(_LARGEST_PILE * size, rows.most_gathered) if narrow else size
