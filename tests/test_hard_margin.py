@@ -160,3 +160,13 @@ def test_collinear_columns_and_confident_rows_are_not_separation(classes):
     assert collinear.certificate_.objective == pytest.approx(
         plain.certificate_.objective, rel=1e-10
     )
+
+
+def test_rare_levels_in_a_long_table_are_separation():
+    rng = np.random.default_rng(0)
+    levels = np.minimum(rng.geometric(0.15, size=(3, 30_000)), 40) - 1
+    X = sp.hstack([sp.eye_array(40, format="csr")[each] for each in levels], format="csr")
+    y = (X @ rng.normal(size=120) + rng.logistic(size=30_000) > 1) & (levels[0] != 30)
+    with pytest.warns(SeparationWarning):
+        model = LogisticRegression(C=np.inf).fit(X, y)
+    assert 30 in model.separating_columns_

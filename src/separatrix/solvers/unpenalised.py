@@ -16,7 +16,7 @@ from separatrix.problems.logistic import Logistic
 from separatrix.problems.loss import signs_of
 from separatrix.problems.softmax import Softmax
 from separatrix.rows.hessians import column_moments, hessian
-from separatrix.rows.problem import Evaluation, Problem
+from separatrix.rows.problem import Problem
 from separatrix.solvers.cholesky import LARGEST_SYSTEM
 from separatrix.solvers.control import Control
 from separatrix.solvers.newton import descend, finish_smooth, first_point
@@ -49,33 +49,45 @@ def solve_unpenalised(
     problem: Problem, control: Control, start: np.ndarray | None = None
 ) -> Answer:
     here, preconditioner = first_point(problem, start, control)
-    narrow = here.parameters.size <= LARGEST_SYSTEM
-    settled = 1e-11 if narrow else 1e-8
+    settled = 1e-11 if here.parameters.size <= LARGEST_SYSTEM else 1e-8
+    vanished = 1e-3 * problem.baseline / problem.rows.n_rows  # every row is right by now
     points = descend(problem, here, preconditioner, control)
     for steps, point in enumerate(points):
         here, _, decrement = point
         if steps:
             control.record(here.objective, max(here.objective - decrement / 2, 0.0))
-        vanished = here.objective <= 1e-9 * problem.baseline
-        if vanished or decrement <= settled * here.objective or control.exhausted():
+        if (
+            here.objective <= vanished
+            or decrement <= settled * here.objective
+            or control.exhausted()
+        ):
             break
-    columns = _separating_columns(problem, here, narrow, control)
-    if columns is None:
-        return finish_smooth(problem, chain([point], points), control)
-    answer = certify(problem, here.parameters, control.tol, flows=here.flows, allow_rounding=True)
+    columns = _separating_columns(problem, here.parameters, here.objective, control)
+    if columns is not None:
+        answer = certify(problem, here.parameters, control.tol, allow_rounding=True)
+    else:
+        answer = finish_smooth(problem, chain([point], points), control)
+        moved = np.abs(answer.parameters - here.parameters) > 0.01 * np.abs(here.parameters)
+        if answer.certificate.status == "optimal" and not moved.any():
+            return answer
+        # An ageing Hessian had hidden how far there was to go.
+        columns = _separating_columns(
+            problem, answer.parameters, answer.certificate.objective, control
+        )
+        if columns is None:
+            return answer
     certificate = replace(answer.certificate, status="separated")
     return answer._replace(certificate=certificate, separating_columns=columns)
 
 
 def _separating_columns(
-    problem: Problem, here: Evaluation, narrow: bool, control: Control
+    problem: Problem, parameters: np.ndarray, objective: float, control: Control
 ) -> np.ndarray | None:
     """The columns responsible, or None if no separation was found."""
-    parameters = here.parameters
-    if here.objective < 0.01 * problem.baseline and separates(problem, parameters):
+    if objective < 0.01 * problem.baseline and separates(problem, parameters):
         alone = columns_that_separate_alone(problem)
         return alone if len(alone) else _main_columns(problem, parameters, 0.1)
-    if not narrow:
+    if parameters.size > LARGEST_SYSTEM:
         alone = columns_that_separate_alone(problem)
         return alone if len(alone) else None
     whitening = None
