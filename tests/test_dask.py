@@ -300,3 +300,24 @@ def test_a_fit_on_threads_leaves_dasks_settings_alone():
         "import distributed; assert dask.config.get('distributed.comm.timeouts.connect')"
     )
     assert subprocess.run([sys.executable, "-c", program]).returncode == 0
+
+
+@pytest.mark.parametrize(
+    "kind",
+    ["LogisticRegressionCV", "LinearSVCCV", "NystroemSVCCV", "SVCCV", "SVC", "TableClassifier"],
+)
+@pytest.mark.parametrize("as_frame", [False, True])
+def test_an_estimator_for_memory_refuses_to_gather(kind, as_frame):
+    def never(block):
+        raise AssertionError("a block was computed")
+
+    X, y = examples()
+    lazy = blocks(X).map_blocks(never, meta=X[:0])
+    with pytest.raises(TypeError, match=r"in memory.*X\.compute\(\)"):
+        getattr(separatrix, kind)().fit(dd.from_dask_array(lazy) if as_frame else lazy, y)
+
+
+def test_a_model_tuned_in_memory_predicts_lazily():
+    X, y = examples()
+    model = separatrix.LogisticRegressionCV(Cs=[1.0], cv=2).fit(X, y)
+    np.testing.assert_array_equal(model.predict(blocks(X)).compute(), model.predict(X))

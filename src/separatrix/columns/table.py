@@ -162,6 +162,8 @@ def as_rows(data: Any) -> Rows:
         return data
     if isinstance(data, pl.LazyFrame):
         data = data.collect()
+    if hasattr(data, "__dask_graph__"):
+        raise TypeError("Expected a data frame in memory. If this Dask one fits, pass X.compute().")
     if (hasattr(data, "iloc") and hasattr(data, "columns")) or isinstance(data, dict):
         names = [str(name) for name, _ in data.items()]
         refuse_repeated_names(names)

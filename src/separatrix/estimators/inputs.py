@@ -25,6 +25,12 @@ def as_features(estimator: Any, X: Any, *, reset: bool) -> Any:
         if reset:
             estimator.n_features_in_ = X.shape[1]
         return X
+    if is_dask(X):  # scikit-learn's checks would gather it, however large it is
+        raise TypeError(
+            f"{type(estimator).__name__} needs its rows in memory, and X is a Dask collection. If "
+            "it fits, pass X.compute(). LogisticRegression, LinearSVC, SigmoidPerceptron and "
+            "NystroemSVC take Dask input as it is."
+        )
     X = validate_data(
         estimator, X, reset=reset, accept_sparse="csr", dtype=_FLOATS, ensure_all_finite=False
     )
