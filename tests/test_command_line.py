@@ -230,3 +230,36 @@ def test_the_libsvm_guides_figure(tmp_path):
         run("evaluate", tmp_path / "model", real_data("svmguide1.t.gz"), "--json").out
     )
     assert results["accuracy"] == pytest.approx(0.66925, abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("-C -1", "-C must be a number above 0 (inf is allowed), not -1.0."),
+        ("--seed -1", "--seed must be an integer of at least 0, not -1."),
+        ("--n-jobs 0", "--n-jobs must be an integer other than 0, not 0."),
+        ("--holdout 20", "--holdout must be a share from 0 to below 1, not 20.0."),
+        ("--tune --scoring auc", "'roc_auc' or 'neg_log_loss'), not 'auc'."),
+        ("--tune --scoring roc_auc", "for two classes, and there are 3. Use 'roc_auc_ovr'."),
+        ("--tune --l1-ratio 2", "--l1-ratio must be a number from 0 to 1."),
+        ("--tune --model svm --gamma 0", "--gamma must be above 0."),
+    ],
+)
+def test_a_bad_value_is_named_by_its_option(options, message, tmp_path):
+    train = "train", PENGUINS, "--target", "species", "-o", tmp_path / "model"
+    assert message in refusal(*train, *options.split())
+
+
+def test_a_codec_that_gives_no_text_is_a_misused_option(tmp_path):
+    result = process("train", PENGUINS, "--encoding", "hex", "-o", tmp_path / "model")
+    assert result.returncode == 2
+    assert b"'hex' is not a text encoding" in result.stderr
+
+
+def test_train_lists_the_columns_of_weights_and_groups(tmp_path):
+    roles = "--weight", "limit", "--group", "region"
+    loans().write_csv(data := tmp_path / "loans.csv")
+    output = run("train", data, "--target", "late", *roles, "-o", tmp_path / "model").out
+    lines = [line.split(None, 1) for line in output.splitlines()]
+    assert ["limit", "the rows' weights"] in lines
+    assert ["region", "the rows' groups"] in lines

@@ -137,3 +137,10 @@ def test_a_model_without_an_export_is_refused(tmp_path):
     separatrix.save(model := separatrix.NystroemSVC().fit(X, y), path := tmp_path / "model")
     assert run("predict", path, data).frame()["prediction"].to_list() == model.predict(X).tolist()
     assert "NystroemSVC" in refusal("export", path, "--format", "onnx", "-o", tmp_path / "out")
+
+
+def test_a_dash_is_standard_output(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    model, export = exported(tmp_path, iris(tmp_path, 2)[2], "", "liblinear")
+    assert run("export", model, "--format", "liblinear", "-o", "-").out == export.read_text()
+    assert not (tmp_path / "-").exists()

@@ -21,8 +21,22 @@ class NotSeparableError(ValueError):
     def __str__(self) -> str:
         return (
             f"{self.subject} are not separable, so there is no hard margin: a weighted mean of "
-            "one side's rows equals a weighted mean of the other's (this error's `weights` hold "
-            "the proof). Use a finite C, such as C=1, for a soft margin."
+            "one side's rows equals a weighted mean of the other's. Use a finite C, such as 1, for "
+            "a soft margin."
+        )
+
+
+class ParameterError(ValueError):
+    """An argument has a value that is not allowed. The command line names its option instead."""
+
+    def __init__(self, owner: str, name: str, allowed: str, given: str) -> None:
+        super().__init__(owner, name, allowed, given)
+        self.owner, self.name, self.allowed, self.given = owner, name, allowed, given
+
+    def __str__(self) -> str:
+        return (
+            f"The {self.name!r} parameter of {self.owner} must be {self.allowed}. "
+            f"Got {self.given} instead."
         )
 
 

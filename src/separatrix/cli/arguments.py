@@ -38,9 +38,10 @@ def _folds(text: str) -> int:
 
 def _encoding(text: str) -> str:
     try:
+        "".encode(text)  # codecs.lookup alone also knows transforms, such as hex
         return codecs.lookup(text).name
     except LookupError:
-        raise ArgumentTypeError(f"{text!r} is not an encoding") from None
+        raise ArgumentTypeError(f"{text!r} is not a text encoding") from None
 
 
 # Each is the estimator's parameter of the same name, and is passed on only if it is given.
@@ -86,7 +87,9 @@ def parser() -> ArgumentParser:
     _add_training(command("train", "fit a model to a file, and save it", model=False))
 
     predict = command("predict", "write each row's prediction as CSV")
-    predict.add_argument("-o", "--output", metavar="OUT", help="a file (standard output)")
+    predict.add_argument(
+        "-o", "--output", metavar="OUT", default="-", help="a file (standard output)"
+    )
     _add_columns(predict, "--keep", "copy this column to the output")
     extras = predict.add_mutually_exclusive_group()
     for flag, extra, purpose in (

@@ -4,13 +4,12 @@ from argparse import Namespace
 from collections.abc import Callable
 from importlib.util import find_spec
 
-from separatrix.cli.paths import check_output
+from separatrix.cli.paths import check_output, writing
 from separatrix.cli.terminal import note
 from separatrix.files.exports import Export, ExportError
 from separatrix.files.exports.libsvm import as_liblinear, as_libsvm
 from separatrix.files.model_file import read_saved
 from separatrix.files.predictors import classifier_of, linear_parts, predictor_of
-from separatrix.files.writing import replacing
 
 
 def run(arguments: Namespace) -> None:
@@ -24,7 +23,7 @@ def run(arguments: Namespace) -> None:
     except ExportError as reason:
         refusal = f"The {arguments.format} format can't hold {arguments.model} exactly: {reason}."
         raise ValueError(refusal) from None
-    with replacing(arguments.output) as output:
+    with writing(arguments.output) as output:
         output.write(content)
     for remark in notes:
         note(remark)

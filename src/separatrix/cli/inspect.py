@@ -43,7 +43,9 @@ def _classifier(model: Any) -> Any:
 def describe(model: Any, everything: bool = False) -> None:
     classifier = _classifier(model)
     if classifier is not model:
-        _say_columns(model.encoder_.describe(), everything)
+        roles = {model.weight: "the rows' weights", model.group: "the rows' groups"}
+        reserved = [(name, role) for name, role in roles.items() if name is not None]
+        _say_columns([*model.encoder_.describe(), *reserved], everything)
     for name, value in facts_about(model):
         say(f"{name + ':':<19}{value}")
 

@@ -5,10 +5,15 @@ import os
 import sys
 from argparse import Namespace
 from collections.abc import Iterable
+from contextlib import AbstractContextManager, nullcontext
+from typing import BinaryIO
 
 from separatrix.columns.table import Rows, Table
 from separatrix.files.data import STANDARD_INPUT, Source
 from separatrix.files.folders import files_of
+from separatrix.files.writing import replacing
+
+STANDARD_OUTPUT = "-"
 
 
 def source_of(arguments: Namespace) -> Source:
@@ -20,13 +25,17 @@ def data_paths(arguments: Namespace) -> list[str]:
     return [file.source.path for file in files_of(source_of(arguments))]
 
 
-def check_output(output: str | None, *inputs: str) -> None:
-    """Before any work is done: the output (None: standard output) is writable and is no input."""
-    written = _identity(sys.stdout if output is None else output)
+def writing(output: str) -> AbstractContextManager[BinaryIO]:
+    return nullcontext(sys.stdout.buffer) if output == STANDARD_OUTPUT else replacing(output)
+
+
+def check_output(output: str, *inputs: str) -> None:
+    """Before any work is done: the output is writable and is no input."""
+    written = _identity(sys.stdout if output == STANDARD_OUTPUT else output)
     for path in inputs:
         if written and written == _identity(sys.stdin if path == STANDARD_INPUT else path):
             raise ValueError(f"The output would overwrite the input, {path}. Choose another file.")
-    if output is not None:
+    if output != STANDARD_OUTPUT:
         folder = os.path.dirname(os.path.abspath(output))
         if os.path.isdir(output) or not os.path.isdir(folder):
             code = errno.EISDIR if os.path.isdir(output) else errno.ENOENT

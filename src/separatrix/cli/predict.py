@@ -1,12 +1,11 @@
 """separatrix predict"""
 
-import sys
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from itertools import chain
 
-from separatrix.cli.paths import check_output, column_names, data_paths, source_of
+from separatrix.cli.paths import check_output, column_names, data_paths, source_of, writing
 from separatrix.cli.terminal import note
 from separatrix.columns.encoder import Encoder
 from separatrix.columns.predictor import Predictor
@@ -17,14 +16,12 @@ from separatrix.files.folders import read_files
 from separatrix.files.model_file import read_saved
 from separatrix.files.predictions import Extra, write_predictions
 from separatrix.files.predictors import predictor_of
-from separatrix.files.writing import replacing
 
 _MOST_ROWS, _MOST_SCORES = 1 << 17, 1 << 21
 
 
 def run(arguments: Namespace) -> None:
-    path = None if arguments.output == "-" else arguments.output
-    check_output(path, *data_paths(arguments), arguments.model)
+    check_output(arguments.output, *data_paths(arguments), arguments.model)
     predictor = predictor_of(read_saved(arguments.model))
     extra: Extra = arguments.extra or ("probabilities" if predictor.probabilistic else "scores")
     if extra == "probabilities" and not predictor.probabilistic:
@@ -35,7 +32,7 @@ def run(arguments: Namespace) -> None:
     with rows_to_score(predictor, arguments) as (batches, reading):
         first = next(batches)
         keep = column_names(arguments.keep, first)
-        with nullcontext(sys.stdout.buffer) if path is None else replacing(path) as output:
+        with writing(arguments.output) as output:
             write_predictions(output, predictor, chain([first], batches), reading, keep, extra)
 
 

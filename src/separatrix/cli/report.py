@@ -1,19 +1,16 @@
 """separatrix report"""
 
 import os
-import sys
 from argparse import Namespace
-from contextlib import nullcontext
 from dataclasses import replace
 from importlib.util import find_spec
 
 from separatrix.cli.evaluate import score_file
 from separatrix.cli.inspect import facts_about
-from separatrix.cli.paths import check_output, data_paths
+from separatrix.cli.paths import check_output, data_paths, writing
 from separatrix.files.data import STANDARD_INPUT
 from separatrix.files.model_file import load, read_saved
 from separatrix.files.predictors import predictor_of
-from separatrix.files.writing import replacing
 
 
 def run(arguments: Namespace) -> None:
@@ -22,8 +19,7 @@ def run(arguments: Namespace) -> None:
     from separatrix.report.effects import Sample
     from separatrix.report.page import Material, write_report
 
-    path = None if arguments.output == "-" else arguments.output
-    check_output(path, *data_paths(arguments), arguments.model)
+    check_output(arguments.output, *data_paths(arguments), arguments.model)
     model, predictor = load(arguments.model), predictor_of(read_saved(arguments.model))
     predictor, sample = replace(predictor, target=arguments.target or predictor.target), Sample()
     outcomes, unscored = score_file(predictor, arguments, sample.add)
@@ -31,5 +27,5 @@ def run(arguments: Namespace) -> None:
     name = "the data" if arguments.data == STANDARD_INPUT else os.path.basename(arguments.data)
     facts, n_unscored = facts_about(model), sum(unscored.values())
     page = write_report(Material(model, facts, predictor, outcomes, n_unscored, sample, name))
-    with nullcontext(sys.stdout.buffer) if path is None else replacing(path) as output:
+    with writing(arguments.output) as output:
         output.write(page.encode(errors="backslashreplace"))

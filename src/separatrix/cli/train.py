@@ -2,8 +2,9 @@
 
 import time
 from argparse import Namespace
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import scipy.sparse  # noqa: F401  (both threads below need it, and must not import it at once)
@@ -11,17 +12,21 @@ import scipy.sparse  # noqa: F401  (both threads below need it, and must not imp
 import separatrix
 from separatrix.cli.arguments import MODEL_OPTIONS, MODELS
 from separatrix.cli.inspect import describe
-from separatrix.cli.paths import check_output, column_names, data_paths, source_of
+from separatrix.cli.paths import STANDARD_OUTPUT, check_output, column_names, data_paths, source_of
 from separatrix.cli.terminal import progress_bar, say
 from separatrix.cli.training_data import training_data
 from separatrix.columns.table import Rows
+from separatrix.errors import ParameterError
 from separatrix.files.data import naming
 from separatrix.files.model_file import save
+
+_FLAGS = {"C": "-C", "random_state": "--seed"}
+_PYTHON_ONLY = ("None", "a RandomState", "a callable")
 
 
 def run(arguments: Namespace) -> None:
     start = time.perf_counter()
-    if arguments.output == "-":
+    if arguments.output == STANDARD_OUTPUT:
         raise ValueError("train prints its report on standard output, so -o needs a file.")
     check_output(arguments.output, *data_paths(arguments))
     with naming(source_of(arguments)), ExitStack() as stack:
@@ -30,11 +35,22 @@ def run(arguments: Namespace) -> None:
             estimator = pool.submit(_estimator, arguments)
             data, rows = stack.enter_context(training_data(arguments, estimator.result))
         model = _table_classifier(estimator.result(), arguments, rows)
-        with progress_bar():
+        with progress_bar(), _naming_options():
             model.fit(data, arguments.target or None)
     save(model, arguments.output)
     describe(model)
     say(f"Saved {arguments.output} in {time.perf_counter() - start:.2f} s.")
+
+
+@contextmanager
+def _naming_options() -> Iterator[None]:
+    """The user typed an option, and knows nothing of the parameter that it became."""
+    try:
+        yield
+    except ParameterError as error:
+        flag = _FLAGS.get(error.name, f"--{error.name.replace('_', '-')}")
+        allowed = [each for each in error.allowed.split(" or ") if each not in _PYTHON_ONLY]
+        raise ValueError(f"{flag} must be {' or '.join(allowed)}, not {error.given}.") from None
 
 
 def _estimator(arguments: Namespace) -> Any:
@@ -63,6 +79,10 @@ def _tuner(arguments: Namespace, given: dict[str, Any]) -> Any:
         raise ValueError("-C leaves --tune nothing to choose. Leave out one of them.")
     if isinstance(arguments.gamma, str):
         raise ValueError("With --tune, give --gamma a number or leave it out.")
+    if not all(given.get(name, 1) > 0 for name in ("C", "gamma")):
+        raise ValueError("With --tune, -C and --gamma must be above 0.")
+    if not 0 <= given.get("l1_ratio", 0) <= 1:
+        raise ValueError("--l1-ratio must be a number from 0 to 1.")
     grids = {f"{name}s": [given.pop(name)] for name in ("C", "gamma", "l1_ratio") if name in given}
     scoring = arguments.scoring
     if scoring is None and arguments.model == "logistic":

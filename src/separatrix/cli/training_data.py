@@ -127,7 +127,7 @@ def _on_cluster(address: str, files: list[File], read: Any) -> Iterator[tuple[An
     try:
         from distributed import Client, KilledWorker
     except ImportError:
-        raise ValueError("--scheduler needs Dask: pip install 'separatrix[dask]'.") from None
+        raise ValueError('--scheduler needs Dask: pip install "separatrix[dask]"') from None
     from separatrix.parts.cluster import ClusterParts
     from separatrix.parts.collections import expecting_wide_models
 

@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from separatrix.errors import ParameterError
+
 
 class Rule(NamedTuple):
     """A test of a value, and the words for what passes it."""
@@ -54,7 +56,4 @@ COMMON_RULES = {
 def check_parameters(estimator: Any, rules: dict[str, Rule]) -> None:
     for name, rule in rules.items():
         if not rule.accepts(value := getattr(estimator, name)):
-            raise ValueError(
-                f"The {name!r} parameter of {type(estimator).__name__} must be {rule.wording}. "
-                f"Got {value!r} instead."
-            )
+            raise ParameterError(type(estimator).__name__, name, rule.wording, repr(value))

@@ -27,6 +27,9 @@ Candidate = tuple[float, ...]  # a value on each axis
 
 _MOST_GROWTH = 8  # steps past either end of an automatic axis
 _DEFAULT_FOLDS = 5
+_FOR_MANY_CLASSES = {"roc_auc": "roc_auc_ovr"} | {
+    name: f"{name}_macro" for name in ("f1", "jaccard", "precision", "recall")
+}
 
 
 def _is_grid(values: Any) -> bool:
@@ -41,7 +44,10 @@ TUNING_RULES = {
     | Rule("a splitter", lambda value: hasattr(value, "split") and not isinstance(value, str))
     | Rule("splits", lambda value: hasattr(value, "__iter__") and not isinstance(value, str)),
     "scoring": NONE
-    | Rule("a scorer's name", lambda v: isinstance(v, str) and v in metrics.get_scorer_names())
+    | Rule(
+        "a scorer's name (such as 'accuracy', 'f1_macro', 'roc_auc' or 'neg_log_loss')",
+        lambda value: isinstance(value, str) and value in metrics.get_scorer_names(),
+    )
     | Rule("a callable", callable),
 }
 
@@ -143,6 +149,11 @@ class Scorer:
     """
 
     def __init__(self, scoring: Any, targets: Targets, rows: Callable[[np.ndarray], Any]) -> None:
+        if len(targets.classes) > 2 and isinstance(scoring, str) and scoring in _FOR_MANY_CLASSES:
+            raise ValueError(
+                f"The scoring {scoring!r} is for two classes, and there are "
+                f"{len(targets.classes)}. Use {_FOR_MANY_CLASSES[scoring]!r}."
+            )
         self.targets, self.rows = targets, rows
         self.scorer = None if scoring in (None, "accuracy") else metrics.get_scorer(scoring)
         losses = {"neg_log_loss": metrics.log_loss, "neg_brier_score": metrics.brier_score_loss}
