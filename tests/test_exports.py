@@ -27,10 +27,10 @@ MODELS = [
 ]
 
 
-def exported(folder, data, options, form):
+def exported(folder, data, options, form, *more):
     model = folder / "model"
     run("train", data, *options.split(), "--holdout", 0, "-o", model)
-    run("export", model, "--format", form, "-o", folder / "export")
+    run("export", model, "--format", form, *more, "-o", folder / "export")
     return model, folder / "export"
 
 
@@ -102,7 +102,8 @@ def test_the_real_programs_agree(form, n_classes, options, probabilities, from_t
     X, y, numbered = iris(tmp_path, n_classes)
     pl.DataFrame(X).with_columns(y=y).write_csv(table := tmp_path / "iris.csv")
     data, options = (table, f"--target y {options}") if from_table else (numbered, options)
-    model, export = exported(tmp_path, data, options, form)
+    ties = ["--first-wins-ties"] if form == "libsvm" and n_classes > 2 else []
+    model, export = exported(tmp_path, data, options, form, *ties)
     command = [program, "-b", str(int(probabilities)), numbered, export, tmp_path / "theirs"]
     subprocess.run(command, check=True, capture_output=True)
     theirs = np.loadtxt(tmp_path / "theirs", skiprows=int(probabilities), ndmin=2)
@@ -121,6 +122,7 @@ def test_the_real_programs_agree(form, n_classes, options, probabilities, from_t
         ("liblinear", "--model svm", "no kernels"),
         ("libsvm", "--model svm", "Train with --no-scale"),
         ("libsvm", "--model svm --no-scale --probability", "probabilities in another way"),
+        ("libsvm", "--model svm --no-scale", "Add --first-wins-ties"),
         ("libsvm", "", "Use --format liblinear"),
     ],
 )

@@ -113,6 +113,8 @@ def parser() -> ArgumentParser:
 
     export = command("export", "write the model for another program", data=False)
     export.add_argument("--format", required=True, choices=["onnx", "libsvm", "liblinear"])
+    purpose = "libsvm: accept that, of classes that tie in votes, it predicts the first"
+    export.add_argument("--first-wins-ties", action="store_true", help=purpose)
     export.add_argument("-o", "--output", metavar="OUT", required=True, help="the file to write")
     return root
 

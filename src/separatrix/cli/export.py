@@ -2,6 +2,7 @@
 
 from argparse import Namespace
 from collections.abc import Callable
+from functools import partial
 from importlib.util import find_spec
 
 from separatrix.cli.paths import check_output, writing
@@ -19,7 +20,7 @@ def run(arguments: Namespace) -> None:
         classifier = classifier_of(saved)
         if not (linear_parts(classifier) or "model_" in classifier.attributes):
             raise ExportError(f"there is no export of a {classifier.kind}")
-        content, notes = _exporter(arguments.format)(classifier, predictor_of(saved))
+        content, notes = _exporter(arguments)(classifier, predictor_of(saved))
     except ExportError as reason:
         refusal = f"The {arguments.format} format can't hold {arguments.model} exactly: {reason}."
         raise ValueError(refusal) from None
@@ -29,9 +30,11 @@ def run(arguments: Namespace) -> None:
         note(remark)
 
 
-def _exporter(name: str) -> Callable[..., Export]:
-    if name != "onnx":
-        return as_libsvm if name == "libsvm" else as_liblinear
+def _exporter(arguments: Namespace) -> Callable[..., Export]:
+    if arguments.format == "libsvm":
+        return partial(as_libsvm, first_wins_ties=arguments.first_wins_ties)
+    if arguments.format == "liblinear":
+        return as_liblinear
     if not find_spec("onnx"):
         raise ValueError('This needs the onnx package: pip install "separatrix[onnx]"')
     from separatrix.files.exports.onnx import as_onnx

@@ -95,7 +95,7 @@ def as_liblinear(classifier: Saved, predictor: Predictor) -> Export:
     return Export(_text([*header, *map(_numbers, weights)]), notes)
 
 
-def as_libsvm(classifier: Saved, predictor: Predictor) -> Export:
+def as_libsvm(classifier: Saved, predictor: Predictor, first_wins_ties: bool) -> Export:
     n_classes = len(predictor.classes)
     offsets, scales, notes = _scaling(predictor)
     if (line := _unscaled_line(classifier, predictor)) is not None:
@@ -117,8 +117,11 @@ def as_libsvm(classifier: Saved, predictor: Predictor) -> Export:
             intercept = predictor.decision_scores(model.calibrated(intercept))
     if n_classes == 2:
         dual_coef, intercept = -dual_coef, -intercept  # its positive side is the first label's
-    else:
-        notes.append("Where classes tie in votes, LIBSVM takes the first, not the one that leads.")
+    elif not first_wins_ties:
+        raise ExportError(
+            "where classes tie in votes, LIBSVM predicts the first, and this model the one with "
+            "the wider leads. Add --first-wins-ties to accept that, or use --format onnx"
+        )
     header = [
         "svm_type c_svc",
         *kernel,
