@@ -1,11 +1,11 @@
 """SVC as a scikit-learn estimator: its conventions, probabilities and errors."""
 
 import pickle
-from pathlib import Path
 
 import numpy as np
 import pytest
 import scipy.sparse as sp
+from commands import real_data
 from kernel_reference import noisy
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit
@@ -14,8 +14,6 @@ from sklearn.preprocessing import MinMaxScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from separatrix import SVC
-
-DATA = Path(__file__).parents[2] / "shared" / "data"
 
 
 @parametrize_with_checks([SVC(), SVC(kernel="precomputed"), SVC(kernel="linear")])
@@ -82,9 +80,8 @@ def test_overflow_is_refused():
         SVC(kernel="poly", gamma=1, degree=9).fit(X * 1e30, y)
 
 
-@pytest.mark.skipif(not DATA.exists(), reason="needs the svmguide1 files")
 def test_the_libsvm_guides_figures():
-    (X, y), (new, truth) = (load_svmlight_file(DATA / f"svmguide1{s}.gz") for s in ("", ".t"))
+    (X, y), (new, truth) = (load_svmlight_file(real_data(f"svmguide1{s}.gz")) for s in ("", ".t"))
     X, new = X.toarray(), new.toarray()
     assert SVC(gamma=0.25).fit(X, y).score(new, truth) == pytest.approx(0.66925, abs=1e-3)
     scaler = MinMaxScaler((-1, 1)).fit(X)
