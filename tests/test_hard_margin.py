@@ -10,6 +10,7 @@ import scipy.sparse as sp
 from linear_reference import documents, many_classes, noisy
 from scipy.special import logit
 from sklearn.datasets import load_breast_cancer, load_iris
+from sklearn.exceptions import ConvergenceWarning
 
 from separatrix import LinearSVC, LogisticRegression, NotSeparableError, SeparationWarning
 
@@ -62,6 +63,13 @@ def test_separable_data_of_any_shape(shape):
     if shape[1] == 8:
         X, y = X * np.geomspace(0.01, 100, 8) + 1000, (X.sum(axis=1) > 1).astype(int)
     assert_exact(hard(X, y), X, y)
+
+
+def test_a_fit_that_outgrows_the_largest_system_says_so(monkeypatch):
+    for module in ("solvers.hard_margin", "estimators.reporting"):
+        monkeypatch.setattr(f"separatrix.{module}.LARGEST_SYSTEM", 40)
+    with pytest.warns(ConvergenceWarning, match="solved on 40 rows at most"):
+        assert hard(*noisy(0, 100, 300)).certificate_.status == "stopped"
 
 
 def test_xor_has_the_centre_in_both_hulls():

@@ -13,7 +13,7 @@ from separatrix.estimators.inputs import Targets
 from separatrix.estimators.lazy import lazy_on_dask
 from separatrix.estimators.linear_base import LinearClassifier
 from separatrix.estimators.linear_fit import DEFAULT_TOLS, LinearFit, Objective, fit_linear
-from separatrix.estimators.reporting import control_for, warn_if_stopped
+from separatrix.estimators.reporting import control_for, hard_margin_limit, warn_if_stopped
 from separatrix.rows.blocks import Rows
 from separatrix.solvers.control import Control
 
@@ -117,7 +117,8 @@ class LinearSVC(LinearClassifier):
             start = self._warm_start(rows, targets.classes)
             fits = fit_each_against_rest(rows, targets, objective, control, start)
         self._keep(fits, targets)
-        warn_if_stopped(self.certificate_, control, self.n_iter_)
+        limit = hard_margin_limit(self.C, rows.n_rows, rows.n_columns)
+        warn_if_stopped(self.certificate_, control, self.n_iter_, limit)
         return self
 
     def _objective(self) -> Objective:

@@ -8,6 +8,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from separatrix.certificate import Certificate
 from separatrix.progress import Progress, current_listener
+from separatrix.solvers.cholesky import LARGEST_SYSTEM
 from separatrix.solvers.control import Control
 
 _MOST_NAMES = 12
@@ -32,8 +33,10 @@ def _print_progress(step: Progress) -> None:
     )
 
 
-def warn_if_stopped(certificate: Certificate, control: Control, iterations: int) -> None:
-    """`iterations` is the most that any subproblem took."""
+def warn_if_stopped(
+    certificate: Certificate, control: Control, iterations: int, limit: str | None = None
+) -> None:
+    """`iterations` is the most that any subproblem took. `limit` is one of the method's own."""
     if certificate.status != "stopped":
         return
     if iterations >= control.max_iter:
@@ -41,12 +44,22 @@ def warn_if_stopped(certificate: Certificate, control: Control, iterations: int)
     elif control.out_of_time():
         cause = f"at max_time={control.max_time:g} s. Increase max_time"
     else:
-        cause = "at the limit of float64. Loosen tol, lower C or rescale the columns"
+        cause = limit or "at the limit of float64. Loosen tol, lower C or rescale the columns"
     warnings.warn(
         f"The fit failed to converge: its relative gap is {certificate.relative_gap:.2g}, where "
         f"tol={control.tol:g}, and it stopped {cause}.",
         ConvergenceWarning,
         stacklevel=3,
+    )
+
+
+def hard_margin_limit(C: float, n_rows: int, n_columns: int) -> str | None:
+    """For `warn_if_stopped`, if a linear SVM is large enough to meet it."""
+    if inf > C or min(n_rows, n_columns) <= LARGEST_SYSTEM:
+        return None
+    return (
+        f"short of the hard margin, which with over {LARGEST_SYSTEM:,} columns is solved on "
+        f"{LARGEST_SYSTEM:,} rows at most. Use a large finite C, such as 1e6"
     )
 
 
