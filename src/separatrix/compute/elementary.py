@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numba import types
 
+from separatrix.compute.instructions import intrinsic
 from separatrix.compute.jit import inlined
-from separatrix.compute.lanes import intrinsic
 
 _LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10
 _EXP_SERIES = tuple(1 / factorial(power) for power in range(14))

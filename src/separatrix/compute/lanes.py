@@ -8,15 +8,25 @@ array, and are not checked.
 from typing import Any
 
 from llvmlite import ir
-from numba import extending, types
+from numba import types
 from numba.core import cgutils
 from numba.extending import models, register_model
 
+from separatrix.compute.instructions import (
+    INT32,
+    address_of,
+    call,
+    fold,
+    fused,
+    intrinsic,
+    prefetcher,
+    repeat,
+)
+
 LANES = 8
 
-intrinsic: Any = extending.intrinsic  # its callers leave out the first argument
+prefetch = prefetcher(cache_level=1)
 
-_INT32 = ir.IntType(32)
 _VECTOR = ir.VectorType(ir.DoubleType(), LANES)
 
 
@@ -34,29 +44,9 @@ class _LanesModel(models.PrimitiveModel):
 _lanes = _LanesType()
 
 
-def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
-    signature = ir.FunctionType(result, [argument.type for argument in arguments])
-    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), arguments)
-
-
-def _shuffle(builder: Any, vector: Any, order: list[int]) -> Any:
-    return builder.shuffle_vector(vector, vector, ir.VectorType(_INT32, LANES)(order))
-
-
-def _repeat(builder: Any, scalar: Any) -> Any:
-    first = builder.insert_element(ir.VectorType(scalar.type, LANES)(None), scalar, _INT32(0))
-    return _shuffle(builder, first, [0] * LANES)
-
-
-def _address(context: Any, builder: Any, array_type: Any, array: Any, position: Any) -> Any:
-    data = context.make_array(array_type)(context, builder, array).data
-    vector = ir.VectorType(context.get_data_type(array_type.dtype), LANES)
-    return builder.bitcast(builder.gep(data, [position]), vector.as_pointer()), vector
-
-
 def _first_lanes(builder: Any, count: Any) -> Any:
     numbers = ir.VectorType(count.type, LANES)(list(range(LANES)))
-    return builder.icmp_signed("<", numbers, _repeat(builder, count))
+    return builder.icmp_signed("<", numbers, repeat(builder, count, LANES))
 
 
 @intrinsic
@@ -64,7 +54,8 @@ def load(typing: Any, array: Any, position: Any, count: Any) -> Any:
     """Up to `count` entries of a float array, widened to float64. The other lanes are zero."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        address, vector = _address(context, builder, array, *arguments[:2])
+        vector = ir.VectorType(context.get_data_type(array.dtype), LANES)
+        address = address_of(context, builder, signature, arguments, vector)
         count = arguments[2]
         result = cgutils.alloca_once(builder, vector)
         with builder.if_else(builder.icmp_signed(">=", count, count.type(LANES))) as (whole, part):
@@ -73,7 +64,7 @@ def load(typing: Any, array: Any, position: Any, count: Any) -> Any:
             with part:
                 name = f"llvm.masked.load.v{LANES}f{array.dtype.bitwidth}.p0"
                 mask = _first_lanes(builder, count)
-                entries = _call(builder, name, vector, address, _INT32(1), mask, vector(None))
+                entries = call(builder, name, vector, address, INT32(1), mask, vector(None))
                 builder.store(entries, result)
         entries = builder.load(result)
         return entries if vector == _VECTOR else builder.fpext(entries, _VECTOR)
@@ -86,7 +77,8 @@ def store(typing: Any, array: Any, position: Any, count: Any, values: Any) -> An
     """Write up to `count` lanes to a float array."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        address, vector = _address(context, builder, array, *arguments[:2])
+        vector = ir.VectorType(context.get_data_type(array.dtype), LANES)
+        address = address_of(context, builder, signature, arguments, vector)
         count, values = arguments[2:]
         if vector != _VECTOR:
             values = builder.fptrunc(values, vector)
@@ -96,27 +88,17 @@ def store(typing: Any, array: Any, position: Any, count: Any, values: Any) -> An
             with part:
                 name = f"llvm.masked.store.v{LANES}f{array.dtype.bitwidth}.p0"
                 mask = _first_lanes(builder, count)
-                _call(builder, name, ir.VoidType(), values, address, _INT32(1), mask)
+                call(builder, name, ir.VoidType(), values, address, INT32(1), mask)
 
     return types.void(array, types.intp, types.intp, _lanes), generate
 
 
 @intrinsic
-def prefetch(typing: Any, array: Any, position: Any) -> Any:
-    """Ask for an entry's cache line ahead of its use. Any position is harmless."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        address, _ = _address(context, builder, array, *arguments)
-        address = builder.bitcast(address, cgutils.voidptr_t)
-        _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, *map(_INT32, (0, 3, 1)))
-
-    return types.void(array, types.intp), generate
-
-
-@intrinsic
 def spread(typing: Any, value: Any) -> Any:
     """One number in every lane."""
-    return _lanes(types.float64), lambda context, builder, _, values: _repeat(builder, *values)
+    return _lanes(types.float64), lambda context, builder, _, values: repeat(
+        builder, values[0], LANES
+    )
 
 
 @intrinsic
@@ -134,7 +116,7 @@ def add_product(typing: Any, accumulator: Any, left: Any, right: Any) -> Any:
     """accumulator + left × right."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return _call(builder, f"llvm.fmuladd.v{LANES}f64", _VECTOR, *values[1:], values[0])
+        return fused(builder, *values[1:], values[0])
 
     return _lanes(_lanes, _lanes, _lanes), generate
 
@@ -142,12 +124,4 @@ def add_product(typing: Any, accumulator: Any, left: Any, right: Any) -> Any:
 @intrinsic
 def total(typing: Any, values: Any) -> Any:
     """The sum of the lanes."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        (vector,) = arguments
-        for distance in (4, 2, 1):
-            partners = _shuffle(builder, vector, [lane ^ distance for lane in range(LANES)])
-            vector = builder.fadd(vector, partners)
-        return builder.extract_element(vector, _INT32(0))
-
-    return types.float64(_lanes), generate
+    return types.float64(_lanes), lambda context, builder, _, values: fold(builder, *values)

@@ -12,11 +12,20 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import extending, types
-from numba.core import cgutils
+from numba import types
 from numba.core.codegen import get_host_cpu_features
 from numba.extending import models, overload, register_model
 
+from separatrix.compute.instructions import (
+    INT32,
+    INT64,
+    address_of,
+    fold,
+    fused,
+    intrinsic,
+    prefetcher,
+    repeat,
+)
 from separatrix.compute.jit import brief
 
 # Six values and one more must fit in the registers together.
@@ -24,9 +33,7 @@ _BITS = 2048 if "+avx512f" in get_host_cpu_features() else 512
 
 MOST_LANES = 64  # a multiple of the lane count for every machine and precision
 
-intrinsic: Any = extending.intrinsic  # its own annotations mistake the first argument
-
-_INT32, _INT64 = ir.IntType(32), ir.IntType(64)
+prefetch = prefetcher(cache_level=2)
 
 
 class _Lanes(types.Type):
@@ -44,26 +51,10 @@ class _LanesModel(models.PrimitiveModel):
         super().__init__(manager, lanes, lanes.floats)
 
 
-def _shuffle(builder: Any, vector: Any, positions: list[int]) -> Any:
-    return builder.shuffle_vector(vector, vector, ir.VectorType(_INT32, len(positions))(positions))
-
-
-def _repeat(builder: Any, scalar: Any, count: int) -> Any:
-    first = builder.insert_element(ir.VectorType(scalar.type, 1)(ir.Undefined), scalar, _INT32(0))
-    return _shuffle(builder, first, [0] * count)
-
-
 def _as_lanes(context: Any, builder: Any, value: Any, kind: Any, lanes: _Lanes) -> Any:
     if isinstance(kind, _Lanes):
         return value
-    return _repeat(builder, context.cast(builder, value, kind, lanes.dtype), lanes.count)
-
-
-def _address(context: Any, builder: Any, signature: Any, arguments: Any, vector: Any) -> Any:
-    """Of the vector that starts at the array and offset that are the first two arguments."""
-    data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
-    offset = context.cast(builder, arguments[1], signature.args[1], types.intp)
-    return builder.bitcast(builder.gep(data, [offset]), vector.as_pointer())
+    return repeat(builder, context.cast(builder, value, kind, lanes.dtype), lanes.count)
 
 
 def _lanewise(emit: Callable[..., Any], *kinds: Any) -> Any:
@@ -77,25 +68,12 @@ def _lanewise(emit: Callable[..., Any], *kinds: Any) -> Any:
     return lanes(*kinds), generate
 
 
-def _fused(builder: Any, a: Any, b: Any, c: Any) -> Any:
-    name = f"llvm.fmuladd.v{a.type.count}{a.type.element.intrinsic_name}"
-    kind = ir.FunctionType(a.type, [a.type] * 3)
-    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), [a, b, c])
-
-
 def _larger(builder: Any, a: Any, b: Any) -> Any:
     return builder.select(builder.fcmp_ordered(">", a, b), a, b)
 
 
 def _smaller(builder: Any, a: Any, b: Any) -> Any:
     return builder.select(builder.fcmp_ordered("<", a, b), a, b)
-
-
-def _fold(builder: Any, vector: Any, combine: Callable[..., Any]) -> Any:
-    while (half := vector.type.count // 2) > 0:
-        halves = (_shuffle(builder, vector, list(range(at, at + half))) for at in (0, half))
-        vector = combine(builder, *halves)
-    return builder.extract_element(vector, _INT32(0))
 
 
 def _define_operator(python_operator: Any, emit: Callable[..., Any]) -> None:
@@ -119,7 +97,7 @@ _define_operator(operator.truediv, ir.IRBuilder.fdiv)
 @intrinsic
 def lane_count(_: Any, array: Any) -> Any:
     """How many of this array's elements one value holds."""
-    return types.int64(array), lambda *_: _INT64(_Lanes(array.dtype).count)
+    return types.int64(array), lambda *_: INT64(_Lanes(array.dtype).count)
 
 
 @intrinsic
@@ -138,7 +116,7 @@ def load(_: Any, array: Any, offset: Any) -> Any:
     lanes = _Lanes(array.dtype)
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        address = _address(context, builder, signature, arguments, lanes.floats)
+        address = address_of(context, builder, signature, arguments, lanes.floats)
         return builder.load(address, align=4)
 
     return lanes(array, offset), generate
@@ -147,7 +125,7 @@ def load(_: Any, array: Any, offset: Any) -> Any:
 @intrinsic
 def store(_: Any, array: Any, offset: Any, lanes: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        address = _address(context, builder, signature, arguments, lanes.floats)
+        address = address_of(context, builder, signature, arguments, lanes.floats)
         builder.store(arguments[2], address, align=4)
 
     return (types.void(array, offset, lanes), generate) if array.dtype == lanes.dtype else None
@@ -159,7 +137,7 @@ def add_into(_: Any, array: Any, offset: Any, lanes: Any) -> Any:
     doubles = ir.VectorType(ir.DoubleType(), lanes.count)
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        address = _address(context, builder, signature, arguments, doubles)
+        address = address_of(context, builder, signature, arguments, doubles)
         wide = builder.fpext(arguments[2], doubles)
         builder.store(builder.fadd(builder.load(address, align=8), wide), address, align=8)
 
@@ -169,7 +147,7 @@ def add_into(_: Any, array: Any, offset: Any, lanes: Any) -> Any:
 @intrinsic
 def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
     """a × b + c."""
-    return _lanewise(_fused, a, b, c)
+    return _lanewise(fused, a, b, c)
 
 
 @intrinsic
@@ -194,13 +172,12 @@ def if_less(_: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
 
 @intrinsic
 def largest(_: Any, lanes: Any) -> Any:
-    return lanes.dtype(lanes), lambda _, builder, __, values: _fold(builder, values[0], _larger)
+    return lanes.dtype(lanes), lambda _, builder, __, values: fold(builder, values[0], _larger)
 
 
 @intrinsic
 def total(_: Any, lanes: Any) -> Any:
-    add = ir.IRBuilder.fadd
-    return lanes.dtype(lanes), lambda _, builder, __, values: _fold(builder, values[0], add)
+    return lanes.dtype(lanes), lambda _, builder, __, values: fold(builder, values[0])
 
 
 @intrinsic
@@ -215,7 +192,7 @@ def exp2(_: Any, lanes: Any) -> Any:
         fraction = builder.fsub(x, builder.fsub(whole, rounder))
         series, *terms = (lanes.floats(log(2) ** k / factorial(k)) for k in range(degree, -1, -1))
         for term in terms:
-            series = _fused(builder, series, fraction, term)
+            series = fused(builder, series, fraction, term)
         power = builder.shl(builder.bitcast(whole, lanes.integers), lanes.integers(mantissa))
         bits = builder.add(builder.bitcast(series, lanes.integers), power)
         return builder.bitcast(bits, lanes.floats)
@@ -229,7 +206,7 @@ def tagged(_: Any, lanes: Any, offset: Any, mask: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         first, low_bits = (
-            _repeat(builder, builder.trunc(value, lanes.integers.element), lanes.count)
+            repeat(builder, builder.trunc(value, lanes.integers.element), lanes.count)
             for value in arguments[1:]
         )
         positions = builder.or_(first, lanes.integers(list(range(lanes.count))))
@@ -244,8 +221,8 @@ def tag_of_largest(_: Any, lanes: Any, mask: Any) -> Any:
     """The position that `tagged` wrote into the largest lane."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        bits = builder.bitcast(_fold(builder, arguments[0], _larger), lanes.integers.element)
-        return builder.and_(builder.zext(bits, _INT64), arguments[1])
+        bits = builder.bitcast(fold(builder, arguments[0], _larger), lanes.integers.element)
+        return builder.and_(builder.zext(bits, INT64), arguments[1])
 
     return types.int64(lanes, types.int64), generate
 
@@ -257,7 +234,7 @@ def transpose_square(
     """Lay source[starts[i] + column + k] at target[offset + k × lanes + i], for i and k below 8."""
     lanes = _Lanes(target.dtype)
     eight = ir.VectorType(lanes.floats.element, 8)
-    zips = [ir.VectorType(_INT32, 8)([at + k // 2 + k % 2 * 8 for k in range(8)]) for at in (0, 4)]
+    zips = [ir.VectorType(INT32, 8)([at + k // 2 + k % 2 * 8 for k in range(8)]) for at in (0, 4)]
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         to, data, firsts = (
@@ -268,27 +245,14 @@ def transpose_square(
         def square_row(base: Any, *offsets: Any) -> Any:
             return builder.bitcast(builder.gep(base, [builder.add(*offsets)]), eight.as_pointer())
 
-        rows = [builder.load(builder.gep(firsts, [_INT64(i)])) for i in range(8)]
+        rows = [builder.load(builder.gep(firsts, [INT64(i)])) for i in range(8)]
         rows = [builder.load(square_row(data, row, arguments[4]), align=4) for row in rows]
         for _ in range(3):  # three perfect shuffles of 64 cards
             rows = [builder.shuffle_vector(rows[i], rows[i + 4], z) for i in range(4) for z in zips]
         for k, row in enumerate(rows):
-            builder.store(row, square_row(to, arguments[1], _INT64(k * lanes.count)), align=4)
+            builder.store(row, square_row(to, arguments[1], INT64(k * lanes.count)), align=4)
 
     return types.void(target, types.int64, source, starts, types.int64), generate
-
-
-@intrinsic
-def prefetch(_: Any, array: Any, offset: Any) -> Any:
-    """Ask for a cache line ahead of its use. Any offset is harmless."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        address = _address(context, builder, signature, arguments, ir.IntType(8))
-        kind = ir.FunctionType(ir.VoidType(), [address.type, _INT32, _INT32, _INT32])
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(function, [address, _INT32(0), _INT32(2), _INT32(1)])
-
-    return types.void(array, offset), generate
 
 
 @brief
