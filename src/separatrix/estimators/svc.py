@@ -7,12 +7,12 @@ from separatrix.compute.threads import team
 from separatrix.estimators.parameters import BOOLEAN, POSITIVE_OR_INFINITE, check_parameters
 from separatrix.estimators.reporting import control_for, warn_if_stopped
 from separatrix.estimators.svc_base import KernelClassifier
+from separatrix.estimators.svc_inputs import training_set
 from separatrix.estimators.svc_kernels import GAMMA
 from separatrix.estimators.svc_training import (
     DEFAULT_TOL,
     KERNEL_RULES,
     fit_model,
-    training_set,
 )
 
 _RULES = KERNEL_RULES | {

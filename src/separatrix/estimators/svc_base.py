@@ -11,7 +11,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import check_array
 from sklearn.utils.metaestimators import available_if
 
-from separatrix.estimators import svc_kernels
+from separatrix.estimators import svc_kernels, svc_scoring
 from separatrix.estimators.inputs import as_features
 from separatrix.models.checks import refuse_nonfinite
 from separatrix.models.kernel import KernelModel
@@ -132,7 +132,7 @@ class KernelClassifier(ClassifierMixin, BaseEstimator):
             # scikit-learn's convention is to name missing values before a wrong width.
             refuse_nonfinite(check_array(X, ensure_all_finite=False))
         X = as_features(self, X, reset=False)
-        return svc_kernels.map_pair_scores(model, X, finish, self.n_jobs)
+        return svc_scoring.map_pair_scores(model, X, finish, self.n_jobs)
 
     def _map_called_scores(self, X: Any, finish: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
         model = replace(self.model_, support=np.arange(len(self.model_.support)))

@@ -1,4 +1,4 @@
-"""From an estimator's kernel arguments and rows to the matrix that solvers see, and to scores."""
+"""From an estimator's kernel arguments and rows to the matrix that solvers see."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -9,10 +9,9 @@ import scipy.sparse as sp
 from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import validate_data
 
-from separatrix.compute.threads import parallel_map, team
+from separatrix.compute.threads import parallel_map
 from separatrix.estimators.parameters import NOT_NEGATIVE, one_of
 from separatrix.models.checks import refuse_nonfinite
-from separatrix.models.kernel import KernelModel
 from separatrix.problems.kernels import Kernel
 from separatrix.rows.kernel_given import (
     MOST_ROWS_CHECKED,
@@ -21,13 +20,10 @@ from separatrix.rows.kernel_given import (
     StoredKernel,
 )
 from separatrix.rows.kernel_matrix import ComputedKernel, KernelMatrix
-from separatrix.rows.kernel_tiles import Tiles
 
 GAMMA = one_of("scale", "auto") | NOT_NEGATIVE
 
 _CELLS_AT_ONCE = 1 << 17
-_BATCH_CELLS = 1 << 23
-_FEWEST_COMPILED_ROWS = 256
 
 
 def as_rows(estimator: Any, X: Any, *, reset: bool) -> Any:
@@ -112,44 +108,3 @@ def row_count(X: Any) -> int:
 
 def take_rows(X: Any, rows: np.ndarray) -> Any:
     return X[rows] if isinstance(X, np.ndarray) else _safe_indexing(X, rows)
-
-
-def map_pair_scores(
-    model: KernelModel, X: Any, finish: Callable[[np.ndarray], np.ndarray], n_jobs: int | None
-) -> np.ndarray:
-    """As the model's own method, but a large batch goes through the solvers' compiled tiles."""
-    n_rows, n_vectors = X.shape[0], len(model.support)
-    is_large = n_rows >= _FEWEST_COMPILED_ROWS and n_rows * n_vectors > 1e6 and n_vectors > 128
-    if not is_large or model.kernel.name in ("linear", "precomputed"):
-        return model.map_pair_scores(X, finish, n_jobs)
-    refuse_nonfinite(X)
-    row_cells = 2 * len(model.intercept) + X.size // n_rows  # a sparse size counts the entries
-    step = max(_FEWEST_COMPILED_ROWS, _BATCH_CELLS // row_cells)
-    with team(n_jobs):
-        blocks = (X[first : first + step] for first in range(0, n_rows, step))
-        return np.concatenate([finish(_compiled_pair_scores(model, block)) for block in blocks])
-
-
-def _compiled_pair_scores(model: KernelModel, X: Any) -> np.ndarray:
-    vectors = model.support_vectors
-    if sp.issparse(X) or sp.issparse(vectors):
-        both = sp.vstack([sp.csr_array(vectors), sp.csr_array(X)], format="csr")
-        both.sum_duplicates()
-    else:
-        both = np.concatenate([vectors, X])
-    tiles = ComputedKernel(both, model.kernel).exact
-    centres, rows = np.split(np.arange(both.shape[0]), [len(model.support)])
-    return tiled_pair_scores(model, tiles, rows, centres)
-
-
-def tiled_pair_scores(
-    model: KernelModel, tiles: Tiles, rows: np.ndarray, centres: np.ndarray
-) -> np.ndarray:
-    """The pairs' scores of `rows`, where `centres` are the model's support vectors."""
-    if len(model.spans) == 2:
-        return tiles.product(rows, centres, model.dual_coef).T + model.intercept
-    sums = np.empty((len(rows), len(model.spans), len(model.dual_coef)))
-    for owner, span in enumerate(model.spans):
-        weights = np.ascontiguousarray(model.dual_coef[:, span])
-        sums[:, owner] = tiles.product(rows, centres[span], weights).T
-    return model.from_class_sums(sums)

@@ -11,8 +11,8 @@ from separatrix.certificate.kernel import KernelProblem, Verdict
 from separatrix.certificate.kernel_bounds import EPS
 from separatrix.compute.threads import parallel_map, team_size
 from separatrix.errors import NotSeparableError
-from separatrix.estimators.svc_kernels import tiled_pair_scores
 from separatrix.estimators.svc_pairs import Pair, PairFit
+from separatrix.estimators.svc_scoring import tiled_pair_scores
 from separatrix.models.kernel import KernelModel
 from separatrix.rows.kernel_matrix import KernelMatrix
 from separatrix.solvers import small_duals

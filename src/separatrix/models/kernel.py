@@ -91,7 +91,7 @@ class KernelModel:
         pair_scores = self.calibrated(pair_scores)
         if len(self.n_support) == 2:
             return pair_scores[:, 0]
-        contests, sides = self._contests
+        contests, sides = self.contests
         leads = pair_scores.take(contests, axis=1)  # of each class over each other one
         if self.calibration is not None:
             # If the odds of i against j are p_i / p_j, then 1 / p_i = 1 + Σ_j p_j / p_i.
@@ -104,7 +104,7 @@ class KernelModel:
 
     def from_class_sums(self, sums: np.ndarray) -> np.ndarray:
         """The pairs' scores. sums[:, i] is class i's part of K(X, support) @ dual_coef.T."""
-        first, second = self._halves
+        first, second = self.halves
         sums = sums.reshape(len(sums), -1)
         return sums.take(first, axis=1) + sums.take(second, axis=1) + self.intercept
 
@@ -149,24 +149,24 @@ class KernelModel:
         """A row of λy for each pair. With many classes most of it is zero."""
         others, vectors = self.dual_coef.nonzero()
         owners = np.arange(len(self.n_support)).repeat(self.n_support)[vectors]
-        pairs = self._contests[0][owners, others].astype(np.int32)
+        pairs = self.contests[0][owners, others].astype(np.int32)
         shape = len(self.intercept), len(self.support)
         entries = self.dual_coef[others, vectors], (pairs, vectors.astype(np.int32))
         weights = sp.csr_array(entries, shape=shape)
         return weights if shape[0] * shape[1] > 6 * weights.nnz + 30_000 else weights.toarray()
 
     @cached_property
-    def _halves(self) -> tuple[np.ndarray, np.ndarray]:
+    def halves(self) -> tuple[np.ndarray, np.ndarray]:
         """Where each pair's two parts lie among a row's class sums."""
         first, second = np.triu_indices(len(self.n_support), 1)
         return first * len(self.dual_coef) + second - 1, second * len(self.dual_coef) + first
 
     @cached_property
-    def _contests(self) -> tuple[np.ndarray, np.ndarray]:
+    def contests(self) -> tuple[np.ndarray, np.ndarray]:
         """For each class, its pairs, and +1 where it is the first of the pair or else -1."""
         contests = np.empty((len(self.n_support), len(self.dual_coef)), np.intp)
         sides = np.empty(contests.shape)
-        for half, side in zip(self._halves, (1.0, -1.0), strict=True):
+        for half, side in zip(self.halves, (1.0, -1.0), strict=True):
             contests.flat[half], sides.flat[half] = np.arange(len(half)), side
         return contests, sides
 

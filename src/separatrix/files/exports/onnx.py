@@ -164,7 +164,7 @@ def _pair_scores(graph: _Graph, rows: str, model: Any) -> str:
         for span in model.spans
     ]
     joined = graph.Concat(*sums, axis=1)
-    first, second = (graph.Gather(joined, half, axis=1) for half in model._halves)
+    first, second = (graph.Gather(joined, half, axis=1) for half in model.halves)
     return graph.Add(graph.Add(first, second), model.intercept)
 
 
@@ -175,7 +175,7 @@ def _kernel_scores(graph: _Graph, rows: str, model: Any) -> str:
         pairs = graph.Add(graph.Mul(pairs, model.calibration[0]), model.calibration[1])
     if len(model.n_support) == 2:
         return pairs
-    contests, sides = model._contests
+    contests, sides = model.contests
     leads = graph.Gather(pairs, contests, axis=1)
     if model.calibration is not None:
         deficits = graph.Pad(graph.Mul(leads, -sides), [0, 0, 1, 0, 0, 0])

@@ -1,0 +1,57 @@
+"""A kernel model's scores for many rows, through the solvers' compiled tiles."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from separatrix.compute.threads import team
+from separatrix.models.checks import refuse_nonfinite
+from separatrix.models.kernel import KernelModel
+from separatrix.rows.kernel_matrix import ComputedKernel
+from separatrix.rows.kernel_tiles import Tiles
+
+_BATCH_CELLS = 1 << 23
+_FEWEST_COMPILED_ROWS = 256
+
+
+def map_pair_scores(
+    model: KernelModel, X: Any, finish: Callable[[np.ndarray], np.ndarray], n_jobs: int | None
+) -> np.ndarray:
+    """As the model's own method, but a large batch goes through the solvers' compiled tiles."""
+    n_rows, n_vectors = X.shape[0], len(model.support)
+    is_large = n_rows >= _FEWEST_COMPILED_ROWS and n_rows * n_vectors > 1e6 and n_vectors > 128
+    if not is_large or model.kernel.name in ("linear", "precomputed"):
+        return model.map_pair_scores(X, finish, n_jobs)
+    refuse_nonfinite(X)
+    row_cells = 2 * len(model.intercept) + X.size // n_rows  # a sparse size counts the entries
+    step = max(_FEWEST_COMPILED_ROWS, _BATCH_CELLS // row_cells)
+    with team(n_jobs):
+        blocks = (X[first : first + step] for first in range(0, n_rows, step))
+        return np.concatenate([finish(_compiled_pair_scores(model, block)) for block in blocks])
+
+
+def _compiled_pair_scores(model: KernelModel, X: Any) -> np.ndarray:
+    vectors = model.support_vectors
+    if sp.issparse(X) or sp.issparse(vectors):
+        both = sp.vstack([sp.csr_array(vectors), sp.csr_array(X)], format="csr")
+        both.sum_duplicates()
+    else:
+        both = np.concatenate([vectors, X])
+    tiles = ComputedKernel(both, model.kernel).exact
+    centres, rows = np.split(np.arange(both.shape[0]), [len(model.support)])
+    return tiled_pair_scores(model, tiles, rows, centres)
+
+
+def tiled_pair_scores(
+    model: KernelModel, tiles: Tiles, rows: np.ndarray, centres: np.ndarray
+) -> np.ndarray:
+    """The pairs' scores of `rows`, where `centres` are the model's support vectors."""
+    if len(model.spans) == 2:
+        return tiles.product(rows, centres, model.dual_coef).T + model.intercept
+    sums = np.empty((len(rows), len(model.spans), len(model.dual_coef)))
+    for owner, span in enumerate(model.spans):
+        weights = np.ascontiguousarray(model.dual_coef[:, span])
+        sums[:, owner] = tiles.product(rows, centres[span], weights).T
+    return model.from_class_sums(sums)
