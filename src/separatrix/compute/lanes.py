@@ -96,9 +96,7 @@ def store(typing: Any, array: Any, position: Any, count: Any, values: Any) -> An
 @intrinsic
 def spread(typing: Any, value: Any) -> Any:
     """One number in every lane."""
-    return _lanes(types.float64), lambda context, builder, _, values: repeat(
-        builder, values[0], LANES
-    )
+    return _lanes(types.float64), lambda _, builder, __, args: repeat(builder, args[0], LANES)
 
 
 @intrinsic
@@ -116,7 +114,7 @@ def add_product(typing: Any, accumulator: Any, left: Any, right: Any) -> Any:
     """accumulator + left × right."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return fused(builder, *values[1:], values[0])
+        return fused(builder, values[1], values[2], values[0])
 
     return _lanes(_lanes, _lanes, _lanes), generate
 
