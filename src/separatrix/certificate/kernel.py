@@ -19,6 +19,7 @@ from separatrix.rows.kernel_matrix import KernelMatrix
 
 _WORTH_HALVING = 1e7  # the work of scoring the support in float64
 _WORTH_SCREENING = 4e7  # and that of scoring the other rows
+_DWARFING = 8
 
 
 class KernelProblem(NamedTuple):
@@ -92,6 +93,14 @@ class KernelJudge:
         values = bounds(coef, self.scores, signs, costs, intercept, self.sizes, self.noise)
         return Verdict(coef, intercept, *values)
 
+    @property
+    def clearances(self) -> np.ndarray:
+        """How far beyond the margin each row should lie, so that its loss is surely zero.
+
+        That is worth asking only of a row whose cost dwarfs its multiplier.
+        """
+        return 1.1 * self.noise * self.sizes * (_DWARFING * np.abs(self.coef) < self.problem.costs)
+
     def _score_support(self, coef: np.ndarray, support: np.ndarray) -> np.ndarray:
         """Score the support exactly, bound the drift of the others, and list them."""
         matrix, rows = self.problem.matrix, self.problem.rows
@@ -143,5 +152,6 @@ class KernelJudge:
     def _intercept(self) -> tuple[float, np.ndarray]:
         """The best intercept, and the rows whose errors could change it or hide a loss."""
         _, _, signs, costs = self.problem
-        residuals = signs - self.scores
+        # At a kink, rounding could cost a row with a huge c more than the whole gap.
+        residuals = signs * (1 + self.clearances) - self.scores
         return best_intercept(residuals, residuals.argsort(), signs, costs, self.errors)

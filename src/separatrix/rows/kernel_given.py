@@ -59,6 +59,11 @@ class StoredKernel(KernelMatrix):
         diagonal = np.abs(np.diagonal(gram))
         self.sizes = np.sqrt(diagonal if diagonal.max() >= size else np.full(len(gram), size))
 
+    def extended_block(self, rows: np.ndarray, centres: np.ndarray) -> np.ndarray | None:
+        if len(rows) * len(centres) > MOST_ROWS_CHECKED**2:
+            return None
+        return self.exact.data[np.ix_(rows, centres)].astype(np.longdouble)
+
 
 class CalledKernel(KernelMatrix):
     """A kernel whose matrix is too large to store. `between` maps two lists of rows to a block."""

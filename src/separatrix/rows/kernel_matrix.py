@@ -19,6 +19,7 @@ from separatrix.rows.kernel_tiles import Tiles, split_rows
 _LINKS = {"rbf": loops.RBF, "poly": loops.POLY, "sigmoid": loops.SIGMOID}
 _LINK_COST, _NONZERO_COST, _COPY_COST = 14, 2.2, 100  # in dense columns
 _WORTH_TABULATING = 56
+_MOST_EXTENDED_WORK = 1e8  # under a second
 _NEAR_ORIGIN = 16  # a γ‖x‖² up to which float64 needs no centring
 
 
@@ -42,6 +43,7 @@ class KernelMatrix:
     sizes: np.ndarray
     screening: np.ndarray | None = None
     is_rbf: bool = False
+    has_formula: bool = False
     positive_semidefinite: bool
 
     @cached_property
@@ -53,14 +55,20 @@ class KernelMatrix:
         if self.rough is not self.exact and self.rough.cost > _WORTH_TABULATING:
             self.rough = stored_tiles(self.rough.block(np.arange(len(self.sizes))))
 
+    def extended_block(self, rows: np.ndarray, centres: np.ndarray) -> np.ndarray | None:
+        """K[rows, centres] in the platform's widest floats, or None if that would take long."""
+        return None
+
 
 class ComputedKernel(KernelMatrix):
     """A kernel on finite dense or CSR rows. The real density picks the loop, not the container."""
 
+    has_formula = True
+
     def __init__(self, X: Any, kernel: Kernel) -> None:
         if sp.issparse(X) and X.shape[0] * X.shape[1] <= max(4 * X.nnz, 1 << 16):
             X = X.toarray()
-        self._describe(kernel)
+        self._describe(X, kernel)
         # A power of two is exact, and brings data of any magnitude within float32's range.
         self.scale = 2.0 ** (frexp(kernel.gamma)[1] // 2) if kernel.gamma > 0 else 0.0
         self.factor = kernel.gamma / self.scale / self.scale if self.scale else 0.0
@@ -73,9 +81,20 @@ class ComputedKernel(KernelMatrix):
         else:
             self._assess(min(data.shape[1], loops.DEPTH) + data.shape[1] // loops.DEPTH)
 
-    def _describe(self, kernel: Kernel) -> None:
-        self.kernel, self.is_rbf = kernel, kernel.name == "rbf"
+    def _describe(self, X: Any, kernel: Kernel) -> None:
+        self.X, self.kernel, self.is_rbf = X, kernel, kernel.name == "rbf"
         self.positive_semidefinite = kernel.is_positive_semidefinite
+
+    def extended_block(self, rows: np.ndarray, centres: np.ndarray) -> np.ndarray | None:
+        if len(rows) * (len(centres) + 32) * (self.X.shape[1] + 32) > _MOST_EXTENDED_WORK:
+            return None
+        X, Z = (
+            (part.toarray() if sp.issparse(part) else part).astype(np.longdouble)
+            for part in (self.X[rows], self.X[centres])
+        )
+        if self.is_rbf:
+            return np.exp(-self.kernel.gamma * np.array([np.square(X - z).sum(1) for z in Z]).T)
+        return self.kernel.of_products(X @ Z.T)
 
     def _assess(self, terms: int) -> None:
         """What each precision can do, when `terms` roundings pile up in a product of rows."""

@@ -33,13 +33,13 @@ class KernelFamily:
         if self.products is not None:
             ratio = gamma / self.kernel.gamma
             if ratio * self.products.diagonal().max() <= FAR_FROM_CENTRE:
-                return _FromProducts(kernel, ratio, self.products, self.single)
+                return _FromProducts(self.X, kernel, ratio, self.products, self.single)
         return ComputedKernel(self.X, kernel)
 
 
 class _FromProducts(ComputedKernel):
-    def __init__(self, kernel: Kernel, factor: float, products: Any, single: Any) -> None:
-        self._describe(kernel)
+    def __init__(self, X: Any, kernel: Kernel, factor: float, products: Any, single: Any) -> None:
+        self._describe(X, kernel)
         self.factor, self.single = factor, single
         self.reach = factor * products.diagonal()
         self.exact = self._reading(products)

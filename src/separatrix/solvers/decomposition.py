@@ -12,12 +12,15 @@ from math import inf, isinf
 import numpy as np
 
 from separatrix.certificate.kernel import KernelJudge, KernelProblem, Verdict
+from separatrix.certificate.kernel_extended import reconsidered
 from separatrix.rows.kernel_cache import KernelCache
 from separatrix.solvers import kernel_aims as aims
 from separatrix.solvers.control import Control
 from separatrix.solvers.kernel_descent import Descent
 
 _QUIET = 1e-6
+_MOST_RETREATS = 3
+_DEAREST_CLEARANCE = 1e-3  # as a share of the objective
 _PATIENCE = 60  # verdicts in a row that leave the gap as wide
 
 
@@ -26,18 +29,25 @@ def solve_dual(
 ) -> Verdict:
     """The best answer that was judged. `start` is any guess at β."""
     verdict, noise = _descend_and_judge(problem, control, cache_bytes, start)
-    if verdict.gap <= control.tol * verdict.dual or not _QUIET < noise < inf:
+    if _is_proved(verdict, control) or not noise < inf or control.exhausted():
         return verdict
-    if control.exhausted() or isinf(problem.costs[0]):
-        return verdict
+    best, costs = reconsidered(problem, verdict), problem.costs
     # The multipliers are so large that their scores drown in rounding error. The optimum has all
     # but stopped changing with C by then, so a smaller C gives a better model of this problem.
-    gentler = problem._replace(costs=problem.costs * (_QUIET / noise))
-    other, _ = _descend_and_judge(gentler, control, cache_bytes, None)
-    cache = KernelCache(problem.matrix.exact, problem.rows, 0)
-    other = KernelJudge(problem)(other.coef, cache)
-    best = min(verdict, other, key=lambda candidate: candidate.objective + candidate.doubt)
-    return best._replace(dual=max(verdict.dual, other.dual))
+    for _ in range(0 if isinf(costs[0]) else _MOST_RETREATS):
+        if _is_proved(best, control) or not 2 * _QUIET < noise < inf or control.exhausted():
+            break
+        costs = costs * (_QUIET / noise)
+        other, noise = _descend_and_judge(problem._replace(costs=costs), control, cache_bytes, None)
+        cache = KernelCache(problem.matrix.exact, problem.rows, 0)
+        other = KernelJudge(problem)(other.coef, cache)
+        better = min(best, other, key=lambda candidate: candidate.objective + candidate.doubt)
+        best = better._replace(dual=max(best.dual, other.dual))
+    return best
+
+
+def _is_proved(verdict: Verdict, control: Control) -> bool:
+    return verdict.gap <= control.tol * verdict.dual
 
 
 def _descend_and_judge(
@@ -66,4 +76,8 @@ def _descend_and_judge(
             best = verdict
         if control.exhausted() or patience <= 0 or descent.is_hopeless:
             return best, descent.float64_noise
-        descent.resume(judge.scores, verdict.dual, precisely=has_stalled)
+        clearances = judge.clearances
+        clearances *= clearances @ np.abs(verdict.coef) < _DEAREST_CLEARANCE * verdict.objective
+        descent.resume(
+            judge.scores - problem.signs * clearances, verdict.dual, precisely=has_stalled
+        )
