@@ -117,6 +117,8 @@ LINES = {
     "tune/digits": (tune, "digits", None, {}),
     "tune/spambase": (tune, "spambase", 3000, {}),
     "tune/dna": (tune, "dna", 1500, {}),
+    "tune/noisy": (tune, "noisy", 2000, {}),
+    "tune/satellite": (tune, "satellite", 3000, {}),
 }
 
 

@@ -86,7 +86,7 @@ def bounds(
 
 
 @brief
-def block_scores(block: np.ndarray, coef: np.ndarray) -> np.ndarray:
+def _block_scores(block: np.ndarray, coef: np.ndarray) -> np.ndarray:
     scores = np.zeros(len(coef))
     for j, weight in enumerate(coef):
         for k in range(len(coef) if weight else 0):
@@ -95,14 +95,36 @@ def block_scores(block: np.ndarray, coef: np.ndarray) -> np.ndarray:
 
 
 @brief
+def _order_near_intercept(residuals: Any, coef: Any, signs: Any, costs: Any) -> np.ndarray:
+    """An argsort that is right where the best intercepts can lie: within the worst violation."""
+    top, bottom = -np.inf, np.inf
+    for k in range(len(coef)):
+        has_room, is_support = coef[k] * signs[k] < costs[k], coef[k] != 0
+        top = max(top, residuals[k] if (has_room if signs[k] > 0 else is_support) else -np.inf)
+        bottom = min(bottom, residuals[k] if (is_support if signs[k] > 0 else has_room) else np.inf)
+    low, high = min(top, bottom), max(top, bottom)
+    order, near = np.empty(len(coef), np.intp), np.empty(len(coef), np.intp)
+    keys, n_below, n_near, last = np.empty(len(coef)), 0, 0, len(coef) - 1
+    for k, residual in enumerate(residuals):  # without a branch to mispredict
+        order[n_below], order[last], near[n_near], keys[n_near] = k, k, k, residual
+        is_below, is_above = residual < low, residual > high
+        n_below, last = n_below + is_below, last - is_above
+        n_near += not (is_below or is_above)
+    for k, place in enumerate(keys[:n_near].argsort()):
+        order[n_below + k] = near[place]
+    return order
+
+
+@brief
 def judge_block(block: Any, coef: Any, signs: Any, costs: Any, sizes: Any) -> Any:
     """A `Verdict`'s numbers, for a problem whose kernel matrix is the float64 `block`.
 
     Only the rows of the support are read.
     """
-    scores, residuals = block_scores(block, coef), np.empty(len(coef))
+    scores, residuals = _block_scores(block, coef), np.empty(len(coef))
     for k in range(len(coef)):
         residuals[k] = signs[k] - scores[k]
-    intercept, _ = best_intercept(residuals, residuals.argsort(), signs, costs, np.zeros(len(coef)))
+    order = _order_near_intercept(residuals, coef, signs, costs)
+    intercept, _ = best_intercept(residuals, order, signs, costs, np.zeros(len(coef)))
     values = bounds(coef, scores, signs, costs, intercept, sizes, score_noise(coef, sizes))
     return (intercept, *values)

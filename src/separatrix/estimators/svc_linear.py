@@ -85,5 +85,6 @@ class LinearMachine(Machine):
     def scores(self, fit: PairFit, rows: np.ndarray) -> np.ndarray:
         return self.X[rows] @ fit.weights + fit.intercept
 
-    def pair_scores(self, model: KernelModel, rows: np.ndarray) -> np.ndarray:
-        return model.map_pair_scores(self.X[rows], np.asarray, n_jobs=1)
+    def pair_scores(self, models: list[KernelModel], rows: np.ndarray) -> list[np.ndarray]:
+        X = self.X[rows]
+        return [model.map_pair_scores(X, np.asarray, n_jobs=1) for model in models]

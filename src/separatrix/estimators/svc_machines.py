@@ -15,10 +15,10 @@ from separatrix.estimators.svc_pairs import Pair, PairFit
 from separatrix.estimators.svc_scoring import tiled_pair_scores
 from separatrix.models.kernel import KernelModel
 from separatrix.rows.kernel_matrix import KernelMatrix
-from separatrix.solvers import small_duals
 from separatrix.solvers.control import Control
 from separatrix.solvers.decomposition import solve_dual
 from separatrix.solvers.kernel_aims import SOLVED_EXACTLY
+from separatrix.solvers.small_duals import MOST_ROWS, MOST_ROWS_IF_REPEATED, SmallDuals
 
 Result = TypeVar("Result")
 
@@ -73,8 +73,8 @@ class Machine(ABC):
     def scores(self, fit: PairFit, rows: np.ndarray) -> np.ndarray: ...
 
     @abstractmethod
-    def pair_scores(self, model: KernelModel, rows: np.ndarray) -> np.ndarray:
-        """For a model whose support is rows of the training set."""
+    def pair_scores(self, models: list[KernelModel], rows: np.ndarray) -> list[np.ndarray]:
+        """For models with one support, which is rows of the training set."""
 
 
 class KernelMachine(Machine):
@@ -84,14 +84,15 @@ class KernelMachine(Machine):
         self, matrix: KernelMatrix, codes: np.ndarray, repeats: int, cache_bytes: float
     ) -> None:
         self.matrix, self.small = matrix, None
+        self.most_small_rows = MOST_ROWS if repeats == 1 else MOST_ROWS_IF_REPEATED
         counts, cells = np.bincount(codes), len(codes) ** 2
         n_pairs = len(counts) * (len(counts) - 1) // 2
         fits_in = len(codes) <= _MOST_STORED_ROWS and 8 * cells <= cache_bytes
-        if fits_in and 2 * len(codes) / len(counts) <= small_duals.MOST_ROWS:
+        if fits_in and 2 * len(codes) / len(counts) <= self.most_small_rows:
             # A lone problem does better in float32, unless it is tiny.
             is_tiny = cells * matrix.exact.cost < _STEERING_COST or len(codes) <= SOLVED_EXACTLY
             if is_tiny or n_pairs * repeats > 1:
-                self.small = small_duals.SmallDuals(matrix, codes.argsort(kind="stable"))
+                self.small = SmallDuals(matrix, codes.argsort(kind="stable"))
                 cache_bytes -= 8 * cells
         # A pair of many classes is too small a part of a stored row to read it through.
         is_reused = self.small is None and repeats > 1 and len(counts) <= 4
@@ -103,7 +104,7 @@ class KernelMachine(Machine):
     def quick_paths(
         self, pairs: list[Pair], weights: np.ndarray, Cs: list[float], control: Control
     ) -> list[list[PairFit]] | None:
-        small = [i for i, pair in enumerate(pairs) if len(pair.rows) <= small_duals.MOST_ROWS]
+        small = [i for i, pair in enumerate(pairs) if len(pair.rows) <= self.most_small_rows]
         if self.small is None or not small or not 1e-90 < Cs[-1] * float(weights.max()) < 1e90:
             return None
         rows, signs = [pairs[i].rows for i in small], [pairs[i].signs for i in small]
@@ -136,8 +137,8 @@ class KernelMachine(Machine):
     def scores(self, fit: PairFit, rows: np.ndarray) -> np.ndarray:
         return self.matrix.exact.product(rows, fit.support, fit.dual_coef[None])[0] + fit.intercept
 
-    def pair_scores(self, model: KernelModel, rows: np.ndarray) -> np.ndarray:
-        return tiled_pair_scores(model, self.matrix.exact, rows, model.support)
+    def pair_scores(self, models: list[KernelModel], rows: np.ndarray) -> list[np.ndarray]:
+        return tiled_pair_scores(models, self.matrix.exact, rows, models[0].support)
 
     def _refuse_if_hulls_meet(
         self, pair: Pair, coef: np.ndarray, squared_norm: float, n_rows: int

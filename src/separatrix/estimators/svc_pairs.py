@@ -8,6 +8,7 @@ import numpy as np
 
 from separatrix.certificate import Certificate
 from separatrix.models.kernel import KernelModel
+from separatrix.problems.kernels import Kernel
 
 
 class Pair(NamedTuple):
@@ -49,24 +50,37 @@ def make_pairs(codes: np.ndarray, n_classes: int) -> list[Pair]:
     ]
 
 
-def lay_out(
-    pairs: list[Pair], fits: list[PairFit], codes: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The support rows class by class, their count in each class, and `dual_coef_`."""
-    n_classes = pairs[-1].second + 1
-    rows = np.concatenate([fit.support for fit in fits])
+def models_of(
+    kernel: Kernel, pairs: list[Pair], paths: list[list[PairFit]], codes: np.ndarray
+) -> list[KernelModel]:
+    """A model for each step of the pairs' paths, all on the union of their supports.
+
+    That support is rows of the training set, class by class, with no copy of them.
+    """
+    n_classes, n_steps = pairs[-1].second + 1, len(paths[0])
+    fits = [fit for path in paths for fit in path]
+    rows, counts = np.concatenate([fit.support for fit in fits]), [len(f.support) for f in fits]
     is_support = np.zeros(len(codes), bool)
     is_support[rows] = True
     support = is_support.nonzero()[0]
     support = support[codes[support].argsort(kind="stable")]
+    n_support = np.bincount(codes[support], minlength=n_classes).astype(np.int32)
     columns = np.empty(len(codes), np.intp)
     columns[support] = np.arange(len(support))
-    own = codes[rows]
+    own, steps = codes[rows], (np.arange(len(fits)) % n_steps).repeat(counts)
     both = np.array([pair.first + pair.second for pair in pairs])
-    other = both.repeat([len(fit.support) for fit in fits]) - own
-    dual_coef = np.zeros((n_classes - 1, len(support)))
-    dual_coef[other - (other > own), columns[rows]] = np.concatenate([f.dual_coef for f in fits])
-    return support, np.bincount(codes[support], minlength=n_classes).astype(np.int32), dual_coef
+    other = both.repeat(n_steps).repeat(counts) - own
+    dual_coefs = np.zeros((n_steps, n_classes - 1, len(support)))
+    places = steps, other - (other > own), columns[rows]
+    dual_coefs[places] = np.concatenate([fit.dual_coef for fit in fits])
+    models = []
+    for step, dual_coef in enumerate(dual_coefs):
+        intercept = np.array([path[step].intercept for path in paths])
+        coef = None if fits[0].weights is None else np.array([path[step].weights for path in paths])
+        models.append(
+            KernelModel(kernel, support, None, n_support, dual_coef, intercept, coef=coef)
+        )
+    return models
 
 
 def earlier_fits(model: KernelModel, pairs: list[Pair], positions: np.ndarray) -> list[PairFit]:

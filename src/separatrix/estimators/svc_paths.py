@@ -18,7 +18,7 @@ from separatrix.estimators.svc import SVC
 from separatrix.estimators.svc_inputs import TrainingSet
 from separatrix.estimators.svc_kernels import take_rows
 from separatrix.estimators.svc_machines import KernelMachine, Machine
-from separatrix.estimators.svc_pairs import make_pairs
+from separatrix.estimators.svc_pairs import make_pairs, models_of
 from separatrix.estimators.tuning import Axis, Candidate, Fold
 from separatrix.rows.kernel_shared import KernelFamily
 
@@ -96,12 +96,12 @@ class Paths:
         rows = weights.nonzero()[0]
         pairs = [p._replace(rows=rows[p.rows]) for p in make_pairs(codes[rows], len(fold.present))]
         control, Cs = replace(self.control, started=perf_counter()), [each[0] for each in path]
-        results, by_pair = [], machine.fit_paths(pairs, weights, Cs, control)
-        for candidate, *fits in zip(path, *by_pair, strict=True):
-            if any(fit.certificate.status == "stopped" for fit in fits):
+        by_pair = machine.fit_paths(pairs, weights, Cs, control)
+        models, results = models_of(self.kernel, pairs, by_pair, codes), []
+        for step, pair_scores in enumerate(machine.pair_scores(models, fold.test)):
+            candidate, scores = path[step], models[0].class_scores(pair_scores)
+            if any(fits[step].certificate.status == "stopped" for fits in by_pair):
                 self.stopped.append(candidate[0])
-            model = training.model_of(self.kernel, pairs, fits, codes)
-            scores = model.class_scores(machine.pair_scores(model, fold.test))
             results.append(self.scorer(fold, scores, partial(self._fitted, candidate, fold)))
         return results
 

@@ -41,17 +41,19 @@ def _compiled_pair_scores(model: KernelModel, X: Any) -> np.ndarray:
         both = np.concatenate([vectors, X])
     tiles = ComputedKernel(both, model.kernel).exact
     centres, rows = np.split(np.arange(both.shape[0]), [len(model.support)])
-    return tiled_pair_scores(model, tiles, rows, centres)
+    return tiled_pair_scores([model], tiles, rows, centres)[0]
 
 
 def tiled_pair_scores(
-    model: KernelModel, tiles: Tiles, rows: np.ndarray, centres: np.ndarray
-) -> np.ndarray:
-    """The pairs' scores of `rows`, where `centres` are the model's support vectors."""
-    if len(model.spans) == 2:
-        return tiles.product(rows, centres, model.dual_coef).T + model.intercept
-    sums = np.empty((len(rows), len(model.spans), len(model.dual_coef)))
-    for owner, span in enumerate(model.spans):
-        weights = np.ascontiguousarray(model.dual_coef[:, span])
-        sums[:, owner] = tiles.product(rows, centres[span], weights).T
-    return model.from_class_sums(sums)
+    models: list[KernelModel], tiles: Tiles, rows: np.ndarray, centres: np.ndarray
+) -> list[np.ndarray]:
+    """Each model's pair scores of `rows`. They all have the same support vectors, `centres`."""
+    spans, dual_coef = models[0].spans, np.concatenate([model.dual_coef for model in models])
+    if len(spans) == 2:
+        scores = tiles.product(rows, centres, dual_coef)
+        return [row[:, None] + model.intercept for row, model in zip(scores, models, strict=True)]
+    sums = np.empty((len(models), len(rows), len(spans), len(spans) - 1))
+    for owner, span in enumerate(spans):
+        part = tiles.product(rows, centres[span], np.ascontiguousarray(dual_coef[:, span]))
+        sums[:, :, owner] = part.reshape(len(models), -1, len(rows)).transpose(0, 2, 1)
+    return [model.from_class_sums(each) for each, model in zip(sums, models, strict=True)]

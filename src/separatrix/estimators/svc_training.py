@@ -16,8 +16,7 @@ from separatrix.estimators.svc_calibration import calibrate
 from separatrix.estimators.svc_inputs import TrainingSet, check_hard_margin, not_separable
 from separatrix.estimators.svc_linear import LinearMachine
 from separatrix.estimators.svc_machines import Costs, KernelMachine, Machine
-from separatrix.estimators.svc_pairs import Pair, PairFit, earlier_fits, lay_out, make_pairs
-from separatrix.models.kernel import KernelModel
+from separatrix.estimators.svc_pairs import Pair, PairFit, earlier_fits, make_pairs, models_of
 from separatrix.problems.kernels import Kernel
 from separatrix.solvers.control import Control
 
@@ -80,16 +79,6 @@ def fit_model(
     _publish(estimator, data, kernel, pairs, fits, calibration)
 
 
-def model_of(
-    kernel: Kernel, pairs: list[Pair], fits: list[PairFit], codes: np.ndarray
-) -> KernelModel:
-    """With its support as rows of the training set, and no copy of them."""
-    support, n_support, dual_coef = lay_out(pairs, fits, codes)
-    intercept = np.array([fit.intercept for fit in fits])
-    coef = None if fits[0].weights is None else np.array([fit.weights for fit in fits])
-    return KernelModel(kernel, support, None, n_support, dual_coef, intercept, None, coef)
-
-
 def _publish(
     estimator: Any,
     data: TrainingSet,
@@ -98,7 +87,7 @@ def _publish(
     fits: list[PairFit],
     calibration: np.ndarray | None,
 ) -> None:
-    model = model_of(kernel, pairs, fits, data.targets.codes)
+    (model,) = models_of(kernel, pairs, [[fit] for fit in fits], data.targets.codes)
     support = model.support
     if callable(estimator.kernel):
         vectors = svc_kernels.take_rows(data.X, support)

@@ -12,7 +12,7 @@ from separatrix.compute.jit import compiled
 from separatrix.compute.registers import add_into, aligned, fma, lane_count, load, padded, store
 from separatrix.compute.threads import parallel_map
 from separatrix.rows.kernel_loops import CHUNK
-from separatrix.rows.kernel_tiles import Tiles, split_rows
+from separatrix.rows.kernel_tiles import Tiles, room_for, split_rows
 
 _WORTH_KEEPING = 64  # the cost of an entry above which memory is quicker than arithmetic
 _READ_COST, _GATHER_COST = 12, 50
@@ -39,7 +39,7 @@ class KernelCache:
     def _allocate(self, budget: float) -> None:
         """The system gives memory only as it is first written."""
         room = min(budget // self.tiles.dtype.itemsize, len(self.rows) * padded(len(self.rows)))
-        self.values = aligned(int(room), self.tiles.form.offsets)
+        self.values = room_for(int(room), self.tiles.dtype)
         self.starts = np.full(len(self.rows), -1)  # of each row's values, if it has any
         self.filled = 0
 
@@ -60,7 +60,7 @@ class KernelCache:
         if not self.is_keeping:
             return self.tiles.block(self.rows[members])
         length = padded(len(members))
-        block = aligned(len(members) * length, self.values)
+        block = room_for(len(members) * length, self.tiles.dtype)
         starts = np.arange(0, len(block), length)
         missing = _copy_kept(self.values, self.starts[members], members, block, starts)
         self._write(members, members[missing], block, starts[missing])

@@ -15,6 +15,7 @@ _NO_STARTS, _NO_SUMS, _NOT_MIRRORED = np.empty(0, np.intp), np.empty((0, 0)), np
 _WORTH_A_THREAD = 1e7
 _LONGEST_PART = 1e10  # so that Ctrl-C is seen
 _PARTS = 8
+_HUGE_BYTES = 1 << 22
 
 
 class Tiles(NamedTuple):
@@ -63,7 +64,7 @@ class Tiles(NamedTuple):
     def block(self, rows: np.ndarray) -> np.ndarray:
         """K[rows, rows], with each of its rows padded to whole lanes."""
         length = padded(len(rows))
-        block = aligned(len(rows) * length, self.form.offsets)
+        block = room_for(len(rows) * length, self.dtype)
         self.write(rows, rows, block, np.arange(0, len(block), length))
         return block.reshape(len(rows), length)
 
@@ -81,6 +82,14 @@ class Tiles(NamedTuple):
 
     def _parts(self, n_rows: int, n_centres: int) -> list[tuple[int, int]]:
         return split_rows(n_rows, n_rows * (n_centres + 32) * self.cost)  # 32: packing a panel
+
+
+def room_for(size: int, dtype: np.dtype) -> np.ndarray:
+    """Like `aligned`. NumPy asks for huge pages for a large array, which spares most faults."""
+    if size * dtype.itemsize < _HUGE_BYTES:
+        return aligned(size, np.empty(0, dtype))
+    spare = np.empty(size + 16, dtype)
+    return spare[-spare.ctypes.data % 64 // dtype.itemsize :][:size]
 
 
 def split_rows(n_rows: int, work: float) -> list[tuple[int, int]]:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from separatrix.certificate.kernel import Verdict
-from separatrix.certificate.kernel_bounds import EPS, block_scores, judge_block
+from separatrix.certificate.kernel_bounds import EPS, judge_block
 from separatrix.compute.jit import compiled
 from separatrix.compute.registers import aligned, padded
 from separatrix.compute.threads import parallel_map
@@ -29,16 +29,20 @@ from separatrix.solvers.kernel_rounds import (
     COEF,
     LOWER,
     RESIDUAL,
+    SIGN,
     UPPER,
     extract,
     initial_state,
+    narrow,
     survey,
 )
-from separatrix.solvers.smo import smo
+from separatrix.solvers.smo import fetch_row, smo
 
-MOST_ROWS = 700  # in one problem
+MOST_ROWS, MOST_ROWS_IF_REPEATED = 700, 1300  # in one problem
 
 _ROUNDS = 5
+_WORTH_NARROWING = 200  # rows
+_ROUGH_VIOLATION = 0.1  # at which it is clear which rows have settled
 _CELLS_A_CALL = 1 << 21
 
 
@@ -88,21 +92,19 @@ def _solve_all(gram: Any, all_sizes: Any, problems: Any, Cs: Any, aim: float, to
     for index in range(len(counts)):
         begin, end = ends[index], ends[index + 1]
         size, signs = end - begin, all_signs[begin:end]
-        block = aligned(size * padded(size), gram).reshape(size, padded(size))
-        source = gram, places[begin:end], np.ones(size, np.bool_)
-        for k in range(size):
-            block[k, k] = gram[places[begin + k], places[begin + k]]
-        sizes, costs = np.empty(size), np.empty(size)
+        block, source = _lazy_block(gram, places[begin:end])
+        sizes, costs, scores = np.empty(size), np.empty(size), np.zeros(size)
         for step in range(len(Cs)):
             for k in range(size):
                 sizes[k], costs[k] = all_sizes[places[begin + k]], Cs[step] * weights[begin + k]
             state, intercept_only = initial_state(signs, costs, sizes)
             if step:
                 last = coefs[step - 1, begin:end]
-                scale = best_scale(last, block_scores(block, last), signs, costs)
+                scale = best_scale(last, scores, signs, costs)
                 for k in range(size):
                     state[COEF, k] = min(max(scale * last[k], state[LOWER, k]), state[UPPER, k])
-            _descend(block, source, state, signs, intercept_only, aim, tol)
+                    scores[k] *= scale
+            _descend(block, source, state, scores, intercept_only, aim, tol)
             verdict = judge_block(block, state[COEF, :size], signs, costs, sizes)
             if not is_solved(verdict[1], verdict[2], verdict[3], tol, intercept_only):
                 break
@@ -116,25 +118,52 @@ def _solve_all(gram: Any, all_sizes: Any, problems: Any, Cs: Any, aim: float, to
 
 @compiled
 def _descend(
-    block: Any, source: Any, state: Any, signs: Any, intercept_only: float, aim: float, tol: float
+    block: Any, source: Any, state: Any, scores: Any, intercept_only: float, aim: float, tol: float
 ) -> None:
-    members, floor, max_steps = np.arange(len(signs)), 4 * EPS, 2000 + 30 * len(signs)
-    for _ in range(_ROUNDS):
-        scores, dual = block_scores(block, state[COEF, : len(signs)]), 0.0
-        for k in members:
+    """Improve the state's coefficients, and keep `scores` equal to Kβ."""
+    signs = state[SIGN, : len(scores)]
+    everyone, floor, max_steps = np.arange(len(signs)), 4 * EPS, 2000 + 30 * len(signs)
+    gram, places, _ = source
+    for _ in range(_ROUNDS if len(signs) < _WORTH_NARROWING else 2 * _ROUNDS):
+        dual = 0.0
+        for k in range(len(signs)):
             state[RESIDUAL, k] = signs[k] - scores[k]
             dual += state[COEF, k] * (signs[k] - scores[k] / 2)
         allowed = 0.9 * allowed_gap(aim, dual, intercept_only)
-        violation, intercept, gap, _, free_mass, free_cost, _, _ = survey(state, 0.0, 0.0)
+        violation, intercept, gap, _, free_mass, free_cost, reach, _ = survey(state, 0.0, 1.0)
         if gap <= allowed or not violation > floor:
             return
         beyond = overshoot(free_mass, free_cost, dual, allowed, floor, tol)
         tolerance = max(reduction(allowed, gap, aim) * violation, floor / 2)
+        members, part, part_source = everyone, block, source
+        if len(signs) >= _WORTH_NARROWING:
+            # Most steps come late, when most rows have settled. Leave those out.
+            _, kept, _ = narrow(state, everyone[:0], intercept, reach + beyond)
+            if violation > _ROUGH_VIOLATION * 3:
+                tolerance = max(tolerance, _ROUGH_VIOLATION)
+            elif len(kept) < 0.7 * len(signs):
+                members = kept
+                part, part_source = _lazy_block(gram, places[kept])
         residuals, coef, lower, upper = extract(state, members, beyond, intercept)
-        is_done = smo(block, residuals, coef, lower, upper, tolerance, max_steps, source)
-        for k in members:
-            state[COEF, k] = coef[k]
+        is_done = smo(part, residuals, coef, lower, upper, tolerance, max_steps, part_source)
+        for k, member in enumerate(members):
+            move = coef[k] - state[COEF, member]
+            if move != 0:
+                state[COEF, member] = coef[k]
+                fetch_row(block, source, member)
+                for other in range(len(scores)):
+                    scores[other] += move * block[member, other]
         if not is_done:
             if aim < tol:  # SMO crawls, and `decomposition` can still solve it exactly
                 state[COEF, :] = 0.0
             return
+
+
+@compiled
+def _lazy_block(gram: np.ndarray, places: np.ndarray) -> Any:
+    """gram[places, places] with only its diagonal, and the source that `smo` fills it from."""
+    size = len(places)
+    block = aligned(size * padded(size), gram).reshape(size, padded(size))
+    for k in range(size):
+        block[k, k] = gram[places[k], places[k]]
+    return block, (gram, places, np.ones(size, np.bool_))

@@ -32,7 +32,7 @@ def _bar(is_allowed: bool) -> float:
 
 
 @borrowing
-def _fetch(block: np.ndarray, source: Any, j: int) -> None:
+def fetch_row(block: np.ndarray, source: Any, j: int) -> None:
     gram, rows, is_missing = source
     if len(is_missing) and is_missing[j]:
         row, is_missing[j] = np.uintp(rows[j]), False
@@ -79,7 +79,7 @@ def smo(
         )
         flattest = max(flattest, abs(diagonal[k]) * (1e-9 if block.itemsize == 4 else 1e-17))
     i = j = 0
-    _fetch(block, source, 0)
+    fetch_row(block, source, 0)
     move, converged = 0.0, False
     for _ in range(max_steps):
         best = spread(block, 2 * _BARRED)
@@ -92,7 +92,7 @@ def smo(
         if i >= size or rising[i] != 0:
             converged = True
             break
-        _fetch(block, source, i)
+        fetch_row(block, source, i)
         top, own = spread(block, scaled[i]), spread(block, diagonal[i])
         best = worst = spread(block, 0.0)
         for k in range(0, size, width):
@@ -104,7 +104,7 @@ def smo(
         if largest(worst) <= 1 or j >= size or falling[j] != 0 or scaled[j] >= scaled[i]:
             converged = True
             break
-        _fetch(block, source, j)
+        fetch_row(block, source, j)
         curvature = max(np.float64(diagonal[i]) + diagonal[j] - 2.0 * block[i, j], flattest)
         room_i, room_j = upper[i] - coef[i], coef[j] - lower[j]
         step = min((scaled[i] - scaled[j]) * tolerance / curvature, room_i, room_j)
