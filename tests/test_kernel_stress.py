@@ -25,3 +25,8 @@ def test_a_row_with_a_huge_cost_is_kept_clear_of_the_margin(seed):
 @pytest.mark.parametrize("seed", [715, 967, 1142, 1153])
 def test_extended_precision_proves_what_float64_cannot(seed):
     assert stress["examine"](seed) == "optimal"
+
+
+@pytest.mark.parametrize("seed", [1993, 2278])
+def test_a_hard_margin_beyond_float64_keeps_a_true_bound(seed):
+    assert stress["examine"](seed) == "stopped"

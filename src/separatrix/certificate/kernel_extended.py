@@ -28,6 +28,8 @@ def reconsidered(problem: KernelProblem, verdict: Verdict) -> Verdict:
         coef, scores, signs, costs, verdict.intercept, sizes, noise
     )
     doubt += abs(objective - verdict.objective)  # so that the gap holds in float64 as well
+    if not doubt < inf:  # a hard margin that is not surely kept
+        return verdict
     # Given values are semi-definite only to within their own rounding, so that doubt remains.
     dual = max(dual, verdict.dual) if matrix.has_formula else verdict.dual
     return verdict._replace(objective=objective, doubt=doubt, dual=dual)
