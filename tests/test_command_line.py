@@ -55,7 +55,7 @@ def test_options_reach_the_estimator(tmp_path):
     assert (svc.kernel, svc.degree, svc.gamma, svc.C) == ("poly", 2, 0.5, 3)
     assert "not probabilities" in refusal("predict", train[-1], PENGUINS, "--probabilities")
     assert "--gamma doesn't apply to --model logistic" in refusal(*train, "--gamma", 1)
-    assert "'C' parameter" in refusal(*train, "-C", -1)
+    assert "-C must be" in refusal(*train, "-C", -1)
     assert "Did you mean 'island'?" in refusal(*train, "--drop", "sex,iland")
     assert "the labels are 'Adelie'" in refusal(*train, "--cost", "Emperor=2")
 
