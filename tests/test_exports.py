@@ -24,6 +24,7 @@ MODELS = [
     "--model svm --kernel poly --coef0 1",
     "--model svm --kernel sigmoid",
     "--model svm --kernel linear",
+    "--model nystroem-svm --n-components 40",
 ]
 
 
@@ -134,11 +135,14 @@ def test_what_a_format_cannot_hold_is_refused(form, options, reason, tmp_path):
     assert not (tmp_path / "out").exists()
 
 
-def test_a_model_without_an_export_is_refused(tmp_path):
+def test_a_nystroem_model_from_python_exports_to_onnx_alone(tmp_path):
     X, y, data = iris(tmp_path, 2)
     separatrix.save(model := separatrix.NystroemSVC().fit(X, y), path := tmp_path / "model")
     assert run("predict", path, data).frame()["prediction"].to_list() == model.predict(X).tolist()
-    assert "NystroemSVC" in refusal("export", path, "--format", "onnx", "-o", tmp_path / "out")
+    for form in ("libsvm", "liblinear"):
+        assert "Use --format onnx" in refusal("export", path, "--format", form, "-o", "-")
+    run("export", path, "--format", "onnx", "-o", export := tmp_path / "export")
+    assert_onnx_agrees(path, export, data, lambda _: X)
 
 
 def test_a_dash_is_standard_output(tmp_path, monkeypatch):

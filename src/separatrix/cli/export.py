@@ -10,17 +10,14 @@ from separatrix.cli.terminal import note
 from separatrix.files.exports import Export, ExportError
 from separatrix.files.exports.libsvm import as_liblinear, as_libsvm
 from separatrix.files.model_file import read_saved
-from separatrix.files.predictors import classifier_of, linear_parts, predictor_of
+from separatrix.files.predictors import classifier_of, predictor_of
 
 
 def run(arguments: Namespace) -> None:
     check_output(arguments.output, arguments.model)
     saved = read_saved(arguments.model)
     try:
-        classifier = classifier_of(saved)
-        if not (linear_parts(classifier) or "model_" in classifier.attributes):
-            raise ExportError(f"there is no export of a {classifier.kind}")
-        content, notes = _exporter(arguments)(classifier, predictor_of(saved))
+        content, notes = _exporter(arguments)(classifier_of(saved), predictor_of(saved))
     except ExportError as reason:
         refusal = f"The {arguments.format} format can't hold {arguments.model} exactly: {reason}."
         raise ValueError(refusal) from None

@@ -61,6 +61,8 @@ def _text(lines: Iterable[str]) -> bytes:
 def _unscaled_line(classifier: Saved, predictor: Predictor) -> tuple[np.ndarray, np.ndarray] | None:
     """The coefficients and intercepts of the decision scores on raw values, if they are linear."""
     if (linear := linear_parts(classifier)) is None:
+        if "landmarks_" in classifier.attributes:
+            raise ExportError("it has no Nyström features. Use --format onnx")
         model = classifier.attributes["model_"]
         if model.coef is None or len(model.coef) > 1:
             return None

@@ -16,6 +16,7 @@ from separatrix.columns.reading import Reading
 from separatrix.files.exports import Export, ExportError
 from separatrix.files.predictors import linear_parts
 from separatrix.files.values import Saved
+from separatrix.problems.kernels import Kernel
 
 _OPSETS = {"": 18, "ai.onnx.ml": 3}
 _IR_VERSION = 8
@@ -68,6 +69,8 @@ def as_onnx(classifier: Saved, predictor: Predictor) -> Export:
     features, notes = _features(graph, predictor)
     if linear := linear_parts(classifier):
         scores = _linear(graph, features, *linear)
+    elif "landmarks_" in classifier.attributes:
+        scores = _nystroem_scores(graph, features, classifier.attributes)
     else:
         scores = _kernel_scores(graph, features, classifier.attributes["model_"])
     _add_outputs(graph, scores, predictor)
@@ -151,6 +154,12 @@ def _kernel_values(graph: _Graph, rows: str, kernel: Any, vectors: np.ndarray) -
         return graph.Exp(graph.Sub(_linear(graph, rows, 2 * gamma * vectors, -reach), lengths))
     inner = _linear(graph, rows, gamma * vectors, kernel.coef0)
     return graph.Tanh(inner) if kernel.name == "sigmoid" else graph.Pow(inner, float(kernel.degree))
+
+
+def _nystroem_scores(graph: _Graph, rows: str, fitted: dict[str, Any]) -> str:
+    kernel = Kernel("rbf", fitted["gamma_"])
+    values = _kernel_values(graph, rows, kernel, _dense(fitted["landmarks_"]))
+    return _linear(graph, values, fitted["landmark_coef_"].T, fitted["intercept_"])
 
 
 def _pair_scores(graph: _Graph, rows: str, model: Any) -> str:
