@@ -263,3 +263,8 @@ def test_train_lists_the_columns_of_weights_and_groups(tmp_path):
     lines = [line.split(None, 1) for line in output.splitlines()]
     assert ["limit", "the rows' weights"] in lines
     assert ["region", "the rows' groups"] in lines
+
+
+def test_a_read_only_folder_is_refused_before_the_data_is_read(tmp_path, monkeypatch):
+    monkeypatch.setattr(os, "access", lambda *_: False)  # root may write anywhere
+    assert "model: Permission denied" in refusal("train", PENGUINS, "-o", tmp_path / "model")

@@ -35,11 +35,17 @@ def check_output(output: str, *inputs: str) -> None:
     for path in inputs:
         if written and written == _identity(sys.stdin if path == STANDARD_INPUT else path):
             raise ValueError(f"The output would overwrite the input, {path}. Choose another file.")
-    if output != STANDARD_OUTPUT:
-        folder = os.path.dirname(os.path.abspath(output))
-        if os.path.isdir(output) or not os.path.isdir(folder):
-            code = errno.EISDIR if os.path.isdir(output) else errno.ENOENT
-            raise OSError(code, os.strerror(code), output)
+    if output != STANDARD_OUTPUT and (code := _obstacle(output)):
+        raise OSError(code, os.strerror(code), output)
+
+
+def _obstacle(output: str) -> int | None:
+    if os.path.exists(output):
+        return errno.EISDIR if os.path.isdir(output) else None
+    folder = os.path.dirname(os.path.abspath(output))
+    if not os.path.isdir(folder):
+        return errno.ENOENT
+    return None if os.access(folder, os.W_OK) else errno.EACCES
 
 
 def _identity(file: object) -> tuple[int, int] | None:
