@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse as sp
-from commands import PENGUINS, loans
+from commands import PENGUINS, loans, run
 from sklearn.datasets import load_iris
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import StratifiedKFold
@@ -99,7 +99,32 @@ def test_models_from_earlier_releases_still_open(name):
     rows = pd.read_csv(PENGUINS).assign(seen="2008-11-09") if "table" in name else X
     expected = json.loads((KEPT / "scores.json").read_text())[name]
     np.testing.assert_allclose(model.decision_function(rows[::70]), expected, rtol=1e-9)
-    assert "perceptron" in name or model.certificate_.status == "optimal"
+    status = "stationary" if "firth" in name else "optimal"  # Firth's objective is not convex
+    assert "perceptron" in name or model.certificate_.status == status
+
+
+def test_every_estimator_has_a_kept_model():
+    kept = {type(load(path)).__name__ for path in KEPT.glob("*.model")}
+    assert kept == {
+        name for name in separatrix.__all__ if hasattr(getattr(separatrix, name), "fit")
+    }
+
+
+@pytest.mark.parametrize(
+    ("name", "parameters", "positive"),
+    [("firth-1.model", {"firth": True}, 0), ("unpenalised-1.model", {"C": np.inf}, 1)],
+)
+def test_kept_models_still_give_their_standard_errors(name, parameters, positive):
+    fresh = separatrix.LogisticRegression(**parameters).fit(X, np.equal(Y, positive))
+    kept, expected = (model.summary().to_dict() for model in (load(KEPT / name), fresh))
+    np.testing.assert_allclose(kept["std_error"], expected["std_error"], rtol=1e-3)
+
+
+@pytest.mark.parametrize("path", sorted(KEPT.glob("*-cv-*.model")), ids=lambda path: path.name)
+def test_kept_models_still_hold_their_search(path):
+    model = load(path)
+    assert model.cv_results_["params"][model.best_index_] == model.best_params_
+    assert "the best of 2 in 2 folds" in run("inspect", path).out
 
 
 def test_what_cannot_be_saved(tmp_path):
