@@ -18,7 +18,7 @@ import scipy.sparse as sp
 from commands import PENGUINS, loans, run
 from sklearn.datasets import load_iris
 from sklearn.exceptions import NotFittedError
-from sklearn.model_selection import StratifiedKFold
+from sklearn.model_selection import LeavePGroupsOut, RepeatedStratifiedKFold, StratifiedKFold
 
 import separatrix
 from separatrix import load, save
@@ -43,6 +43,8 @@ def assert_identical(a, b):
             assert_identical(*pair)
     elif is_dataclass(a):
         assert_identical(*([getattr(each, f.name) for f in fields(a)] for each in (a, b)))
+    elif isinstance(a, type):
+        assert a is b
     elif isinstance(a, np.random.RandomState):
         assert_identical(a.get_state(), b.get_state())
     elif hasattr(a, "__dict__"):
@@ -81,6 +83,8 @@ def test_unusual_values():
     splitter = StratifiedKFold(3, shuffle=True, random_state=1)
     values = [
         splitter,
+        RepeatedStratifiedKFold(n_splits=3, n_repeats=2, random_state=1),
+        LeavePGroupsOut(2),
         np.empty((0, 3)),
         np.float32(2),
         -np.inf,

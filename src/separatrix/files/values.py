@@ -32,8 +32,9 @@ _RECORDS = {
 _SPLITTERS = frozenset(
     {"GroupKFold", "KFold", "LeaveOneGroupOut", "LeaveOneOut", "PredefinedSplit"}
     | {"GroupShuffleSplit", "ShuffleSplit", "StratifiedShuffleSplit", "TimeSeriesSplit"}
-    | {"StratifiedGroupKFold", "StratifiedKFold"}
+    | {"LeavePGroupsOut", "LeavePOut", "StratifiedGroupKFold", "StratifiedKFold"}
 )
+_REPEATED_SPLITTERS = ("RepeatedKFold", "RepeatedStratifiedKFold")  # which hold a class
 
 
 class UnknownTypeError(Exception):
@@ -121,6 +122,9 @@ def encode(value: Any, arrays: list[np.ndarray], where: str) -> Any:
         return {"type": kind, "fields": named({name: getattr(value, name) for name in names})}
     if kind in _SPLITTERS and type(value).__module__.startswith("sklearn."):
         return {"type": kind, "fields": named(vars(value))}
+    if kind in _REPEATED_SPLITTERS and type(value).__module__.startswith("sklearn."):
+        arguments = {"n_repeats": value.n_repeats, "random_state": value.random_state}
+        return {"type": kind, "fields": named(arguments | value.cvargs)}
     if is_ours(value):
         saved = Saved.of(value)
         state = {"parameters": named(saved.parameters), "attributes": named(saved.attributes)}
@@ -171,4 +175,6 @@ def decode(value: Any, arrays: list[np.ndarray]) -> Any:
         splitter = object.__new__(getattr(import_module("sklearn.model_selection"), kind))
         vars(splitter).update(named(value["fields"]))
         return splitter
+    if kind in _REPEATED_SPLITTERS:
+        return getattr(import_module("sklearn.model_selection"), kind)(**named(value["fields"]))
     raise UnknownTypeError(kind)
