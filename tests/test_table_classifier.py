@@ -9,6 +9,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from commands import PENGUINS, loans, real_data, run
+from sklearn.dummy import DummyClassifier
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.model_selection import GridSearchCV
 
@@ -244,3 +245,47 @@ def test_pandas_own_types():
     ranks = pd.Series([1, 2, None, 3] * 10, dtype="Int64")
     assert treatment(ranks.astype("category")) == "categories: '1', '2', '3'; 10 missing, flagged"
     assert treatment(ranks) == "number, standardised; 10 missing, filled and flagged"
+
+
+@pytest.mark.parametrize("form", ["polars", "pandas", "numpy"])
+def test_labels_may_be_a_table_of_one_column(form):
+    frame = loans()
+    y = frame.select("late")
+    if form == "numpy":  # which has no name, by which to keep the label out of the features
+        frame, y = frame.drop("late"), y.to_numpy()
+    elif form == "pandas":
+        y = pd.DataFrame({"late": y["late"].to_list()})
+    model = TableClassifier().fit(frame, y)
+    assert model.score(frame, y) == TableClassifier().fit(loans(), "late").score(loans(), "late")
+    assert model.feature_names_in_.tolist() == loans().drop("late").columns
+    assert model.n_features_in_ == 5
+
+
+def test_a_dict_of_values_is_one_row():
+    frame = loans().select("region", "late")
+    model = TableClassifier().fit(frame, "late")
+    one = model.predict_proba({"region": frame["region"][0]})  # and not a row for each letter
+    np.testing.assert_allclose(one, model.predict_proba(frame)[:1])
+
+
+def test_the_bins_of_pandas_cut_are_categories():
+    frame = pd.DataFrame({"age": pd.cut(np.arange(1, 61), [0, 20, 40, 60])})
+    model = TableClassifier().fit(frame, np.arange(60) >= 40)
+    assert "age=(40, 60] (against (0, 20])" in model.coefficients()
+
+
+def test_misshapen_input_is_refused_with_its_cause():
+    frame = loans()
+    model = TableClassifier().fit(frame, "late")
+    for call, message in [
+        (lambda: model.score(frame, frame["late"][:1]), "200 rows and y has 1"),
+        (lambda: model.score(frame, [None] * 200), "none can be scored"),
+        (lambda: model.score(frame, frame.select("late", "limit")), "one column"),
+        (lambda: model.predict({"limit": [1, 2], "region": "north"}), "single value 'north'"),
+        (lambda: model.predict({"limit": [1, 2], "region": ["north"]}), "differ in length"),
+        (lambda: model.predict(pd.Series(frame.row(0, named=True))), "got Series"),
+        (lambda: model.predict(frame.with_columns(frame["limit"].alias("^a$"))), "Rename"),
+        (lambda: TableClassifier(DummyClassifier()).fit(frame, "late"), "decision_function"),
+    ]:
+        with pytest.raises((ValueError, TypeError), match=message):
+            call()

@@ -73,6 +73,13 @@ class Table:
     row_numbers: np.ndarray | RowsOfFiles
     from_file: bool = True  # in a frame from Python, text was meant as text
 
+    def __post_init__(self) -> None:
+        # Polars takes such a name for a pattern, even in the methods of a single column.
+        if patterns := [name for name in self.frame.columns if name[:1] + name[-1:] == "^$"]:
+            raise DataError(
+                f"A name can't start with ^ and end with $. Rename {listing(patterns)}."
+            )
+
     def __len__(self) -> int:
         return len(self.row_numbers)
 
@@ -157,24 +164,33 @@ Rows = Table | NumberedRows
 
 
 def as_rows(data: Any) -> Rows:
-    """Wrap a pandas, Polars or Arrow frame, or a dict of columns."""
+    """Wrap a pandas, Polars or Arrow frame, or a dict of columns or of one row's values."""
     if isinstance(data, Table | NumberedRows):
         return data
     if isinstance(data, pl.LazyFrame):
         data = data.collect()
     if hasattr(data, "__dask_graph__"):
         raise TypeError("Expected a data frame in memory. If this Dask one fits, pass X.compute().")
+    if isinstance(data, dict) and all(map(_is_one_value, data.values())):
+        data = {name: [value] for name, value in data.items()}
     if (hasattr(data, "iloc") and hasattr(data, "columns")) or isinstance(data, dict):
         names = [str(name) for name, _ in data.items()]
         refuse_repeated_names(names)
-        data = pl.DataFrame([as_cells(cells).alias(str(name)) for name, cells in data.items()])
+        columns = [as_cells(cells).alias(str(name)) for name, cells in data.items()]
+        if len(lengths := set(map(len, columns))) > 1:
+            raise DataError(f"The columns differ in length: {listing(sorted(lengths))}.")
+        data = pl.DataFrame(columns)
     elif not isinstance(data, pl.DataFrame):
-        if not hasattr(data, "__arrow_c_stream__"):
+        if not hasattr(data, "__arrow_c_stream__") or hasattr(data, "iloc"):
             raise TypeError(
                 f"Expected a data frame or a dict of columns, got {type(data).__name__}."
             )
         data = pl.DataFrame(data)
     return Table(data, np.arange(data.height), from_file=False)
+
+
+def _is_one_value(value: Any) -> bool:
+    return isinstance(value, str) or not isinstance(value, Iterable)
 
 
 def refuse_repeated_names(names: Sequence[str]) -> None:
@@ -187,6 +203,13 @@ def as_cells(values: Any) -> pl.Series:
     """One column from pandas, NumPy or a list. Values of mixed types become their text."""
     if isinstance(values, pl.Series):
         return values
+    if _is_one_value(values):
+        raise DataError(f"Expected a column of values, got the single value {listing([values])}.")
+    if len(shape := getattr(values, "shape", ())) > 1:
+        if shape[1:] != (1,):
+            raise DataError(f"Expected one column of values, got the shape {shape}.")
+        is_array = isinstance(values, np.ndarray)
+        return as_cells(values[:, 0] if is_array else values[values.columns[0]])
     dtype = getattr(values, "dtype", None)
     if isinstance(dtype, np.dtype) and dtype.kind in "biufMmU":
         array = np.asarray(values)
@@ -194,7 +217,10 @@ def as_cells(values: Any) -> pl.Series:
             array = array.astype(f"{dtype.char}8[us]")
         return pl.Series(array, nan_to_null=True)
     if getattr(dtype, "name", None) == "category":
-        levels = as_cells(np.asarray(values.dtype.categories)).cast(pl.String)
+        levels = as_cells(np.asarray(values.dtype.categories))
+        if levels.dtype == pl.Object:  # such as the intervals of pandas.cut
+            levels = pl.Series(list(map(str, values.dtype.categories)))
+        levels = levels.cast(pl.String)
         codes = pl.Series(np.asarray(getattr(values, "cat", values).codes), dtype=pl.Int64)
         return levels.cast(pl.Enum(levels)).gather(codes.set(codes < 0, None))
     if getattr(dtype, "storage", None) == "pyarrow":

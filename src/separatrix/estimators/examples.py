@@ -5,6 +5,7 @@ from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
+import polars as pl
 
 from separatrix.columns.kinds import Style
 from separatrix.columns.labels import NO_LABEL, label_cells, learn_labels
@@ -62,9 +63,8 @@ def gather_examples(
     if y is None or isinstance(y, str):
         cells, name = label_cells(rows, y), y
     else:
-        cells, name = as_cells(y), getattr(y, "name", None)
-        if len(cells) != len(rows):
-            raise ValueError(f"X has {len(rows):,} rows and y has {len(cells):,}.")
+        cells = given_labels(y, len(rows))
+        name = y.columns[0] if hasattr(y, "columns") else getattr(y, "name", None)
     target, reserved = reserved_columns(rows, name, isinstance(y, str), weight_column)
     weights = as_sample_weights(sample_weight, len(rows))
     verbatim = isinstance(rows, Table) and not rows.from_file
@@ -75,6 +75,12 @@ def gather_examples(
         codes = np.searchsorted(present, examples.codes)
         examples = examples._replace(classes=classes[present], codes=codes)
     return examples, Origin(target, reserved, notes)
+
+
+def given_labels(y: Any, n_rows: int) -> pl.Series:
+    if len(cells := as_cells(y)) != n_rows:
+        raise ValueError(f"X has {n_rows:,} rows and y has {len(cells):,}.")
+    return cells
 
 
 def reserved_columns(

@@ -12,16 +12,22 @@ from sklearn.utils.validation import check_array, check_is_fitted
 import separatrix
 from separatrix.columns.encoder import Encoder, NoFeaturesError
 from separatrix.columns.kinds import Style
-from separatrix.columns.labels import NO_LABEL, match_labels
+from separatrix.columns.labels import NO_LABEL, label_cells, match_labels
 from separatrix.columns.numbered import NumberedEncoder
 from separatrix.columns.planning import Roles, plan_columns
 from separatrix.columns.predictor import Predictor
 from separatrix.columns.reading import Reading
-from separatrix.columns.table import DataError, NumberedRows, Rows, Table, as_cells, as_rows
+from separatrix.columns.table import DataError, NumberedRows, Rows, Table, as_rows
 from separatrix.errors import NoFoldsError
 from separatrix.estimators import parameters as rules
 from separatrix.estimators.batches import gather_batches
-from separatrix.estimators.examples import Examples, class_stakes, gather_examples, with_groups
+from separatrix.estimators.examples import (
+    Examples,
+    class_stakes,
+    gather_examples,
+    given_labels,
+    with_groups,
+)
 from separatrix.estimators.feature_names import naming_separated_features
 from separatrix.estimators.table_fit import fit_classifier, is_unpenalised
 from separatrix.estimators.trial import score_trial, split_trial
@@ -36,6 +42,8 @@ _NAMES = rules.Rule(
 )
 _NAME = rules.NONE | rules.Rule("a column's name", lambda value: isinstance(value, str))
 _RULES = {
+    "estimator": rules.NONE
+    | rules.Rule("a classifier with decision_function", lambda v: hasattr(v, "decision_function")),
     "text": _NAMES,
     "categorical": _NAMES,
     "numeric": _NAMES,
@@ -100,6 +108,8 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
     estimator_ : the fitted classifier
     encoder_ : the preprocessing; `describe()` says what became of each column
     classes_, class_counts_ : ndarray of shape (n_classes,)
+    feature_names_in_, n_features_in_
+        The columns seen in `fit`, but for those of the labels, weights and groups.
     target_ : str or None
         The label column's name.
     certificate_ : that of `estimator_`, on the features
@@ -257,10 +267,12 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy on the rows that have a label. `y` may be the name of a column."""
         predictor, rows = self._predictor(), self._rows(X)
-        cells = rows.cells(y) if isinstance(y, str) and isinstance(rows, Table) else as_cells(y)
+        cells = label_cells(rows, y) if isinstance(y, str) else given_labels(y, len(rows))
         truth = match_labels(cells, self.classes_, predictor.reading())
         right = predictor.decide(self._scores(rows)) == truth
         weights = (truth != NO_LABEL) * np.asarray(1.0 if sample_weight is None else sample_weight)
+        if not weights.any():
+            raise DataError("No row has a label and a weight above zero, so none can be scored.")
         return float(np.average(right, weights=weights))
 
     def features(self, X: Any) -> Any:
@@ -290,6 +302,17 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
         return summarise(
             self.estimator_, Terms(*encoder.file_units(), encoder.features()), alpha, robust
         )
+
+    @property
+    def feature_names_in_(self) -> np.ndarray:
+        if not isinstance(encoder := self.encoder_, Encoder):
+            raise AttributeError("A LIBSVM file's columns have no names.")
+        return np.array([column.name for column in encoder.columns], dtype=object)
+
+    @property
+    def n_features_in_(self) -> int:
+        encoder = self.encoder_
+        return len(encoder.columns) if isinstance(encoder, Encoder) else encoder.width
 
     @property
     def certificate_(self) -> Any:
