@@ -25,7 +25,7 @@ class Modeller:
     def __init__(self, problem: Problem) -> None:
         self._problem, self._outputs = problem, costs.outputs(problem.rows)
         self._model: HessianModel | ColumnModel | None = None
-        self._column_steps = 0
+        self._steps = self._column_steps = 0
 
     def step(
         self, here: Evaluation, decrease: float, earlier_decrease: float, control: Control
@@ -33,6 +33,7 @@ class Modeller:
         """To the model's minimum. The decreases are those expected of the last two steps."""
         model = self._model = self._covering_model(here)
         step, own = np.zeros(self._problem.shape), np.append(model.columns, -1)
+        self._steps += 1
         if isinstance(model, HessianModel):
             step[own] = model.step(
                 here, self._restraints(here, own), decrease > 0.1 * earlier_decrease, control
@@ -108,7 +109,8 @@ class Modeller:
         sizes = np.sqrt(self._squares[own] / (np.append(self._moments.density, 1.0)[own] + 1e-300))
         excess = _excess(here.parameters[own], here.gradient[own], self._problem.penalty.l1)
         excess[-1] = 0.0
-        return (excess.T * sizes).T / _LONGEST_MOVE
+        fading = 0.25 ** max(self._steps - 8, 0)  # or it would hold back collinear columns for ever
+        return (excess.T * sizes).T * (fading / _LONGEST_MOVE)
 
 
 def _excess(weights: np.ndarray, slopes: np.ndarray, l1: float) -> np.ndarray:
