@@ -18,6 +18,7 @@ from separatrix.certificate import Certificate
 from separatrix.problems.loss import Loss
 from separatrix.problems.penalty import Penalty
 from separatrix.rows.blocks import Block
+from separatrix.rows.matrix import accumulator
 from separatrix.rows.problem import Evaluation, Problem, add_flows
 
 # A sum counts as zero when it is this small beside the sizes of its terms. Then it is exactly
@@ -99,7 +100,7 @@ def _examine(
     with_sizes: bool,
 ) -> _Sums:
     total = dual_value = 0.0
-    combination, flows = np.zeros(parameters.shape), np.zeros((len(balance), len(balance)))
+    combination, flows = accumulator(parameters.shape), np.zeros((len(balance), len(balance)))
     sizes = np.zeros(parameters.shape if with_sizes else 0)
     for chunk in block.chunks(parameters[-1].size):
         matrix, labels, costs, _ = chunk

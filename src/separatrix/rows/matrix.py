@@ -15,6 +15,13 @@ from separatrix.compute.row_access import row_copy, tile_add, tile_scores
 from separatrix.rows.gram import tiled_grams
 
 
+def accumulator(shape: tuple[int, ...]) -> np.ndarray:
+    """Zeros to add to. `np.zeros` would fault each fresh page twice, to read and then to write."""
+    out = np.empty(shape)
+    out.fill(0.0)
+    return out
+
+
 def read_only(array: np.ndarray) -> np.ndarray:
     """A view that can't be written. Numba would compile twice if some inputs could be."""
     view = array.view(np.ndarray)

@@ -16,6 +16,7 @@ from separatrix.problems.loss import Loss
 from separatrix.problems.penalty import Penalty
 from separatrix.rows.blocks import Block, MemoryRows, Rows
 from separatrix.rows.fused import add_two_flows, evaluate_tiles
+from separatrix.rows.matrix import accumulator
 
 
 class Evaluation(NamedTuple):
@@ -47,7 +48,7 @@ def _evaluate(
     block: Block, loss: Any, parameters: np.ndarray, kept_scores: np.ndarray | None
 ) -> tuple[float, np.ndarray, np.ndarray]:
     n_classes = 2 if parameters.ndim == 1 else parameters.shape[1]
-    total, gradient, flows = 0.0, np.zeros(parameters.shape), np.zeros((n_classes, n_classes))
+    total, gradient, flows = 0.0, accumulator(parameters.shape), np.zeros((n_classes, n_classes))
     if parameters.ndim == 1:
         matrix, labels, costs, _ = block
         tile = 32 * min(max(256 * matrix.n_rows // (matrix.entries + 1), 1), 8)
@@ -122,7 +123,7 @@ class Problem:
 
     def intercept_alone(self) -> np.ndarray:
         """The best parameters whose weights are all zero."""
-        parameters = np.zeros(self.shape)
+        parameters = accumulator(self.shape)
         if self.fit_intercept:
             parameters[-1] = self.loss.best_intercept(self.rows.class_costs)
         return parameters

@@ -7,7 +7,7 @@ import scipy.sparse as sp
 
 from separatrix.compute.jit import compiled, vectorised
 from separatrix.compute.row_access import SparseStorage, row_adds, row_dots
-from separatrix.rows.matrix import Matrix, read_only
+from separatrix.rows.matrix import Matrix, accumulator, read_only
 
 # A scattered update of a Gram matrix takes about as long as this many products in a tile.
 SCATTER_COST = 40
@@ -59,12 +59,14 @@ def _fill_gram(
 
 
 @compiled
-def _copy_rows(source: SparseStorage, rows: np.ndarray, target: SparseStorage) -> None:
-    for index in range(len(rows)):
-        start, first = source.starts[rows[index]], target.starts[index]
-        for offset in range(target.starts[index + 1] - first):
-            target.values[first + offset] = source.values[start + offset]
-            target.columns[first + offset] = source.columns[start + offset]
+def _copy_rows(
+    source: np.ndarray, starts: np.ndarray, rows: np.ndarray, target: np.ndarray
+) -> None:
+    filled = np.uint64(0)
+    for row in rows:
+        for position in range(starts[row], starts[row + 1]):
+            target[filled] = source[position]
+            filled += np.uint64(1)
 
 
 @compiled
@@ -136,7 +138,7 @@ class SparseMatrix(Matrix):
         if SCATTER_COST * (self.entries / max(self.n_rows, 1)) ** 2 > width**2:
             # Uncentred columns leave single precision too few digits.
             return super().grams(rows, weights, bounds, np.float64)
-        grams = np.zeros((len(bounds) - 1, width, width))
+        grams = accumulator((len(bounds) - 1, width, width))
         for gram, start, stop in zip(grams, bounds, bounds[1:], strict=False):
             _fill_gram(self.storage, rows[start:stop], weights[start:stop], gram)
         return grams
@@ -156,10 +158,16 @@ class SparseMatrix(Matrix):
         return SparseMatrix(SparseStorage(values, columns, starts[start : stop + 1]), self.centre)
 
     def take(self, rows: np.ndarray) -> "SparseMatrix":
-        lengths = self.storage.starts[rows + 1] - self.storage.starts[rows]
-        target = _empty_storage(len(rows), int(lengths.sum()))
+        values, columns, starts = self.storage
+        lengths = starts[rows + 1] - starts[rows]
+        target = _empty_storage(len(rows), entries := int(lengths.sum()))
         np.cumsum(lengths, out=target.starts[1:])
-        _copy_rows(self.storage, rows, target)
+        _copy_rows(columns, starts, rows, target.columns)
+        own = values[starts[0] : starts[-1]]
+        if 2 * entries > len(own) >= entries and own[0] == own[-1] and (own == own[0]).all():
+            target = target._replace(values=own[:entries])  # indicators need no copy
+        else:
+            _copy_rows(values, starts, rows, target.values)
         return SparseMatrix(target, self.centre)
 
     def take_columns(self, columns: np.ndarray) -> "SparseMatrix":

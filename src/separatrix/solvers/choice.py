@@ -6,7 +6,7 @@ import numpy as np
 
 from separatrix.certificate.linear import Answer, ListedSlopes, SlopesAt, best_answer, certify
 from separatrix.problems.hinge import HARD_MARGIN, HINGE, SQUARED_HINGE
-from separatrix.rows.blocks import MemoryRows
+from separatrix.rows.blocks import MemoryRows, Rows
 from separatrix.rows.problem import Problem
 from separatrix.solvers import costs
 from separatrix.solvers.cholesky import LARGEST_SYSTEM
@@ -55,17 +55,10 @@ def _solve_l2(problem: Problem, control: Control, start: np.ndarray | None) -> A
     rows = problem.rows
     if not isinstance(rows, MemoryRows):
         return _solve_primal(problem, control, start)
-    patience = _primal_cost(problem) / costs.epoch_cost(rows) if rows.entries > 2e4 else 0
-    if patience > 10 and (rows.sparse or rows.n_classes == 2):
-        norms = row_norms(rows)
-        # On tall data, the epochs needed grow with the stiffness of a typical row.
-        stiffness = np.vdot(norms, rows.block.costs) / (rows.n_rows * problem.penalty.l2)
-        hinge = problem.loss == HINGE and patience > 150  # its sweeps soon skip most rows
-        if hinge or stiffness < patience * min(max(2 * rows.n_columns / rows.n_rows, 0.3), 100):
-            answer = solve_dual(problem, control, start, norms, min(patience, 1000.0))
-            if is_good(problem, answer, control.tol) or control.exhausted():
-                return answer
-            start = answer.parameters
+    if (answer := _try_dual(problem, rows, control, start)) is not None:
+        if is_good(problem, answer, control.tol) or control.exhausted():
+            return answer
+        start = answer.parameters
     if problem.loss != HINGE and _suits_row_space(rows):
         return _solve_in_row_space(problem, rows, control)
     if rows.n_rows * rows.n_columns * min(rows.n_rows, rows.n_columns) > MOST_QR_WORK:
@@ -75,6 +68,25 @@ def _solve_l2(problem: Problem, control: Control, start: np.ndarray | None) -> A
     if answer.certificate.status == "optimal" or control.exhausted():
         return answer
     return best_answer([answer, _solve_in_row_space(problem, rows, control)])
+
+
+def _try_dual(
+    problem: Problem, rows: MemoryRows, control: Control, start: np.ndarray | None
+) -> Answer | None:
+    """Dual descent, if it has a chance, for as many epochs as the primal methods would cost."""
+    patience = _primal_cost(problem) / costs.epoch_cost(rows) if rows.entries > 2e4 else 0
+    if patience <= 10 or not (rows.sparse or rows.n_classes == 2):
+        return None
+    norms, wide = row_norms(rows), rows.n_columns > rows.n_rows
+    # On tall data, the epochs needed grow with the stiffness of a typical row.
+    stiffness = np.vdot(norms, rows.block.costs) / (rows.n_rows * problem.penalty.l2)
+    if problem.loss == SQUARED_HINGE and wide and rows.n_rows >= LARGEST_SYSTEM:
+        patience *= max(1.0, 0.3 * stiffness**0.5)  # near a hard margin, L-BFGS is slow too
+    # The hinges' sweeps soon skip most rows, however stiff they are.
+    skipping = patience > 150 and problem.loss in ((HINGE, SQUARED_HINGE) if wide else (HINGE,))
+    if skipping or stiffness < patience * min(max(2 * rows.n_columns / rows.n_rows, 0.3), 100):
+        return solve_dual(problem, control, start, norms, min(patience, 1000.0))
+    return None
 
 
 def _in_steady_order(
@@ -108,12 +120,15 @@ def _primal_cost(problem: Problem) -> float:
     if rows.n_columns >= LARGEST_SYSTEM:
         return (2000 if problem.loss == HINGE else 60) * passes
     if problem.loss == HINGE:
-        draws = min(rows.n_rows, working_set_size(rows.n_columns))
-        step = costs.gram_cost(rows, draws, False) + costs.factor_cost(rows.n_columns, False)
-        return 20 * step + 30 * passes
+        return 20 * _interior_step_cost(rows) + 30 * passes
     if rows.n_columns * costs.outputs(rows) < 200:
         return 0.0
     return min(60 * passes, 3 * Preconditioner(problem).cost(Kind.SAMPLED) + 10 * passes)
+
+
+def _interior_step_cost(rows: Rows) -> float:
+    draws = min(rows.n_rows, working_set_size(rows.n_columns))
+    return costs.gram_cost(rows, draws, False) + costs.factor_cost(rows.n_columns, False)
 
 
 def _solve_primal(problem: Problem, control: Control, start: np.ndarray | None) -> Answer:
@@ -128,7 +143,8 @@ def _solve_primal(problem: Problem, control: Control, start: np.ndarray | None) 
     ):
         return solve_smooth(problem, control, start)
     # Near a hard margin, Newton's method meets the support vectors one at a time.
-    answer = _limited(solve_smooth, _NEWTON_STEPS_BEFORE_INTERIOR, problem, control, start)
+    steps = _NEWTON_STEPS_BEFORE_INTERIOR + int(_interior_step_cost(rows) / costs.pass_cost(rows))
+    answer = _limited(solve_smooth, steps, problem, control, start)
     if answer.certificate.status == "optimal" or control.exhausted():
         return answer
     exact = best_of(problem, solve_exactly(problem, control), ListedSlopes, control)

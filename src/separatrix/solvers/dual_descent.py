@@ -6,7 +6,7 @@ augmented Lagrangian: it moves like the weight of one more column, and again aft
 
 from collections.abc import Iterator
 from math import inf, log
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -42,12 +42,11 @@ class _Momentum:
     def __init__(self, block: Block, loss: Hinge, state: dual_steps.State) -> None:
         self._block, self._loss, self._state = block, loss, state
         self._slopes, self._weights = state.slopes.copy(), state.parameters[:-1].copy()
-        self._dual, self._gap, self._run = -inf, inf, 0
+        self._dual, self._run = -inf, 0
 
-    def push(self, dual: float, gap: float) -> None:
-        slow = gap > 0.5 * self._gap  # quick epochs are only disturbed by a push
+    def push(self, dual: float, slow: bool) -> None:
         self._run = self._run + slow if dual > self._dual else 0
-        self._dual, self._gap, share = dual, gap, self._run / (self._run + 8)
+        self._dual, share = dual, self._run / (self._run + 8)
         state, (matrix, labels, costs, _) = self._state, self._block
         before = state.slopes.sum()
         dual_steps.push(state.slopes, self._slopes, share)
@@ -57,6 +56,19 @@ class _Momentum:
         clipped = (pushed != state.slopes).nonzero()[0]
         dual_steps.add_rows(matrix.storage, state, clipped, (pushed - state.slopes)[clipped])
         state.parameters[-1] -= state.intercept_rate * (state.slopes.sum() - before)
+
+
+def _revisit(storage: Any, loss: Hinge, state: dual_steps.State, moves: np.ndarray) -> None:
+    """If a few rows made most of an epoch's moves, give them an epoch of their own.
+
+    Like rows with opposite labels need about C visits to reach their multipliers.
+    """
+    sizes, count = moves * moves * state.stiffness, max(16, len(moves) // 200)
+    busiest = np.argpartition(sizes, -count)[-count:] if len(moves) > count else None
+    if busiest is not None and sizes[busiest].sum() > 0.7 * sizes.sum():
+        order = np.tile(np.sort(busiest), min(np.count_nonzero(moves) // count, 200))
+        unused = np.empty(len(order), np.bool_)
+        dual_steps.sweep_hinge(storage, state, order, loss.width, loss.cap, inf, unused)
 
 
 def epochs(
@@ -76,11 +88,11 @@ def epochs(
     piece = max(1, _ENTRIES_BETWEEN_CHECKS * rows.n_rows // ((rows.entries + 1) * slopes[0].size))
     order = everyone = np.arange(rows.n_rows)
     momentum = _Momentum(rows.block, loss, state) if isinstance(loss, Hinge) else None
-    threshold, work, gap_of_all = inf, 0.0, inf
+    threshold, work, gap, gap_of_all = inf, 0.0, inf, inf
     while True:
         order = shuffler.permutation(order)
         resting = np.zeros(len(order), np.bool_)
-        gap = violation = 0.0
+        gap, violation, earlier_gap, before = 0.0, 0.0, gap, slopes.copy() if momentum else slopes
         for first in range(0, len(order), piece):
             turn = slice(first, first + piece)
             if isinstance(loss, Hinge):
@@ -94,12 +106,15 @@ def epochs(
             gap += part
             if control.out_of_time():
                 break
+        slow = gap > 0.5 * earlier_gap  # quick epochs need no help
+        if slow and isinstance(loss, Hinge):
+            _revisit(matrix.storage, loss, state, slopes - before)
         parameters[-1] -= state.intercept_rate * slopes.sum(axis=0)
         work += len(order) / rows.n_rows
         dual = loss.dual_value(slopes, labels, costs) - problem.penalty.value(parameters[:-1])
         yield Epoch(parameters, slopes, dual, gap, work)
         if momentum is not None:
-            momentum.push(dual, gap)
+            momentum.push(dual, slow)
         gap_of_all = gap if len(order) == rows.n_rows else gap_of_all
         order, threshold = order[~resting], 0.5 * violation
         if gap < 0.003 * gap_of_all or not len(order):

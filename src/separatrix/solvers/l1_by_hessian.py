@@ -180,6 +180,8 @@ class HessianModel:
         np.fill_diagonal(matrix, diagonal + restraints.ravel())
         origin, gradient = here.parameters[self._own].ravel(), here.gradient[self._own].ravel()
         values, slopes, gained = origin.copy(), gradient.copy(), 0.0
+        # Far from the optimum the model is too crude to be worth solving well.
+        far = np.inf if self._is_cheap else 0.01 * here.objective
         for round in range(_MOST_ROUNDS):
             _sweep(matrix, l1, values, slopes, 1 if round else 3 + len(values) // 25)
             self._solve_on_support(values, slopes)
@@ -188,7 +190,12 @@ class HessianModel:
             earlier = gained
             gained = l1 @ (np.abs(origin) - np.abs(values)) - 0.5 * move @ (gradient + slopes)
             optimal = (np.abs(slopes) <= l1)[values == 0].all()
-            if optimal or gained - earlier <= 1e-3 * gained or control.out_of_time():
+            if (
+                optimal
+                or gained - earlier <= 1e-3 * gained
+                or gained > far
+                or control.out_of_time()
+            ):
                 break
         np.fill_diagonal(matrix, diagonal)
         move = move.reshape(self._shape)

@@ -108,9 +108,7 @@ class Preconditioner:
                 self.kind = max(kind for kind in better if self.cost(kind) <= self._spent)
                 self._patience = _PATIENCE
                 return True
-        # A hinge's curvature jumps as rows cross the margin, so its Hessians age faster.
-        patience = self._patience * (0.4 if self._curved_share < 0.5 else 1.0)
-        if self._spent_since_build < patience * cost * (1.0 if settled else 0.5):
+        if self._spent_since_build < self._patience * cost * (1.0 if settled else 0.5):
             return False
         if self.kind == Kind.DIAGONAL or (settled and self.kind < Kind.SAMPLED):
             self._patience *= 6.0  # little will have changed, and rebuilding loses the history
