@@ -173,8 +173,8 @@ class MemoryRows(Rows):
         if np.count_nonzero(np.diff(lengths[:1000])) < 400:
             return None
         # Within stretches, so that blocks still have equal work.
-        stretches = np.arange(self.n_rows) // max(2048, self.n_rows // 255 + 1)
-        return np.argsort(lengths + 256 * stretches.astype(np.uint16), kind="stable")
+        stretches = np.repeat(np.arange(256, dtype=np.uint16), max(2048, self.n_rows // 255 + 1))
+        return np.argsort(lengths + 256 * stretches[: self.n_rows], kind="stable")
 
     def squared_norms(self, column_weights: np.ndarray | None = None) -> np.ndarray:
         return np.concatenate(self.sum(_squared_norms, column_weights))

@@ -53,9 +53,9 @@ def _fill_gram(
                 gram[column, columns[other]] += weighted * values[other]
             gram[column, last] += weighted
         gram[last, last] += weights[index]
-    for column in range(last):
-        for other in range(column + 1, last + 1):
-            gram[other, column] = gram[column, other]
+    for column in range(1, last + 1):
+        for other in range(column):
+            gram[column, other] = gram[other, column]
 
 
 @compiled

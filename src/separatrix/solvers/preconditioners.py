@@ -46,7 +46,7 @@ class Preconditioner:
         self._pass_cost = costs.pass_cost(problem.rows)
         self._diagonal: np.ndarray | None = None  # of the last Hessian, penalty included
         self._sampling = Sampling(0.0)
-        self._curved_share = 1.0  # of the rows, whose curvature is not exactly zero
+        self._curved_share = 1.0
         self._hessian: np.ndarray | None = None
         self._spent = self._spent_since_build = 0.0
         self._built_at = np.inf  # the objective there
@@ -101,6 +101,8 @@ class Preconditioner:
         cost = self._build_cost
         if contraction < min(0.25, 0.04 * cost / self._pass_cost):
             return False
+        if self.kind == Kind.EXACT and self._curved_share < 0.5 and cost < 3 * self._pass_cost:
+            return contraction > 0.1  # a hinge's curvature jumps, which no history can learn
         settled = objective > 0.995 * self._built_at
         if self.kind < Kind.SAMPLED:
             better = [kind for kind in self._kinds if self.kind < kind <= Kind.SAMPLED]
@@ -125,18 +127,7 @@ class Preconditioner:
 
     def build(self, here: Evaluation) -> Solve:
         self._spent_since_build, self._built_at = 0.0, here.objective
-        loss, rows = self.problem.loss, self.problem.rows
-        if (
-            self.kind == Kind.SAMPLED
-            and isinstance(loss, Hinge)
-            and here.scores is not None
-            and isinstance(rows, MemoryRows)
-        ):
-            some = spaced_rows(rows.n_rows, 500)
-            curvatures = loss.curvatures(
-                here.scores[some], rows.block.labels[some], np.ones(len(some))
-            )
-            self._curved_share = np.count_nonzero(curvatures) / len(some)
+        self._curved_share = _curved_share(self.problem, here)
         self._skip_useless_sampling()
         self._build_cost = self.cost(self.kind)
         self.solve = self._hessian = None  # frees their memory first
@@ -221,6 +212,17 @@ class Preconditioner:
         factor = Cholesky(matrix, ridge.ravel())
         blocks[within_columns] = plain
         self.solve = lambda g: _without_common_shift(factor.solve(g.ravel()).reshape(shape))
+
+
+def _curved_share(problem: Problem, here: Evaluation) -> float:
+    """Of the rows, roughly: those whose curvature is not exactly zero."""
+    loss, rows = problem.loss, problem.rows
+    if not isinstance(loss, Hinge) or here.scores is None or rows.n_rows < 4000:
+        return 1.0
+    assert isinstance(rows, MemoryRows)
+    some = spaced_rows(rows.n_rows, 500)
+    curvatures = loss.curvatures(here.scores[some], rows.block.labels[some], np.ones(len(some)))
+    return np.count_nonzero(curvatures) / len(some)
 
 
 def _without_common_shift(step: np.ndarray) -> np.ndarray:
