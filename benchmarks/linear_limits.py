@@ -1,6 +1,8 @@
 """Measure what the race leaves out of the linear models: start-up, memory, Ctrl-C, epochs, scoring.
 
-python benchmarks/linear_limits.py [epoch] [predict] [first-fit] [memory] [interrupt] [growth]
+python benchmarks/linear_limits.py [PART ...]
+
+The parts are epoch, predict, frames, saving, first-fit, memory, interrupt and growth.
 """
 
 import os
@@ -15,11 +17,12 @@ import warnings
 from pathlib import Path
 from timeit import repeat
 
+import joblib
 import numpy as np
 import pandas as pd
 from sklearn import linear_model
 
-from separatrix import LinearSVC, LogisticRegression, SigmoidPerceptron
+from separatrix import LinearSVC, LogisticRegression, SigmoidPerceptron, load, save
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests"))
 from linear_reference import documents, many_classes, noisy
@@ -65,6 +68,39 @@ def predict():
                         f"{method}, {classes} classes, {kind} of {len(rows):,} rows: "
                         f"{ours * 1e6:,.0f} µs, {theirs / ours:.1f}x"
                     )
+
+
+def frames():
+    """Against scikit-learn's fastest solver here, at a tolerance that gives about our accuracy."""
+    X, y = noisy(0, 300_000, 40)
+    weights = np.random.default_rng(0).lognormal(size=len(y))
+    for name, arguments in {
+        "data frame": (pd.DataFrame(X), pd.Series(y)),
+        "text labels": (X, np.array(["no", "yes"], object)[y]),
+        "weights": (X, y, weights),
+        "integers": ((10 * X).astype(np.int32), y),
+    }.items():
+        ours = best(LogisticRegression().fit, *arguments)
+        theirs = min(
+            best(linear_model.LogisticRegression(solver=solver).fit, *arguments)
+            for solver in ("lbfgs", "newton-cholesky")
+        )
+        print(f"{name}: {ours * 1e3:.0f} ms, {theirs / ours:.1f}x")
+
+
+def saving():
+    """Against joblib, which neither checks its file nor makes sure that it reached the disk."""
+    for columns in (30, 1_000_000):
+        model = LogisticRegression().fit(*documents(0, 2000, columns))
+        with tempfile.TemporaryDirectory() as folder:
+            ours, theirs = Path(folder, "ours"), Path(folder, "theirs")
+            times = best(save, model, ours), best(joblib.dump, model, theirs)
+            times += best(load, ours), best(joblib.load, theirs)
+        print(
+            f"{columns:,} columns: save {{:.1f}} ms (joblib {{:.1f}}), load {{:.1f}} ms ({{:.1f}})".format(
+                *1e3 * np.array(times)
+            )
+        )
 
 
 def first_fit():
@@ -130,6 +166,9 @@ def growth():
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    parts = {f.__name__: f for f in (epoch, predict, first_fit, memory, interrupt, growth)}
+    parts = {
+        f.__name__: f
+        for f in (epoch, predict, frames, saving, first_fit, memory, interrupt, growth)
+    }
     for part in sys.argv[1:] or parts:
         parts[part.replace("-", "_")]()

@@ -106,9 +106,9 @@ BY_C = {
 def make(family, source, C=1.0):
     X, y = source()
     if family == "hinge":
-        X, y, dtype, fortran = *(X, y), X.dtype, not sp.issparse(X) and np.isfortran(X)
         problem = hinge((X, y), C)
-        problem.X = problem.X.astype(dtype, **({"order": "F"} if fortran else {}))
+        if not sp.issparse(X):  # the column of ones must not change how the rows are stored
+            problem.X = problem.X.astype(X.dtype, order="F" if np.isfortran(X) else "C")
         return problem
     return Problem(family, X, y, C)
 
@@ -190,8 +190,7 @@ def main():
             continue
         problem = build()
         fit = contenders.separatrix(problem)
-        if best_time(fit, None)[0] > 30:
-            print(f"{name:32} over 30 s")
+        fit(None)  # compiles
         seconds, model = best_time(fit, None)
         certificate = model.certificate_
         goal = certificate.objective * (1 + ACCURACY[problem.family])

@@ -66,7 +66,7 @@ def _revisit(storage: Any, loss: Hinge, state: dual_steps.State, moves: np.ndarr
     sizes, count = moves * moves * state.stiffness, max(16, len(moves) // 200)
     busiest = np.argpartition(sizes, -count)[-count:] if len(moves) > count else None
     if busiest is not None and sizes[busiest].sum() > 0.7 * sizes.sum():
-        order = np.tile(np.sort(busiest), min(np.count_nonzero(moves) // count, 200))
+        order = np.tile(np.sort(busiest), min(int(np.count_nonzero(moves)) // count, 200))
         unused = np.empty(len(order), np.bool_)
         dual_steps.sweep_hinge(storage, state, order, loss.width, loss.cap, inf, unused)
 
