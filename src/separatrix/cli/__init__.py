@@ -7,6 +7,7 @@ import signal
 import sys
 import warnings
 from collections.abc import Sequence
+from functools import partial
 from importlib import import_module
 from typing import Any
 
@@ -24,7 +25,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("always", UserWarning)
-            warnings.showwarning = _show_warning
+            warnings.showwarning = partial(_show_warning, set())
             import_module(f"separatrix.cli.{arguments.command}").run(arguments)
         sys.stdout.flush()
     except BrokenPipeError:  # the reader has all that it wants, as `head` does
@@ -55,8 +56,11 @@ def _terminate(number: int, frame: Any) -> None:
     sys.exit(128 + number)  # by way of an exception, so that a half-written draft is removed
 
 
-def _show_warning(message: Warning | str, *details: Any, **more: Any) -> None:
-    note(str(message))
+def _show_warning(shown: set[str], message: Warning | str, *details: Any, **more: Any) -> None:
+    """Once each, though a search may give the same one for every fold and candidate."""
+    if (text := str(message)) not in shown:
+        shown.add(text)
+        note(text)
 
 
 def _discard_output() -> None:

@@ -45,7 +45,8 @@ def certificate_in_words(certificate: Any) -> str:
     if status == "stationary":
         return f"stationary: the problem may not be convex, so there is no bound ({objective})"
     bound = f"lower bound {certificate.lower_bound:.8g}"
-    return f"{status} ({objective}, {bound}, relative gap {certificate.relative_gap:.1e})"
+    subject = f" for {certificate.problem}" if hasattr(certificate, "problem") else ""
+    return f"{status} ({objective}, {bound}, relative gap {certificate.relative_gap:.1e}){subject}"
 
 
 @contextmanager
