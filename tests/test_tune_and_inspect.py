@@ -158,3 +158,28 @@ def test_separation_is_named_and_firth_cures_it(tmp_path):
 def test_inspect_says_why_a_penalised_model_has_no_p_values(tmp_path):
     run("train", PENGUINS, "--target", "species", "-o", tmp_path / "model")
     assert "-C inf" in run("inspect", tmp_path / "model").err
+
+
+@pytest.mark.parametrize("scoring", ["f1", "recall", "average_precision"])
+def test_a_scorer_of_one_class_takes_the_second_of_two_words(scoring, tmp_path):
+    scores = []
+    for frame in (loans(), loans().with_columns(late=(loans()["late"] == "yes").cast(int))):
+        frame.write_csv(data := tmp_path / "loans.csv")
+        run("train", data, "--target", "late", "--tune", "--scoring", scoring, "-o", tmp_path / "m")
+        scores.append(separatrix.load(tmp_path / "m").estimator_.cv_results_["mean_test_score"])
+    np.testing.assert_allclose(*scores)
+
+
+def test_a_scorer_of_probabilities_needs_a_model_with_them(tmp_path):
+    train = "train", PENGUINS, "--target", "sex", "--model", "linear-svm", "-o", tmp_path / "m"
+    assert "needs probabilities" in refusal(*train, "--tune", "--scoring", "neg_log_loss")
+
+
+def test_a_warning_from_every_fold_is_shown_once(tmp_path):
+    train = "train", PENGUINS, "--target", "sex", "--tune", "-o", tmp_path / "m"
+    assert run(*train, "--scoring", "top_k_accuracy").err.count("meaningless") == 1
+
+
+def test_the_certificate_of_an_approximation_names_its_problem(tmp_path):
+    train = "train", PENGUINS, "--target", "sex", "--model", "nystroem-svm", "-o", tmp_path / "m"
+    assert "not the exact RBF kernel's" in run(*train, "--n-components", 20).out

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from separatrix.compute.threads import parallel_map, team_size
-from separatrix.estimators import tuning
+from separatrix.estimators.fold_scoring import Scorer
 from separatrix.estimators.inputs import Targets
 from separatrix.estimators.linear_fit import LinearFit, Objective, fit_linear, rows_in_memory
 from separatrix.estimators.linear_svc import fit_each_against_rest
@@ -127,7 +127,7 @@ class Paths:
     ) -> None:
         self.X, self.targets, self.folds, self.objective = X, targets, folds, objective
         self.control = replace(control, listener=None)
-        self.scorer = tuning.Scorer(scoring, targets, X.__getitem__)
+        self.scorer = Scorer(scoring, targets, X.__getitem__)
         self.estimator_at, self.keep_models = estimator_at, keep_models
         self.stopped: list[float] = []
         self.iterations: dict[tuple[Candidate, int], int] = {}

@@ -13,6 +13,7 @@ from sklearn.utils.sparsefuncs import mean_variance_axis
 from separatrix.compute.threads import parallel_map
 from separatrix.estimators import svc_training as training
 from separatrix.estimators import tuning
+from separatrix.estimators.fold_scoring import Scorer
 from separatrix.estimators.reporting import control_for
 from separatrix.estimators.svc import SVC
 from separatrix.estimators.svc_inputs import TrainingSet
@@ -32,7 +33,7 @@ class Paths:
     def __init__(self, estimator: Any, data: TrainingSet, folds: list[Fold]) -> None:
         self.estimator, self.data, self.folds = estimator, data, folds
         self.control = replace(control_for(estimator, training.DEFAULT_TOL), listener=None)
-        self.scorer = tuning.Scorer(estimator.scoring, data.targets, partial(take_rows, data.X))
+        self.scorer = Scorer(estimator.scoring, data.targets, partial(take_rows, data.X))
         self.stopped: list[float] = []
         self.family = None
         if training.uses_gamma(estimator):

@@ -1,12 +1,11 @@
-"""Cross-validated search, for any model: folds, scorers, a grid that can grow, and its results.
+"""Cross-validated search, for any model: folds, a grid that can grow, and its results.
 
 An estimator deals its folds with `make_folds`, describes each argument with an `Axis`, and gives
-`search` a function that fits candidates on every fold and scores them with a `Scorer`.
+`search` a function that fits candidates on every fold and asks `fold_scoring` to judge them.
 """
 
 import warnings
 from collections.abc import Callable, Sequence
-from functools import cached_property
 from itertools import product
 from numbers import Integral, Real
 from typing import Any, NamedTuple
@@ -14,22 +13,17 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.stats import rankdata
 from sklearn import metrics, model_selection
-from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 
 from separatrix.errors import NoFoldsError
 from separatrix.estimators.inputs import Targets, as_targets
 from separatrix.estimators.parameters import NONE, POSITIVE_COUNT, Rule, number, one_of
-from separatrix.models.scores import top_class
 
 Candidate = tuple[float, ...]  # a value on each axis
 
 _MOST_GROWTH = 8  # steps past either end of an automatic axis
 _DEFAULT_FOLDS = 5
-_FOR_MANY_CLASSES = {"roc_auc": "roc_auc_ovr"} | {
-    name: f"{name}_macro" for name in ("f1", "jaccard", "precision", "recall")
-}
 
 
 def _is_grid(values: Any) -> bool:
@@ -140,95 +134,6 @@ def _fold(train: np.ndarray, test: np.ndarray, whole: Targets, is_balanced: bool
     class_weight = "balanced" if is_balanced else dict(enumerate(whole.class_weights))
     part = as_targets(whole.codes[train], len(train), sample_weights, class_weight)
     return Fold(train, test, part._replace(classes=whole.classes[part.classes]), part.classes)
-
-
-class Scorer:
-    """A scikit-learn scorer that is fed scores which are already computed. None is accuracy.
-
-    `rows` takes positions to those rows of X. Sample weights count in the score too.
-    """
-
-    def __init__(self, scoring: Any, targets: Targets, rows: Callable[[np.ndarray], Any]) -> None:
-        if len(targets.classes) > 2 and isinstance(scoring, str) and scoring in _FOR_MANY_CLASSES:
-            raise ValueError(
-                f"The scoring {scoring!r} is for two classes, and there are "
-                f"{len(targets.classes)}. Use {_FOR_MANY_CLASSES[scoring]!r}."
-            )
-        self.targets, self.rows = targets, rows
-        self.scorer = None if scoring in (None, "accuracy") else metrics.get_scorer(scoring)
-        losses = {"neg_log_loss": metrics.log_loss, "neg_brier_score": metrics.brier_score_loss}
-        if isinstance(scoring, str) and scoring in losses:  # they fail on a fold that lacks a class
-            options = {"labels": targets.classes, "response_method": "predict_proba"}
-            if scoring == "neg_brier_score" and len(targets.classes) == 2:
-                options["pos_label"] = targets.classes[1]
-            self.scorer = metrics.make_scorer(losses[scoring], greater_is_better=False, **options)
-        accepts_weights = getattr(self.scorer, "_accept_sample_weight", None)
-        self.takes_weights = accepts_weights is not None and accepts_weights()
-
-    def __call__(
-        self,
-        fold: Fold,
-        scores: np.ndarray,
-        fitted: Callable[[], Any],
-        to_probabilities: Callable[[np.ndarray], np.ndarray] | None = None,
-    ) -> float:
-        """Judge `scores`: the decision function on the fold's test rows, over the fold's classes.
-
-        `fitted` gives the estimator itself. It is called only if the scorer wants more than those
-        scores, their labels and, with `to_probabilities`, their probabilities.
-        """
-        targets = self.targets
-        weights = None if targets.sample_weights is None else targets.sample_weights[fold.test]
-        if self.scorer is None:
-            is_right = fold.present[top_class(scores)] == targets.codes[fold.test]
-            return float(np.average(is_right, weights=weights))
-        X = self.rows(fold.test)
-        model = _HeldOut(targets.classes, fold.present, X, scores, fitted, to_probabilities)
-        extras = {"sample_weight": weights} if weights is not None and self.takes_weights else {}
-        return float(self.scorer(model, X, targets.classes[targets.codes[fold.test]], **extras))
-
-
-class _HeldOut(ClassifierMixin, BaseEstimator):
-    """Stands in for a fold's estimator, with a column for each class, even one that it lacks."""
-
-    def __init__(
-        self, classes: Any, present: Any, X: Any, scores: Any, fitted: Any, to_probabilities: Any
-    ) -> None:
-        self.classes = self.classes_ = classes
-        self.present, self.X, self.scores = present, X, scores
-        self.fitted, self.to_probabilities = fitted, to_probabilities
-
-    @cached_property
-    def _estimator(self) -> Any:
-        return self.fitted()
-
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("_"):
-            raise AttributeError(name)
-        return getattr(self._estimator, name)
-
-    def _scores_of(self, X: Any) -> np.ndarray:
-        return self.scores if X is self.X else self._estimator.decision_function(X)
-
-    def predict(self, X: Any) -> np.ndarray:
-        return self.classes_[self.present[top_class(self._scores_of(X))]]
-
-    def decision_function(self, X: Any) -> np.ndarray:
-        scores = self._scores_of(X)
-        if len(self.present) == len(self.classes_):
-            return scores
-        scores = np.c_[-scores, scores] if scores.ndim == 1 else scores
-        return self._for_all_classes(scores, scores.min() - 1)
-
-    def predict_proba(self, X: Any) -> np.ndarray:
-        if self.to_probabilities is None:
-            return self._for_all_classes(self._estimator.predict_proba(X), 0.0)
-        return self._for_all_classes(self.to_probabilities(self._scores_of(X)), 0.0)
-
-    def _for_all_classes(self, columns: np.ndarray, absent: float) -> np.ndarray:
-        widened = np.full((len(columns), len(self.classes_)), absent)
-        widened[:, self.present] = columns
-        return widened
 
 
 class Axis(NamedTuple):

@@ -1,0 +1,121 @@
+"""Judging one fold's predictions with a scikit-learn scorer, without predicting again."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from sklearn import metrics
+from sklearn.base import BaseEstimator, ClassifierMixin
+
+from separatrix.estimators.inputs import Targets
+from separatrix.estimators.tuning import Fold
+from separatrix.models.scores import top_class
+
+_LOSSES = {"neg_log_loss": metrics.log_loss, "neg_brier_score": metrics.brier_score_loss}
+_OF_ONE_CLASS = ("f1", "jaccard", "precision", "recall")
+_FOR_MANY_CLASSES = {"roc_auc": "roc_auc_ovr"} | {name: f"{name}_macro" for name in _OF_ONE_CLASS}
+
+
+def _scorer(scoring: Any, classes: np.ndarray) -> Any:
+    if not isinstance(scoring, str):
+        return scoring
+    if len(classes) > 2 and scoring in _FOR_MANY_CLASSES:
+        raise ValueError(
+            f"The scoring {scoring!r} is for two classes, and there are {len(classes)}. "
+            f"Use {_FOR_MANY_CLASSES[scoring]!r}."
+        )
+    if scoring in _LOSSES:  # without `labels`, they fail on a fold that lacks a class
+        options = {"labels": classes, "response_method": "predict_proba"}
+        if scoring == "neg_brier_score" and len(classes) == 2:
+            options["pos_label"] = classes[1]
+        return metrics.make_scorer(_LOSSES[scoring], greater_is_better=False, **options)
+    lacks_default = len(classes) == 2 and 1 not in classes.tolist()  # scikit-learn's positive label
+    if lacks_default and scoring in (*_OF_ONE_CLASS, "average_precision"):
+        method = "predict" if scoring in _OF_ONE_CLASS else "decision_function"
+        metric = getattr(metrics, f"{scoring}_score")
+        return metrics.make_scorer(metric, response_method=method, pos_label=classes[1])
+    return None if scoring == "accuracy" else metrics.get_scorer(scoring)
+
+
+class Scorer:
+    """A scikit-learn scorer that is fed scores which are already computed. None is accuracy.
+
+    `rows` takes positions to those rows of X. Sample weights count in the score too.
+    """
+
+    def __init__(self, scoring: Any, targets: Targets, rows: Callable[[np.ndarray], Any]) -> None:
+        self.targets, self.rows = targets, rows
+        self.scorer = _scorer(scoring, targets.classes)
+        accepts_weights = getattr(self.scorer, "_accept_sample_weight", None)
+        self.takes_weights = accepts_weights is not None and accepts_weights()
+
+    def __call__(
+        self,
+        fold: Fold,
+        scores: np.ndarray,
+        fitted: Callable[[], Any],
+        to_probabilities: Callable[[np.ndarray], np.ndarray] | None = None,
+    ) -> float:
+        """Judge `scores`: the decision function on the fold's test rows, over the fold's classes.
+
+        `fitted` gives the estimator itself. It is called only if the scorer wants more than those
+        scores, their labels and, with `to_probabilities`, their probabilities.
+        """
+        targets = self.targets
+        weights = None if targets.sample_weights is None else targets.sample_weights[fold.test]
+        if self.scorer is None:
+            is_right = fold.present[top_class(scores)] == targets.codes[fold.test]
+            return float(np.average(is_right, weights=weights))
+        X = self.rows(fold.test)
+        model = _HeldOut(targets.classes, fold.present, X, scores, fitted, to_probabilities)
+        extras = {"sample_weight": weights} if weights is not None and self.takes_weights else {}
+        return float(self.scorer(model, X, targets.classes[targets.codes[fold.test]], **extras))
+
+
+class _HeldOut(ClassifierMixin, BaseEstimator):
+    """Stands in for a fold's estimator, with a column for each class, even one that it lacks."""
+
+    def __init__(
+        self, classes: Any, present: Any, X: Any, scores: Any, fitted: Any, to_probabilities: Any
+    ) -> None:
+        self.classes = self.classes_ = classes
+        self.present, self.X, self.scores = present, X, scores
+        self.fitted, self.to_probabilities = fitted, to_probabilities
+
+    @cached_property
+    def _estimator(self) -> Any:
+        return self.fitted()
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return getattr(self._estimator, name)
+
+    def _scores_of(self, X: Any) -> np.ndarray:
+        return self.scores if X is self.X else self._estimator.decision_function(X)
+
+    def predict(self, X: Any) -> np.ndarray:
+        return self.classes_[self.present[top_class(self._scores_of(X))]]
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        scores = self._scores_of(X)
+        if len(self.present) == len(self.classes_):
+            return scores
+        scores = np.c_[-scores, scores] if scores.ndim == 1 else scores
+        return self._for_all_classes(scores, scores.min() - 1)
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        if self.to_probabilities is None:
+            if not hasattr(self._estimator, "predict_proba"):
+                raise ValueError(
+                    "The scoring needs probabilities, and this model gives none. Use one that "
+                    "judges labels or scores, such as 'accuracy' or 'roc_auc'."
+                )
+            return self._for_all_classes(self._estimator.predict_proba(X), 0.0)
+        return self._for_all_classes(self.to_probabilities(self._scores_of(X)), 0.0)
+
+    def _for_all_classes(self, columns: np.ndarray, absent: float) -> np.ndarray:
+        widened = np.full((len(columns), len(self.classes_)), absent)
+        widened[:, self.present] = columns
+        return widened
