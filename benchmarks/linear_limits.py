@@ -96,11 +96,8 @@ def saving():
             ours, theirs = Path(folder, "ours"), Path(folder, "theirs")
             times = best(save, model, ours), best(joblib.dump, model, theirs)
             times += best(load, ours), best(joblib.load, theirs)
-        print(
-            f"{columns:,} columns: save {{:.1f}} ms (joblib {{:.1f}}), load {{:.1f}} ms ({{:.1f}})".format(
-                *1e3 * np.array(times)
-            )
-        )
+        line = "save {:.1f} ms (joblib {:.1f}), load {:.1f} ms (joblib {:.1f})"
+        print(f"{columns:,} columns:", line.format(*1e3 * np.array(times)))
 
 
 def first_fit():

@@ -43,10 +43,15 @@ def _margin_range(block: Block, direction: np.ndarray) -> list[tuple[float, floa
     return ranges
 
 
+def margin_range(problem: Problem, parameters: np.ndarray) -> tuple[float, float]:
+    """The least and the most by which a row's own class beats another."""
+    ranges = np.array(problem.rows.sum(_margin_range, parameters))
+    return ranges[:, 0].min(), ranges[:, 1].max()
+
+
 def separates(problem: Problem, direction: np.ndarray) -> bool:
     """Does moving along `direction` raise some margin, and lower none beyond rounding?"""
-    ranges = np.array(problem.rows.sum(_margin_range, direction))
-    lowest, highest = ranges[:, 0].min(), ranges[:, 1].max()
+    lowest, highest = margin_range(problem, direction)
     return bool(highest > 1e-6 and lowest >= -_SAME_POINT * 1e2 * highest)
 
 

@@ -5,7 +5,7 @@ from typing import Any, Self
 from separatrix.certificate import Certificate
 from separatrix.compute.threads import team
 from separatrix.estimators.parameters import BOOLEAN, POSITIVE_OR_INFINITE, check_parameters
-from separatrix.estimators.reporting import control_for, warn_if_stopped
+from separatrix.estimators.reporting import control_for, hard_margin_limit, warn_if_stopped
 from separatrix.estimators.svc_base import KernelClassifier
 from separatrix.estimators.svc_inputs import training_set
 from separatrix.estimators.svc_kernels import GAMMA
@@ -149,5 +149,6 @@ class SVC(KernelClassifier):
         data = training_set(self, X, y, sample_weight)
         with team(self.n_jobs):
             fit_model(self, data, self.C, self.gamma, control, self.warm_start)
-        warn_if_stopped(self.certificate_, control, self.n_iter_.max())
+        limit = hard_margin_limit(self.C, *self.shape_fit_) if self.kernel == "linear" else None
+        warn_if_stopped(self.certificate_, control, self.n_iter_.max(), limit)
         return self

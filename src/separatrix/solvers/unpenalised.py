@@ -9,9 +9,10 @@ from dataclasses import dataclass, replace
 from itertools import chain
 
 import numpy as np
+from scipy.linalg import lapack
 
 from separatrix.certificate.linear import Answer, certify
-from separatrix.certificate.separability import columns_that_separate_alone, separates
+from separatrix.certificate.separability import columns_that_separate_alone, margin_range, separates
 from separatrix.problems.logistic import Logistic
 from separatrix.problems.loss import signs_of
 from separatrix.problems.softmax import Softmax
@@ -22,6 +23,8 @@ from separatrix.solvers.control import Control
 from separatrix.solvers.newton import descend, finish_smooth, first_point
 
 _CERTAIN_FROM = (7.0, 12.0, 18.0)  # margins, tried in turn
+_QUICK_SYSTEM = 1200  # weights: eigenvalues take under half a second
+_UNFELT = 1e-8  # the share of all rows' squared score changes that is on the uncertain ones
 _NULL = 1e-10  # of an eigenvalue, beside the largest
 
 
@@ -87,29 +90,40 @@ def _separating_columns(
     if objective < 0.01 * problem.baseline and separates(problem, parameters):
         alone = columns_that_separate_alone(problem)
         return alone if len(alone) else _main_columns(problem, parameters, 0.1)
-    if parameters.size > LARGEST_SYSTEM:
-        alone = columns_that_separate_alone(problem)
-        return alone if len(alone) else None
-    whitening = None
+    if margin_range(problem, parameters)[1] < _CERTAIN_FROM[0]:
+        return None
+    alone = columns_that_separate_alone(problem)
+    if parameters.size <= (_QUICK_SYSTEM if len(alone) else LARGEST_SYSTEM):
+        direction = _separating_direction(problem, parameters, control)
+        if direction is not None:
+            return np.union1d(alone, _main_columns(problem, direction, 0.1 if len(alone) else 1e-3))
+    return alone if len(alone) else None
+
+
+def _separating_direction(
+    problem: Problem, parameters: np.ndarray, control: Control
+) -> np.ndarray | None:
+    """The part of the parameters that no uncertain row feels, if it does separate."""
+    everyone, whitening = _count_rows(problem, parameters, np.inf), None
     for limit in _CERTAIN_FROM:
-        if control.out_of_time():
+        uncertain = _count_rows(problem, parameters, limit)
+        if control.out_of_time() or _feels_every_direction(uncertain, everyone):
             break
-        whitening = whitening or _whitening(_count_rows(problem, parameters, np.inf))
-        to_white, from_white = whitening
-        uncertain = from_white.T @ _count_rows(problem, parameters, limit) @ from_white
-        sizes, directions = np.linalg.eigh(uncertain)
-        free = directions[:, sizes < 1e-8]
+        to_white, from_white = whitening = whitening or _whitening(everyone)
+        sizes, directions = np.linalg.eigh(from_white.T @ uncertain @ from_white)
+        free = directions[:, sizes < _UNFELT]
         if not free.size:
             break
         drift = from_white @ (free @ (free.T @ (to_white @ parameters.ravel())))
-        direction = drift.reshape(parameters.shape)
-        if separates(problem, direction):
-            alone = columns_that_separate_alone(problem)
-            return np.union1d(alone, _main_columns(problem, direction, 0.1 if len(alone) else 1e-3))
-    else:
-        alone = columns_that_separate_alone(problem)
-        return alone if len(alone) else None
+        if separates(problem, direction := drift.reshape(parameters.shape)):
+            return direction
     return None
+
+
+def _feels_every_direction(some: np.ndarray, everyone: np.ndarray) -> bool:
+    """The usual case, which one factorisation settles far sooner than eigenvalues would."""
+    surplus = some - _UNFELT * everyone + np.diag(1e-13 * everyone.diagonal() + 1e-300)
+    return lapack.dpotrf(surplus, overwrite_a=1)[1] == 0
 
 
 def _count_rows(problem: Problem, parameters: np.ndarray, limit: float) -> np.ndarray:
