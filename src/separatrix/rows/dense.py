@@ -8,6 +8,7 @@ import scipy.sparse as sp
 from separatrix.compute.jit import compiled
 from separatrix.compute.lanes import LANES, add_product, load, minus, spread, times, total
 from separatrix.compute.row_access import DenseStorage
+from separatrix.compute.threads import parallel_map, stop_if_abandoned
 from separatrix.rows.matrix import Matrix, read_only
 
 
@@ -66,11 +67,17 @@ class DenseMatrix(Matrix):
         return norms
 
     def inner_products(self) -> np.ndarray:
-        products = np.zeros((self.n_rows, self.n_rows))
-        for start in range(0, self.n_columns, 2048):
-            strip = self.values[:, start : start + 2048] - self.centre[start : start + 2048]
-            products += strip @ strip.T
-        return products
+        def of_columns(starts: range) -> np.ndarray:
+            products = np.zeros((self.n_rows, self.n_rows))
+            for start in starts:
+                stop_if_abandoned()
+                strip = self.values[:, start : start + width] - self.centre[start : start + width]
+                products += strip @ strip.T
+            return products
+
+        width = max(512, min(self.n_rows, 2048))
+        starts = range(0, self.n_columns, width)
+        return np.add(*parallel_map(of_columns, [starts[::2], starts[1::2]]))
 
     def to_scipy(self) -> Any:
         return sp.csr_array(self.values - self.centre)

@@ -8,6 +8,7 @@ from separatrix.certificate.linear import Answer, ListedSlopes, SlopesAt, best_a
 from separatrix.problems.hinge import HARD_MARGIN, HINGE, SQUARED_HINGE
 from separatrix.rows.blocks import MemoryRows, Rows
 from separatrix.rows.problem import Problem
+from separatrix.rows.sampling import spaced_rows
 from separatrix.solvers import costs
 from separatrix.solvers.cholesky import LARGEST_SYSTEM
 from separatrix.solvers.control import Control
@@ -75,6 +76,8 @@ def _try_dual(
 ) -> Answer | None:
     """Dual descent, if it has a chance, for as many epochs as the primal methods would cost."""
     patience = _primal_cost(problem) / costs.epoch_cost(rows) if rows.entries > 2e4 else 0
+    if problem.loss == HINGE and rows.n_rows > 2000 and _is_soft(problem, rows):
+        patience = max(patience, 15.0)
     if patience <= 10 or not (rows.sparse or rows.n_classes == 2):
         return None
     norms, wide = row_norms(rows), rows.n_columns > rows.n_rows
@@ -87,6 +90,12 @@ def _try_dual(
     if skipping or stiffness < patience * min(max(2 * rows.n_columns / rows.n_rows, 0.3), 100):
         return solve_dual(problem, control, start, norms, min(patience, 1000.0))
     return None
+
+
+def _is_soft(problem: Problem, rows: MemoryRows) -> bool:
+    """Is C so small that one visit takes most multipliers to a bound?"""
+    some = rows.block.take(spaced_rows(rows.n_rows, 100))
+    return bool(np.mean(some.matrix.squared_norms() * some.costs) < problem.penalty.l2)
 
 
 def _in_steady_order(

@@ -38,7 +38,7 @@ def _first_point(problem: Problem, start: np.ndarray | None, control: Control) -
     if start is None and (smaller := on_sample(problem)) is not None:
         sampled, accuracy = smaller
         points = _descend(sampled, _first_point(sampled, None, control), control)
-        for here, decrease in islice(points, 6):
+        for here, decrease in islice(points, 9):
             start = here.parameters
             if decrease <= 10 * accuracy * here.objective:
                 break
