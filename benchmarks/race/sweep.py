@@ -1,4 +1,4 @@
-"""Time the linear models beside every peer, on problems and settings that the race leaves out.
+"""Time the models beside every peer, on problems and settings that the race leaves out.
 
     python sweep.py --data FOLDER [--enough 10] [NAME ...]
 
@@ -31,7 +31,10 @@ PEERS = {
     "lasso": ["liblinear -s 6", "glum"],
     "squared_hinge": ["liblinear -s 2"],
     "hinge": ["sklearn", "liblinear -s 3", "rehline"],
+    "rbf": ["sklearnex", "sklearn (LIBSVM)"],
 }  # fmt: skip
+
+PEER_MODULES = ["sklearnex.linear_model", "sklearnex.svm", "glum", "rehline", "liblinear"]
 
 text = cache(sources.text)
 
@@ -96,6 +99,16 @@ MANY_CLASS = {
     "100-classes": lambda: gaussian(30_000, 50, classes=100),
     "hashed": lambda: (hashed(30_000, 20_000, 20)[0], np.arange(30_000) % 5),
 }
+KERNEL = {
+    "50x2": TWO_CLASS["50x2"],
+    "heart": TWO_CLASS["heart"],
+    "sonar": TWO_CLASS["sonar"],
+    "musk-raw": TWO_CLASS["musk-raw"],
+    "svmguide1": lambda: scaled(dense(libsvm("svmguide1.gz"))),
+    "1%-positive": lambda: gaussian(20_000, 30, shift=7.5),
+    "2000x1500": lambda: gaussian(2000, 1500),
+    **{name: MANY_CLASS[name] for name in ("iris", "digits-raw", "satellite", "shuttle", "dna")},
+}
 BY_C = {
     "spambase": TWO_CLASS["spambase"],
     "sms": TWO_CLASS["sms"],
@@ -105,6 +118,8 @@ BY_C = {
 
 def make(family, source, C=1.0):
     X, y = source()
+    if family == "rbf":
+        return sources.rbf((X, y), C)
     if family == "hinge":
         problem = hinge((X, y), C)
         if not sp.issparse(X):  # the column of ones must not change how the rows are stored
@@ -121,6 +136,7 @@ PROBLEMS = {
         for f in FAMILIES
     },
     **{f"softmax/{name}": partial(make, "softmax", source) for name, source in MANY_CLASS.items()},
+    **{f"rbf/{name}": partial(make, "rbf", source, 10.0) for name, source in KERNEL.items()},
     **{
         f"{f}/{name}-C={C:g}": partial(make, f, source, C)
         for name, source in BY_C.items()
@@ -183,7 +199,7 @@ def main():
     arguments = parser.parse_args()
     sources.DATA, ratios = arguments.data, {}
     warnings.simplefilter("ignore")
-    for module in ("sklearnex.linear_model", "glum", "rehline", "liblinear.liblinearutil"):
+    for module in PEER_MODULES:
         import_module(module) if arguments.enough else None
     for name, build in PROBLEMS.items():
         if not any(part in name for part in arguments.names):
