@@ -159,7 +159,7 @@ def best_time(fit, tol):
 def run_peer(peer, problem, goal, pipe):
     try:
         fit = contenders.PEERS[problem.family][peer](problem)
-        for exponent in range(4, -22, -1):
+        for exponent in range(-1 if problem.family == "rbf" else 4, -22, -1):
             pipe.send("fitting")
             answer = fit(tol := 10.0 ** (exponent / 2))
             pipe.send("scoring")
@@ -185,6 +185,9 @@ def peer_time(peer, problem, goal, patience):
             message = inbox.recv() if inbox.poll(wait) else np.inf
             fits += message == "fitting"
     except EOFError:
+        process.join()
+        if process.exitcode:
+            raise RuntimeError(f"{peer} crashed") from None
         message = np.inf
     process.kill()
     process.join()

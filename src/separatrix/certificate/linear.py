@@ -10,6 +10,7 @@ loosen the bound.
 """
 
 from collections.abc import Callable, Iterable, Iterator
+from math import isfinite
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -90,25 +91,47 @@ class _Sums(NamedTuple):
     flows: np.ndarray
 
 
+class _Claim(NamedTuple):
+    """What is being judged."""
+
+    loss: Loss
+    parameters: np.ndarray
+    intercept_error: np.ndarray | None
+    proposal: Proposal | None
+
+    def on(self, block: Block) -> tuple[float, np.ndarray]:
+        """The loss, and the proposed slopes."""
+        matrix, labels, costs, _ = block
+        scores = matrix.scores(self.parameters)
+        value, slopes = self.loss.evaluate(scores, labels, costs)
+        if self.intercept_error is not None:
+            value = self.loss.evaluate(scores + self.intercept_error, labels, costs)[0]
+        return value, slopes if self.proposal is None else self.proposal.slopes_for(block)
+
+
+def _preview(
+    block: Block, claim: _Claim, n_classes: int, kept: np.ndarray
+) -> tuple[float, np.ndarray]:
+    """The first half of a pass: the loss, and the flows of the slopes, which it keeps."""
+    total, flows = 0.0, np.zeros((n_classes, n_classes))
+    for chunk in block.chunks(n_classes - 1):
+        value, slopes = claim.on(chunk)
+        chunk.own(kept)[:] = slopes = claim.loss.feasible(slopes, chunk.labels, chunk.costs)
+        add_flows(slopes, chunk.labels, flows)
+        total += value
+    return total, flows
+
+
 def _examine(
-    block: Block,
-    loss: Loss,
-    parameters: np.ndarray,
-    intercept_error: np.ndarray | None,
-    proposal: Proposal | None,
-    balance: np.ndarray,
-    with_sizes: bool,
+    block: Block, claim: _Claim, kept: np.ndarray | None, balance: np.ndarray, with_sizes: bool
 ) -> _Sums:
-    total = dual_value = 0.0
-    combination, flows = accumulator(parameters.shape), np.zeros((len(balance), len(balance)))
-    sizes = np.zeros(parameters.shape if with_sizes else 0)
-    for chunk in block.chunks(parameters[-1].size):
+    """With `kept` slopes, the loss is left at zero."""
+    loss, shape, total, dual_value = claim.loss, claim.parameters.shape, 0.0, 0.0
+    combination, flows = accumulator(shape), np.zeros((len(balance), len(balance)))
+    sizes = np.zeros(shape if with_sizes else 0)
+    for chunk in block.chunks(len(balance) - 1):
         matrix, labels, costs, _ = chunk
-        scores = matrix.scores(parameters)
-        value, slopes = loss.evaluate(scores, labels, costs)
-        if intercept_error is not None:
-            value = loss.evaluate(scores + intercept_error, labels, costs)[0]
-        slopes = slopes if proposal is None else proposal.slopes_for(chunk)
+        value, slopes = claim.on(chunk) if kept is None else (0.0, chunk.own(kept).copy())
         slopes = _feasible(slopes, chunk, loss, balance)
         total += value
         dual_value += loss.dual_value(slopes, labels, costs)
@@ -125,22 +148,24 @@ def balancing_factors(flows: np.ndarray) -> np.ndarray:
     They are the stationary distribution of the flows, found by elimination without a subtraction
     (Grassmann, Taksar and Heyman), so that small flows keep their digits.
     """
-    outgoing = flows.sum(axis=1)
+    outgoing = list(map(sum, flows.tolist()))
     flows = flows + 1e-150
     for k in range(len(flows) - 1, 1, -1):
         flows[:k, k] /= flows[k, :k].sum()
         flows[:k, :k] += np.multiply.outer(flows[:k, k], flows[k, :k])
-    factors = np.ones(len(flows))
-    factors[1] = flows[0, 1] / flows[1, 0]
+    factors = [1.0, flows[0, 1] / flows[1, 0]]
     for k in range(2, len(flows)):
-        factors[k] = factors[:k] @ flows[:k, k]
+        factors.append(factors @ flows[:k, k])
     # A class whose rows are all but certain has room to grow, and must not shrink the others.
-    return factors / factors[~(outgoing < 1e-6 * outgoing.max())].max()
+    least = 1e-6 * max(outgoing)
+    return np.divide(
+        factors, max(f for f, out in zip(factors, outgoing, strict=True) if not out < least)
+    )
 
 
 def _is_balanced(flows: np.ndarray) -> bool:
-    outgoing, incoming = flows.sum(axis=1), flows.sum(axis=0)
-    return bool((np.abs(outgoing - incoming) <= ROUNDING * outgoing).all())
+    sums = zip(map(sum, flows.tolist()), map(sum, flows.T.tolist()), strict=True)
+    return all(abs(outgoing - incoming) <= ROUNDING * outgoing for outgoing, incoming in sums)
 
 
 def best_bound(dual_value: float, pulls: np.ndarray, penalty: Penalty) -> float:
@@ -176,17 +201,23 @@ def certify(
     matters with no penalty, or one that is tiny beside the data.
     """
     # Judge the model as it will be returned, with its intercept rounded to float64.
-    rounded = problem.parameters_of(parameters[:-1], problem.intercept_of(parameters))
-    error = rounded[-1] - parameters[-1]
-    intercept_error = error if (abs(error) > 1e-14).any() else None
+    intercept, error = problem.rounded_intercept(parameters)
+    claim = _Claim(
+        problem.loss, parameters, error if np.vdot(error, error) > 1e-28 else None, proposal
+    )
+    rows, kept, previewed_loss = problem.rows, None, 0.0
+    if problem.fit_intercept and flows is None and problem.keeps_scores:
+        kept = np.empty((rows.n_rows, *parameters.shape[1:]))
+        previewed_loss, flows = rows.sum(_preview, claim, rows.n_classes, kept)
 
     def examine(balance: np.ndarray) -> _Sums:
-        arguments = problem.loss, parameters, intercept_error, proposal, balance, allow_rounding
-        return _Sums(*problem.rows.sum(_examine, *arguments, part_size=parameters.size))
+        arguments = claim, kept, balance, allow_rounding
+        return _Sums(*rows.sum(_examine, *arguments, part_size=parameters.size))
 
-    balance = np.ones(problem.rows.n_classes)
     if problem.fit_intercept and flows is not None:
         balance = balancing_factors(flows)
+    else:
+        balance = np.ones(rows.n_classes)
     sums = examine(balance := shrink * balance)
     feasible = not problem.fit_intercept or _is_balanced(sums.flows)
     if not feasible:
@@ -196,7 +227,7 @@ def certify(
 
     weights, pulls, dual_value = parameters[:-1], -sums.combination[:-1], sums.dual_value
     if problem.fit_intercept:
-        dual_value -= np.vdot(np.abs(sums.combination[-1]), np.abs(rounded[-1]))
+        dual_value -= np.vdot(abs(sums.combination[-1]), abs(intercept))
     if allow_rounding:
         forgiven = _rounding_part(pulls, weights, ROUNDING * sums.sizes[:-1], problem.penalty)
         pulls, dual_value = (
@@ -204,8 +235,8 @@ def certify(
             dual_value - np.vdot(np.abs(forgiven), np.abs(weights)),
         )
     bound = best_bound(dual_value, pulls, problem.penalty) if feasible else 0.0
-    objective = sums.loss + problem.penalty.value(weights)
-    if not np.isfinite(objective + bound):
+    objective = previewed_loss + sums.loss + problem.penalty.value(weights)
+    if not isfinite(objective + bound):
         problem.rows.check_values()
     certificate = Certificate.from_bounds(
         problem.unit * objective, problem.unit * bound if bound > 0.0 else 0.0, tol

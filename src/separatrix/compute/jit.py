@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numba
+from numba.extending import register_jitable
 
 # Enough to vectorise sums. Full fastmath would also assume that NaN and infinity never occur.
 REORDERING = frozenset({"reassoc", "contract", "nsz"})
@@ -29,7 +30,10 @@ def _compile(function: Callable[..., Any], **options: Any) -> Callable[..., Any]
     # Numba's cache overlooks a change to a callee in another file, so an upgrade could run old
     # code. It names its files after the function, so the name carries the callees' fingerprint.
     function.__qualname__ += f"_{_fingerprint(function.__module__)}"
-    options.setdefault("nogil", True)
+    options = {
+        "nogil": True,
+        "_nrt": True,
+    } | options  # or a callee would inherit its first caller's
     jit = partial(numba.njit, error_model="numpy", no_cfunc_wrapper=True, **options)
     try:
         return jit(cache=True)(function)
@@ -60,3 +64,13 @@ def borrowing(function: Callable[..., Any]) -> Callable[..., Any]:
 def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
     """Like `borrowing`, and a product may fuse with a sum. Its callers' loops still vectorise."""
     return _compile(function, fastmath={"contract"}, forceinline=True, _nrt=False)
+
+
+def summing(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Like `vectorised`, for compiled callers alone. It allocates nothing, and compiles sooner."""
+    return _compile(function, fastmath=set(REORDERING), no_cpython_wrapper=True, _nrt=False)
+
+
+def portable(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Plain Python that compiled code may call too."""
+    return register_jitable(error_model="numpy")(function)

@@ -94,6 +94,11 @@ _define_operator(operator.mul, ir.IRBuilder.fmul)
 _define_operator(operator.truediv, ir.IRBuilder.fdiv)
 
 
+def lanes_of(dtype: Any) -> int:
+    """`lane_count` for Python."""
+    return _BITS // (8 * np.dtype(dtype).itemsize)
+
+
 @intrinsic
 def lane_count(_: Any, array: Any) -> Any:
     """How many of this array's elements one value holds."""

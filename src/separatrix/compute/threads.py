@@ -3,9 +3,8 @@
 import os
 import sys
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
 from typing import Any, TypeVar
@@ -15,7 +14,7 @@ Result = TypeVar("Result")
 
 _MOST_THREADS = 256
 
-_team_size: ContextVar[int] = ContextVar("team_size", default=1)
+_n_jobs: ContextVar[int | None] = ContextVar("n_jobs", default=1)
 
 
 class _Shared:
@@ -81,40 +80,44 @@ def thread_count(n_jobs: int | None) -> int:
     return max(1, cores + 1 + (n_jobs or -1))
 
 
-@contextmanager
-def team(n_jobs: int | None) -> Iterator[None]:
+class team:
     """Let `parallel_map` use `n_jobs` threads in this block, and BLAS only one in each."""
-    shared = _shared
-    with shared.lock:
-        # The limit is process-wide: the first user sets it and the last one lifts it.
-        if shared.blas_users == 0:
-            shared.blas_threads = [(lib, lib.get_num_threads()) for lib in _blas_libraries()]
-            for library, _ in shared.blas_threads:
-                library.set_num_threads(1)
-        shared.blas_users += 1
-    token = _team_size.set(thread_count(n_jobs))
-    try:
-        yield
-    finally:
-        _team_size.reset(token)
+
+    def __init__(self, n_jobs: int | None) -> None:
+        self._n_jobs, self._shared = n_jobs, _shared
+
+    def __enter__(self) -> None:
+        shared = self._shared
         with shared.lock:
-            shared.blas_users -= 1
+            # The limit is process-wide: the first user sets it and the last one lifts it.
             if shared.blas_users == 0:
-                shared.restore_blas()
+                shared.blas_threads = [(lib, lib.get_num_threads()) for lib in _blas_libraries()]
+                for library, _ in shared.blas_threads:
+                    library.set_num_threads(1)
+            shared.blas_users += 1
+        self._token = _n_jobs.set(self._n_jobs)
+
+    def __exit__(self, *_: object) -> None:
+        _n_jobs.reset(self._token)
+        with self._shared.lock:
+            self._shared.blas_users -= 1
+            if self._shared.blas_users == 0:
+                self._shared.restore_blas()
 
 
 def team_size() -> int:
     """The threads that `parallel_map` may use here. Results must never depend on it."""
-    return _team_size.get()
+    if (n_jobs := _n_jobs.get()) is None or n_jobs < 0:  # counted only now: small fits never ask
+        _n_jobs.set(n_jobs := thread_count(n_jobs))
+    return min(n_jobs, _MOST_THREADS)
 
 
-_abandoned: ContextVar[threading.Event | None] = ContextVar("abandoned", default=None)
+_abandoned: ContextVar[list[bool] | None] = ContextVar("abandoned", default=None)
 
 
 def stop_if_abandoned() -> None:
     """End a long task of `parallel_map` whose caller has failed or was interrupted."""
-    abandoned = _abandoned.get()
-    if abandoned is not None and abandoned.is_set():
+    if _abandoned.get():
         raise _AbandonedError
 
 
@@ -124,15 +127,14 @@ class _AbandonedError(Exception):
 
 def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     """`function` of each item, in order, on the current team. Nested calls run on one thread."""
-    helpers = min(team_size(), len(items)) - 1
-    if helpers < 1:
+    if len(items) < 2 or (helpers := min(team_size(), len(items)) - 1) < 1:
         return [function(item) for item in items]
     results: list[Any] = [None] * len(items)
     unclaimed = iter(range(len(items)))
-    abandoned = threading.Event()
+    abandoned: list[bool] = []  # a flag, and cheaper than an Event
 
     def work() -> None:
-        size_token, abandoned_token = _team_size.set(1), _abandoned.set(abandoned)
+        size_token, abandoned_token = _n_jobs.set(1), _abandoned.set(abandoned)
         try:
             for index in unclaimed:
                 stop_if_abandoned()
@@ -140,10 +142,10 @@ def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> l
         except _AbandonedError:
             pass
         except BaseException:
-            abandoned.set()
+            abandoned.append(True)
             raise
         finally:
-            _team_size.reset(size_token)
+            _n_jobs.reset(size_token)
             _abandoned.reset(abandoned_token)
 
     futures = [_shared.pool.submit(work) for _ in range(helpers)]
@@ -153,6 +155,6 @@ def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> l
             if not future.cancel():
                 future.result()
     except BaseException:
-        abandoned.set()
+        abandoned.append(True)
         raise
     return results

@@ -212,6 +212,8 @@ def _unique(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def _check_classes(classes: np.ndarray, codes: np.ndarray) -> None:
     if classes.dtype.kind == "f" and not (finite := np.isfinite(classes)).all():
         raise _missing_label(int(finite[codes].argmin()))
+    if classes.dtype.kind == "f" and all(map(float.is_integer, map(float, classes))):
+        return
     if classes.dtype.kind != "O":
         check_classification_targets(np.repeat(classes, 2))  # repeated, or they look like ids
     elif any(isinstance(label, float) and not label.is_integer() for label in classes):

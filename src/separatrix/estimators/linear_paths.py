@@ -22,7 +22,6 @@ from separatrix.models.scores import probabilities
 from separatrix.rows.blocks import Rows
 from separatrix.rows.moments import Moments
 from separatrix.solvers.control import Control
-from separatrix.solvers.path import PathSolver
 
 _STEPS_A_DECADE = 2
 _MOST_DECADES = 8
@@ -70,21 +69,6 @@ def _next_start(trail: list[_Step], C: float) -> tuple[np.ndarray, np.ndarray] |
         reach = log10(C / trail[-1].C) / log10(trail[-1].C / trail[-2].C)
         model = model + (model != 0) * min(reach, 1.0) * (model - trail[-2].model)
     return model[:, :-1], model[:, -1]
-
-
-def _fit_logistic(
-    solver: PathSolver, objective: Objective, control: Control, start: Any
-) -> LinearFit:
-    problem = objective.on(solver.rows)
-    if solver.suits(problem):
-        with np.errstate(all="ignore"):  # an overflow shows in the certificate
-            answer = solver.solve(problem, control, start and problem.start_from(*start))
-        start = coef, intercept = problem.model_of(answer.parameters)
-        if answer.certificate.status == "optimal":
-            return LinearFit(
-                coef, intercept, answer.certificate, control.iterations, None, None, None
-            )
-    return fit_linear(solver.rows, objective, control, start)
 
 
 def _run_together(walks: list[Iterator[float]]) -> list[list[float]]:
@@ -152,28 +136,28 @@ class Paths:
         fold, centred = self.folds[index], self.objective.fit_intercept
         codes, weights = fold.targets.codes, fold.targets.weights
         rows = rows_in_memory(self.X[fold.train], codes, weights, len(fold.present), centred)
-        held, solver = self.X[fold.test], PathSolver(rows)
+        held = self.X[fold.test]
         to_probabilities = probabilities if self.objective.loss == "logistic" else None
         for rest, path in groupby(candidates, lambda candidate: candidate[1:]):
             top = self._trails.setdefault((rest, index), [])
             for candidate in path:
                 C = candidate[0]
                 trail = top if not top or top[-1].C < C else []  # the grid may grow downwards
-                model = self._fit(solver, candidate, index, _next_start(trail, C))
+                model = self._fit(rows, candidate, index, _next_start(trail, C))
                 trail[:] = [*trail[-1:], _Step(C, model)]
                 scores = linear_scores(held, model[:, :-1], model[:, -1])
                 fitted = partial(self._fitted, candidate, fold)
                 yield self.scorer(fold, scores, fitted, to_probabilities)
 
-    def _fit(self, solver: PathSolver, candidate: Candidate, index: int, start: Any) -> np.ndarray:
+    def _fit(self, rows: Rows, candidate: Candidate, index: int, start: Any) -> np.ndarray:
         l1_ratio = candidate[1] if len(candidate) > 1 else self.objective.l1_ratio
         objective = self.objective._replace(C=candidate[0], l1_ratio=l1_ratio)
         control, fold = replace(self.control, started=perf_counter()), self.folds[index]
         fits: list[LinearFit]
         if objective.loss == "logistic":
-            fits = [_fit_logistic(solver, objective, control, start)]
+            fits = [fit_linear(rows, objective, control, start)]
         else:
-            fits = fit_each_against_rest(solver.rows, fold.targets, objective, control, start)
+            fits = fit_each_against_rest(rows, fold.targets, objective, control, start)
         if any(fit.certificate.status == "stopped" for fit in fits):
             self.stopped.append(objective.C)
         self.iterations[candidate, index] = max(fit.iterations for fit in fits)

@@ -24,12 +24,15 @@ class Rule(NamedTuple):
 
 
 def number(wording: str, test: Callable[[Any], bool], kind: type = Real) -> Rule:
-    return Rule(wording, lambda value: isinstance(value, kind) and bool(test(value)))
+    kinds = (int, float, kind) if kind is Real else (int, kind)  # an abstract class is slow to test
+    return Rule(wording, lambda value: isinstance(value, kinds) and bool(test(value)))
 
 
 def one_of(*options: str | None) -> Rule:
     wording = " or ".join(map(repr, options))
-    return Rule(wording, lambda value: isinstance(value, str | None) and value in options)
+    return Rule(
+        wording, lambda value: (value is None or isinstance(value, str)) and value in options
+    )
 
 
 NONE = one_of(None)
@@ -54,6 +57,9 @@ COMMON_RULES = {
 
 
 def check_parameters(estimator: Any, rules: dict[str, Rule]) -> None:
+    own = type(estimator).__module__.startswith("separatrix.")  # our own defaults need no check
+    defaults = (type(estimator).__init__.__kwdefaults__ if own else None) or {}
     for name, rule in rules.items():
-        if not rule.accepts(value := getattr(estimator, name)):
+        value = getattr(estimator, name)
+        if value is not defaults.get(name, rule) and not rule.accepts(value):
             raise ParameterError(type(estimator).__name__, name, rule.wording, repr(value))

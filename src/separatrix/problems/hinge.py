@@ -3,13 +3,14 @@
 from dataclasses import dataclass
 from functools import cached_property
 from math import inf
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from separatrix.compute.elementary import like
 from separatrix.compute.jit import compiled, vectorised
 from separatrix.problems.logistic import clip_slopes
-from separatrix.problems.loss import Loss, sign_of, signs_of
+from separatrix.problems.loss import Loss, sign_of, signed, signs_of
 
 
 class HingeShape(NamedTuple):
@@ -23,16 +24,20 @@ class HingeShape(NamedTuple):
 @vectorised
 def hinge_terms(
     shape: HingeShape, scores: np.ndarray, labels: np.ndarray, costs: np.ndarray, slopes: np.ndarray
-) -> float:
-    width, cap, goal = shape
-    value, steepness = 0.0, 1.0 / max(width, 1e-100)
+) -> Any:
+    value = zero = like(scores[0], 0)
+    half_width, cap, goal = (
+        like(zero, shape.width / 2),
+        like(zero, shape.cap),
+        like(zero, shape.goal),
+    )
+    steepness = like(zero, 1.0 / max(shape.width, 1e-100))
     for row in range(len(scores)):
-        sign = sign_of(labels[row])
-        shortfall = goal - sign * scores[row]
-        share = min(max(shortfall * steepness, 0.0), cap)
-        value += costs[row] * share * (shortfall - 0.5 * width * share)
-        slopes[row] = -sign * costs[row] * share
-    return value
+        shortfall = goal - signed(scores[row], labels[row])
+        share = min(max(shortfall * steepness, zero), cap)
+        value += costs[row] * share * (shortfall - half_width * share)
+        slopes[row] = -signed(costs[row] * share, labels[row])
+    return np.float64(value)
 
 
 @compiled

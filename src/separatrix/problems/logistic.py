@@ -1,12 +1,12 @@
 """The log loss of two classes, log(1 + e^-m) at the margin m = y f."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from separatrix.compute.elementary import exp_of_negative, log1p_of_fraction
+from separatrix.compute.elementary import exp_of_negative, like, log1p_of_fraction, log_of
 from separatrix.compute.jit import compiled, inlined, vectorised
-from separatrix.problems.loss import Loss, sign_of
+from separatrix.problems.loss import Loss, sign_of, signed
 
 TINY = 1e-300  # keeps 0 log 0 at zero
 
@@ -14,8 +14,8 @@ TINY = 1e-300  # keeps 0 log 0 at zero
 @inlined
 def error_probability(margin: float) -> float:
     """σ(-m): the probability that the model gives to the wrong class."""
-    decay = exp_of_negative(-abs(margin))
-    return (decay if margin >= 0 else 1.0) / (1.0 + decay)
+    decay, one = exp_of_negative(-abs(margin)), like(margin, 1)
+    return (decay if margin >= like(margin, 0) else one) / (one + decay)
 
 
 class LogisticShape(NamedTuple):
@@ -31,22 +31,21 @@ def logistic_terms(
     labels: np.ndarray,
     costs: np.ndarray,
     slopes: np.ndarray,
-) -> float:
-    value = 0.0
+) -> Any:
+    value = zero = like(scores[0], 0)
     for row in range(len(scores)):
-        sign = sign_of(labels[row])
-        margin = sign * scores[row]
+        margin = signed(scores[row], labels[row])
         tail = log1p_of_fraction(exp_of_negative(-abs(margin)))
-        value += costs[row] * (tail - (0.0 if margin >= 0 else margin))
-        slopes[row] = -sign * costs[row] * error_probability(margin)
-    return value
+        value += costs[row] * (tail - (zero if margin >= zero else margin))
+        slopes[row] = -signed(costs[row] * error_probability(margin), labels[row])
+    return np.float64(value)
 
 
 @compiled
 def _curvatures(scores: np.ndarray, costs: np.ndarray, curvatures: np.ndarray) -> None:
     for row in range(len(scores)):
         smaller = error_probability(abs(scores[row]))
-        curvatures[row] = costs[row] * smaller * (1.0 - smaller)
+        curvatures[row] = costs[row] * (smaller - smaller * smaller)
 
 
 @compiled
@@ -55,6 +54,17 @@ def clip_slopes(slopes: np.ndarray, labels: np.ndarray, costs: np.ndarray, cap: 
     for row in range(len(slopes)):
         sign = sign_of(labels[row])
         slopes[row] = -sign * min(max(-sign * slopes[row], 0.0), cap * costs[row])
+
+
+@vectorised
+def _entropy(slopes: np.ndarray, costs: np.ndarray) -> float:
+    entropy = 0.0
+    for row in range(len(slopes)):
+        smaller = min(abs(slopes[row]), costs[row] - abs(slopes[row]))  # it is symmetric
+        share = smaller / costs[row]
+        rest = (costs[row] - smaller) * log1p_of_fraction(smaller / (costs[row] - smaller))
+        entropy += rest - smaller * log_of(share + TINY)
+    return entropy
 
 
 class Logistic(Loss):
@@ -77,10 +87,7 @@ class Logistic(Loss):
 
     def dual_value(self, slopes: np.ndarray, labels: np.ndarray, costs: np.ndarray) -> float:
         """The entropy of the error probabilities."""
-        multipliers = np.abs(slopes)
-        errors = multipliers / costs
-        right = (costs - multipliers) @ np.log1p(-np.minimum(errors, 1.0 - 2.0**-53))
-        return -float(multipliers @ np.log(errors + TINY) + right)
+        return _entropy(slopes, costs)
 
     def best_intercept(self, class_costs: np.ndarray) -> float:
         return float(np.log(class_costs[1] / class_costs[0]))

@@ -48,5 +48,11 @@ def sign_of(label: int) -> float:
     return 1.0 if label else -1.0
 
 
+@inlined
+def signed(value: float, label: int) -> float:
+    """y × value, in the value's own precision."""
+    return value if label else -value
+
+
 def signs_of(labels: np.ndarray) -> np.ndarray:
     return 2.0 * labels - 1.0

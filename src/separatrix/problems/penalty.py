@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from separatrix.compute.jit import vectorised
+
 
 class Penalty(NamedTuple):
     """l1 ‖w‖₁ + l2/2 ‖w‖². Both strengths may be zero."""
@@ -27,3 +29,13 @@ class Penalty(NamedTuple):
 
     def __bool__(self) -> bool:
         return bool(self.l1 or self.l2)
+
+
+@vectorised
+def l1_slope(weights: np.ndarray, moves: np.ndarray, side: float) -> float:
+    """The derivative of ‖w‖₁ along `moves`, just after the `weights` (1) or just before (-1)."""
+    slope = 0.0
+    for index in range(len(weights)):
+        outward = weights[index] if weights[index] else side * moves[index]
+        slope += moves[index] if outward > 0 else -moves[index]
+    return slope

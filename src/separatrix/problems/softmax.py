@@ -1,11 +1,19 @@
 """The log loss of many classes, log Σ e^f - f of the row's own class."""
 
+from typing import Any, NamedTuple
+
 import numpy as np
 
-from separatrix.compute.elementary import exp_of_negative
-from separatrix.compute.jit import compiled, inlined
+from separatrix.compute.elementary import exp_of_negative, like, log1p_of_any
+from separatrix.compute.jit import compiled, inlined, summing
 from separatrix.problems.logistic import TINY
 from separatrix.problems.loss import Loss
+
+
+class SoftmaxShape(NamedTuple):
+    """Stands for this loss in compiled code. A named tuple needs a field."""
+
+    unused: float = 0.0
 
 
 @inlined
@@ -48,6 +56,36 @@ def fill_slopes(
     return shortfall
 
 
+@summing
+def terms_by_class(
+    scores: np.ndarray, labels: np.ndarray, costs: np.ndarray, slopes: np.ndarray, spare: np.ndarray
+) -> Any:
+    """The loss and the slopes where each class has a row of scores, so that all loops vectorise."""
+    tops, others, n_rows = spare[0], spare[1], len(labels)
+    value = zero = like(costs[0], 0)
+    for row in range(n_rows):
+        tops[row], others[row] = scores[0, row], zero
+    for k in range(1, len(scores)):
+        for row in range(n_rows):
+            tops[row] = scores[k, row] if scores[k, row] > tops[row] else tops[row]
+    for k in range(len(scores)):
+        for row in range(n_rows):
+            shifted, is_own = scores[k, row] - tops[row], labels[row] == np.int32(k)
+            slopes[k, row] = weight = exp_of_negative(shifted)
+            others[row] += zero if is_own else weight
+    for row in range(n_rows):
+        tops[row] = scores[labels[row], row] - tops[row]
+    for row in range(n_rows):
+        own = exp_of_negative(tops[row])
+        value += costs[row] * (log1p_of_any((own - like(own, 1)) + others[row]) - tops[row])
+        tops[row] = costs[row] / (own + others[row])
+    for k in range(len(scores)):
+        for row in range(n_rows):
+            weight, rest = slopes[k, row], others[row]
+            slopes[k, row] = tops[row] * (-rest if labels[row] == np.int32(k) else weight)
+    return np.float64(value)
+
+
 @compiled
 def _make_feasible(slopes: np.ndarray, labels: np.ndarray, costs: np.ndarray) -> None:
     for row in range(len(slopes)):
@@ -62,6 +100,8 @@ def _make_feasible(slopes: np.ndarray, labels: np.ndarray, costs: np.ndarray) ->
 
 
 class Softmax(Loss):
+    shape = SoftmaxShape()
+
     def evaluate(
         self, scores: np.ndarray, labels: np.ndarray, costs: np.ndarray
     ) -> tuple[float, np.ndarray]:

@@ -11,6 +11,7 @@ import numpy as np
 
 from separatrix.compute.threads import parallel_map, stop_if_abandoned
 from separatrix.rows.matrix import Matrix
+from separatrix.rows.packed import PackedRows
 from separatrix.rows.sampling import draw_rows
 
 Part = TypeVar("Part")
@@ -19,6 +20,7 @@ _CHUNK_WORK = 1 << 18  # entries that stay in cache between a pass's two sweeps
 _ROW_WORK = 16  # what a row costs besides its entries
 _LEAST_SHARED_WORK = 600_000  # dense entries: on less, waking a thread costs more than it saves
 _MOST_BLOCKS = 64
+_LEAST_PACKED_WORK, _MOST_PACKED_WORK = 40_000, 4_500_000  # the copy takes under 18 MB
 
 LARGEST_VALUE = 1e140
 
@@ -109,6 +111,7 @@ class Rows(ABC):
     sparse: bool
     centre: np.ndarray
     class_costs: np.ndarray  # the sum of the costs in each class
+    is_worth_packing = False
     most_gathered: int  # the rows that a sample or a working set may bring together
 
     @abstractmethod
@@ -157,7 +160,17 @@ class MemoryRows(Rows):
         self._work = (
             block.work * (2 if self.sparse else 1) * (1 if n_classes == 2 else 1 + n_classes // 3)
         )
+        self.is_worth_packing = not self.sparse and (
+            self._work > _LEAST_PACKED_WORK and block.work <= _MOST_PACKED_WORK
+        )
         self._splits: dict[int, list[Block]] = {}
+
+    @cached_property
+    def packed(self) -> PackedRows:
+        matrix, labels, costs, _ = self.block
+        return PackedRows(
+            matrix.storage, labels, costs, 1 if self.n_classes == 2 else self.n_classes
+        )
 
     def fold(self, function: Callable[..., Part], state: Part, *arguments: Any) -> Part:
         return function(self.block, state, *arguments)
@@ -207,7 +220,7 @@ def _squared_norms(block: Block, column_weights: np.ndarray | None) -> list[np.n
 
 
 def _class_costs(block: Block, n_classes: int) -> np.ndarray:
-    if n_classes > 2:
+    if n_classes > 2 or len(block.labels) < 1000:
         return np.bincount(block.labels, block.costs, n_classes)
     positive = block.costs * block.labels
     return np.array([(block.costs - positive).sum(), positive.sum()])

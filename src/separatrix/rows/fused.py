@@ -10,7 +10,7 @@ from separatrix.compute.row_access import tile_add, tile_scores
 from separatrix.problems.hinge import HingeShape, hinge_terms
 from separatrix.problems.logistic import LogisticShape, logistic_terms
 
-_terms = by_kind(
+two_class_terms = by_kind(
     {LogisticShape: logistic_terms.py_func, HingeShape: hinge_terms.py_func},  # type: ignore[attr-defined]
     reordering=True,
 )
@@ -48,7 +48,9 @@ def evaluate_tiles(
         own_scores = scores[first:last] if len(scores) == len(labels) else scores[: last - first]
         own_slopes = slopes[: last - first]
         tile_scores(storage, first, parameters, own_scores)
-        value += _terms(shape, own_scores, labels[first:last], costs[first:last], own_slopes)
+        value += two_class_terms(
+            shape, own_scores, labels[first:last], costs[first:last], own_slopes
+        )
         tile_add(storage, first, own_slopes, gradient)
         add_two_flows(own_slopes, flows)
     gradient[-1] = flows[0, 1] - flows[1, 0]

@@ -151,8 +151,7 @@ def _moments(block: Block, loss: Loss, parameters: np.ndarray) -> tuple[np.ndarr
     first, second = np.zeros(parameters.shape), np.zeros(parameters.shape)
     for matrix, labels, costs, _ in block.chunks(parameters[-1].size):
         curvatures = loss.curvatures(matrix.scores(parameters), labels, costs)
-        matrix.add_combination(curvatures, first)
-        matrix.transformed(np.square).add_combination(curvatures, second)
+        matrix.add_moments(curvatures, first, second)
     return first, second
 
 

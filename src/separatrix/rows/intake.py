@@ -31,8 +31,8 @@ def as_matrix(X: Any, centred: bool) -> Matrix:
     return sparse_matrix(X, _sparse_centre(X) if centred else np.zeros(X.shape[1]))
 
 
-def _probe(X: Any) -> Any:
-    return X[spaced_rows(X.shape[0], min(X.shape[0], _PROBE_ROWS))]
+def _probe(X: np.ndarray) -> np.ndarray:
+    return X.take(spaced_rows(len(X), _PROBE_ROWS), axis=0)
 
 
 def find_centre(X: np.ndarray) -> tuple[np.ndarray, bool]:
@@ -51,16 +51,19 @@ def find_centre(X: np.ndarray) -> tuple[np.ndarray, bool]:
 def _sparse_centre(X: Any) -> np.ndarray:
     """Non-zero only for columns far from the origin. Those have an entry in every row."""
     centre = np.zeros(X.shape[1])
-    candidates = X.indices[X.indptr[0] : X.indptr[1]]
-    for row in spaced_rows(X.shape[0], min(X.shape[0], _PROBE_ROWS)):
-        columns = X.indices[X.indptr[row] : X.indptr[row + 1]]
-        candidates = np.intersect1d(candidates, columns, assume_unique=True)
-        if not len(candidates):
-            return centre
-    probe = _probe(X)[:, candidates].toarray()
-    middle = np.median(probe, axis=0)
+    rows = spaced_rows(X.shape[0], _PROBE_ROWS)
+    stops = X.indptr[rows + 1]
+    lengths = stops - X.indptr[rows]
+    places = np.repeat(stops - lengths.cumsum(), lengths) + np.arange(lengths.sum())
+    columns, last = np.sort(X.indices[places]), len(rows) - 1
+    candidates = columns[last:][columns[last:] == columns[: max(len(columns) - last, 0)]]
+    if not len(candidates):
+        return centre
+    probe = X.data[places[np.isin(X.indices[places], candidates)]].reshape(len(rows), -1)
+    middle = np.sort(probe, axis=0)[len(rows) // 2]
     with np.errstate(all="ignore"):
         far = np.abs(middle) > _FAR * np.ptp(probe, axis=0)
+    far &= (probe != 1).any(axis=0)  # an indicator loses no digits, and the count below is dear
     if far.any():
         far &= np.bincount(X.indices, minlength=X.shape[1])[candidates] == X.shape[0]
         centre[candidates[far]] = middle[far]

@@ -30,12 +30,12 @@ def read_only(array: np.ndarray) -> np.ndarray:
 
 
 @compiled
-def _fill_scores(storage: Any, parameters: np.ndarray, scores: np.ndarray) -> None:
+def fill_scores(storage: Any, parameters: np.ndarray, scores: np.ndarray) -> None:
     tile_scores(storage, 0, parameters, scores)
 
 
 @compiled
-def _add_combination(storage: Any, factors: np.ndarray, out: np.ndarray) -> None:
+def add_combination(storage: Any, factors: np.ndarray, out: np.ndarray) -> None:
     for first in range(0, len(factors), 32):
         tile, factor_sum = factors[first : first + 32], 0.0
         tile_add(storage, first, tile, out)
@@ -62,7 +62,7 @@ class Matrix(ABC):
         if parameters.ndim == 2:
             return self._class_scores(parameters)
         scores = np.empty(self.n_rows)
-        _fill_scores(self.storage, parameters, scores)
+        fill_scores(self.storage, parameters, scores)
         return scores
 
     @abstractmethod
@@ -73,10 +73,15 @@ class Matrix(ABC):
         if factors.ndim == 2:
             self._add_class_combinations(factors, out)
         else:
-            _add_combination(self.storage, factors, out)
+            add_combination(self.storage, factors, out)
 
     @abstractmethod
     def _add_class_combinations(self, factors: np.ndarray, out: np.ndarray) -> None: ...
+
+    def add_moments(self, factors: np.ndarray, first: np.ndarray, second: np.ndarray) -> None:
+        """`add_combination` of the rows, and of their squares."""
+        self.add_combination(factors, first)
+        self.transformed(np.square).add_combination(factors, second)
 
     def row_lengths(self) -> np.ndarray | int:
         """The entries that each row stores."""
@@ -100,6 +105,10 @@ class Matrix(ABC):
         out = np.empty((self.n_rows, self.n_columns + 1))
         _copy_rows(self.storage, out)
         return out
+
+    def to_columns(self) -> np.ndarray:
+        """The transpose of `to_array`."""
+        return self.to_array().T.copy()
 
     @abstractmethod
     def inner_products(self) -> np.ndarray:

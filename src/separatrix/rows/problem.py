@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from separatrix.compute.jit import compiled
+from separatrix.compute.jit import compiled, portable, vectorised
 from separatrix.problems.loss import Loss
 from separatrix.problems.penalty import Penalty
 from separatrix.rows.blocks import Block, MemoryRows, Rows
@@ -23,8 +23,21 @@ class Evaluation(NamedTuple):
     parameters: np.ndarray
     objective: float
     gradient: np.ndarray  # of everything but the L1 term
-    flows: np.ndarray  # see `add_flows`
+    flows: np.ndarray | None  # see `add_flows`; None from a rough pass
     scores: np.ndarray | None  # kept where the rows are in memory and it costs little
+
+    @property
+    def is_rough(self) -> bool:
+        return self.flows is None
+
+    @property
+    def noise(self) -> float:
+        """Relative changes of the objective below this may be rounding error."""
+        return 1e-13 if self.flows is not None else 3e-7
+
+    def has_outrun_precision(self, decrease: float) -> bool:
+        """Is a rough pass too coarse to find an expected `decrease`?"""
+        return self.flows is None and not decrease > 1e-10 * self.objective
 
 
 @compiled
@@ -66,11 +79,35 @@ def _evaluate(
     return total, gradient, flows
 
 
+@vectorised
+def _penalise(
+    gradient: np.ndarray, parameters: np.ndarray, n_weights: int, l1: float, l2: float
+) -> tuple[float, float]:
+    """Add the L2 term's gradient. Returns the penalty, and the loss's gradient's squared length."""
+    penalty = size = 0.0
+    for index in range(n_weights):
+        weight = parameters[index]
+        penalty += abs(weight) * (l1 + 0.5 * l2 * abs(weight))
+        size += gradient[index] * gradient[index]
+        gradient[index] += l2 * weight
+    return penalty, size
+
+
 def _loss_value(block: Block, loss: Loss, parameters: np.ndarray) -> float:
     return sum(
         loss.evaluate(matrix.scores(parameters), labels, costs)[0]
         for matrix, labels, costs, _ in block.chunks(parameters[-1].size)
     )
+
+
+@portable
+def gap_to_reach(tol: float, objective: float, baseline: float, l2_term: float) -> float:
+    """`tol` of the objective, or less where the weights have gained little over the baseline.
+
+    With a tiny C, zero weights are within `tol` of the optimum, and useless for ranking. At the
+    optimum the gain is at least the L2 term, which is free of cancellation.
+    """
+    return tol * min(objective, 10.0 * max(baseline - objective - 1e-14 * objective, l2_term))
 
 
 @dataclass(frozen=True)
@@ -92,24 +129,35 @@ class Problem:
     def changed(self, **changes: Any) -> "Problem":
         return replace(self, **changes)
 
-    def evaluate(self, parameters: np.ndarray) -> Evaluation:
-        """One pass."""
-        rows = self.rows
-        scores = np.empty((rows.n_rows, *self.shape[1:])) if self._keeps_scores else None
-        value, gradient, flows = rows.sum(
-            _evaluate, self.loss, parameters, scores, part_size=parameters.size
-        )
-        if not isfinite(value + np.vdot(gradient, gradient)):
-            self.rows.check_values()
-        weights = parameters[:-1]
-        if self.penalty.l2:
-            gradient[:-1] += self.penalty.l2 * weights
+    def evaluate(self, parameters: np.ndarray, rough: bool = False) -> Evaluation:
+        """One pass. A `rough` one is in float32, where that pays."""
+        rows, flows = self.rows, None
+        if rough := rough and self.has_rough_pass:
+            assert isinstance(rows, MemoryRows)
+            value, gradient, scores = rows.packed.evaluate(self.loss, parameters)
+        else:
+            scores = np.empty((rows.n_rows, *self.shape[1:])) if self.keeps_scores else None
+            value, gradient, flows = rows.sum(
+                _evaluate, self.loss, parameters, scores, part_size=parameters.size
+            )
+        n_weights = parameters.size - parameters.size // len(parameters)
+        penalty, size = _penalise(gradient.ravel(), parameters.ravel(), n_weights, *self.penalty)
+        if not isfinite(value + size):
+            if rough:
+                return self.evaluate(parameters)
+            rows.check_values()
         if not self.fit_intercept:
             gradient[-1] = 0.0
-        return Evaluation(parameters, value + self.penalty.value(weights), gradient, flows, scores)
+        return Evaluation(parameters, value + penalty, gradient, flows, scores)
+
+    @property
+    def has_rough_pass(self) -> bool:
+        """float32 can't tell separated rows apart, or find a hinge's narrow corner."""
+        is_smooth = getattr(self.loss, "width", 1.0) > 1e-3
+        return self.rows.is_worth_packing and is_smooth and bool(self.penalty)
 
     @cached_property
-    def _keeps_scores(self) -> bool:
+    def keeps_scores(self) -> bool:
         rows = self.rows
         count = rows.n_rows * prod(self.shape[1:])
         return isinstance(rows, MemoryRows) and count <= max(1 << 19, rows.entries // 40)
@@ -137,20 +185,19 @@ class Problem:
         return self.loss.evaluate(scores, labels, class_costs)[0]
 
     def gap_to_reach(self, tol: float, parameters: np.ndarray, objective: float) -> float:
-        """`tol` of the objective, or less where the weights have gained little over the baseline.
-
-        With a tiny C, zero weights are within `tol` of the optimum, and useless for ranking.
-        """
-        gain = self.baseline - objective
-        if gain < 0.1 * objective:
-            # At the optimum the gain is at least this, which is free of cancellation.
-            least = 0.5 * self.penalty.l2 * np.vdot(parameters[:-1], parameters[:-1])
-            return tol * min(objective, 10.0 * max(gain - 1e-14 * objective, least))
-        return tol * objective
+        weights = parameters[:-1]
+        squares = np.vdot(weights, weights) if self.baseline < 1.1 * objective else 0.0
+        return gap_to_reach(tol, objective, self.baseline, 0.5 * self.penalty.l2 * squares)
 
     def intercept_of(self, parameters: np.ndarray) -> np.ndarray:
         """The intercept for the caller's own rows."""
         return np.asarray(parameters[-1] - self._offset(parameters[:-1]), np.float64)
+
+    def rounded_intercept(self, parameters: np.ndarray) -> tuple[Any, Any]:
+        """The last parameter once `intercept_of` has rounded it, and how far that moves it."""
+        offset = self._offset(parameters[:-1])
+        rounded = np.float64(np.float64(parameters[-1] - offset) + offset)
+        return rounded, rounded - parameters[-1]
 
     def parameters_of(self, weights: np.ndarray, intercept: Any) -> np.ndarray:
         parameters = np.empty(self.shape)
@@ -172,9 +219,12 @@ class Problem:
 
     def _offset(self, weights: np.ndarray) -> Any:
         """w·centre, in extended precision: the intercept all but cancels it on far-off data."""
-        columns = self._centred_columns
-        return self.rows.centre[columns].astype(np.longdouble) @ weights[columns]
+        centre, columns = self._far_centre
+        return centre @ (weights if columns is None else weights[columns])
 
     @cached_property
-    def _centred_columns(self) -> np.ndarray:
-        return np.nonzero(self.rows.centre != 0)[0]
+    def _far_centre(self) -> tuple[np.ndarray, np.ndarray | None]:
+        """The centre in extended precision. If it is long, only the columns where it isn't zero."""
+        centre = self.rows.centre
+        columns = centre.nonzero()[0] if len(centre) > 1000 else None
+        return (centre if columns is None else centre[columns]).astype(np.longdouble), columns

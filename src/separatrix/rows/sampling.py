@@ -2,9 +2,12 @@
 
 import numpy as np
 
+from separatrix.compute.elementary import like
 from separatrix.compute.jit import compiled, inlined, vectorised
 
 _GOLDEN_RATIO = (5**0.5 - 1) / 2
+_GOLDEN_TURN = round(_GOLDEN_RATIO * 2**32)
+_SEED_STRIDE = round((2**0.5 - 1) * 2**32)
 
 
 @inlined
@@ -29,38 +32,39 @@ def spaced_rows(n_rows: int, count: int) -> np.ndarray:
 
 
 @compiled
-def _draw(importances: np.ndarray, rate: float, rows: np.ndarray, chances: np.ndarray) -> int:
-    drawn, passed, level, mark = 0, 0, 0.0, _mark(0)
-    for row in range(len(importances)):
-        chance = rate * importances[row]
-        if chance < 1.0:
-            level += chance
-            if level < mark or chance == 0.0:
-                continue
-            passed += 1
-            mark = _mark(passed)
-        rows[drawn], chances[drawn] = row, chance if chance < 1.0 else 1.0
-        drawn += 1
-    return drawn
+def draw_into(
+    importances: np.ndarray, rate: float, seed: int, rows: np.ndarray, chances: np.ndarray
+) -> int:
+    """`draw_rows` into arrays with an entry to spare. Returns how many were drawn."""
+    drawn, turns = np.uint64(0), np.uint32(seed * _SEED_STRIDE)
+    scaled_rate = min(rate, 1e290) * 2.0**32
+    for row in range(len(importances)):  # always write: a branch would be unpredictable
+        turns = np.uint32(turns + _GOLDEN_TURN)
+        rows[drawn] = row
+        drawn += np.uint64(scaled_rate * importances[row] > np.float64(turns))
+    for index in range(drawn):
+        chances[index] = min(rate * importances[rows[index]], 1.0)
+    return np.int64(drawn)  # type: ignore[return-value]
 
 
 def draw_rows(importances: np.ndarray, rate: float) -> tuple[np.ndarray, np.ndarray]:
     """Draw each row with the chance min(1, rate × importance). Returns rows and their chances."""
-    rows, chances = np.empty(len(importances), np.intp), np.empty(len(importances))
-    drawn = _draw(importances, rate, rows, chances)
+    rows, chances = np.empty(len(importances) + 1, np.intp), np.empty(len(importances))
+    drawn = draw_into(importances, rate, 0, rows, chances)
     return rows[:drawn], chances[:drawn]
 
 
 @vectorised
 def rate_for(importances: np.ndarray, count: float) -> float:
     """The rate at which about `count` rows are drawn, allowing for those that are certain."""
-    rate = 1e-300
+    rate, zero = 1e-300, like(importances[0], 0)
     for _ in range(12):
-        certain, uncertain = 0.0, 1e-300
-        for importance in importances:
-            certain += 1.0 if rate * importance >= 1.0 else 0.0
-            uncertain += 0.0 if rate * importance >= 1.0 else importance
-        if certain + rate * uncertain >= 0.8 * count or uncertain <= 1e-300:
+        certain, uncertain, least_certain = zero, zero, like(zero, 1 / rate)
+        for row in range(len(importances)):
+            is_certain = importances[row] >= least_certain
+            certain += like(zero, 1) if is_certain else zero
+            uncertain += zero if is_certain else importances[row]
+        if certain + rate * uncertain >= 0.8 * count or not uncertain > 0.0:
             break
         rate = min((count - certain) / uncertain, 1e290)
     return rate

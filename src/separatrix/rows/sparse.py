@@ -25,6 +25,19 @@ def _add_class_combinations(storage: SparseStorage, factors: np.ndarray, out: np
         row_adds(storage, row, factors, row * factors.shape[1], out)
 
 
+@compiled
+def _add_moments(
+    storage: SparseStorage, factors: np.ndarray, first: np.ndarray, second: np.ndarray
+) -> None:
+    values, columns, starts = storage
+    for row, factor in enumerate(factors):
+        for position in range(starts[row], starts[row + 1]):
+            first[columns[position]] += factor * values[position]
+            second[columns[position]] += factor * values[position] ** 2
+        first[-1] += factor
+        second[-1] += factor
+
+
 @vectorised
 def _fill_norms(storage: SparseStorage, column_weights: np.ndarray, norms: np.ndarray) -> None:
     values, columns, starts = storage
@@ -122,6 +135,11 @@ class SparseMatrix(Matrix):
     def _add_class_combinations(self, factors: np.ndarray, out: np.ndarray) -> None:
         _add_class_combinations(self.storage, factors, out)
         out[-1] += np.ones(self.n_rows) @ factors
+
+    def add_moments(self, factors: np.ndarray, first: np.ndarray, second: np.ndarray) -> None:
+        if factors.ndim == 2:
+            return super().add_moments(factors, first, second)
+        return _add_moments(self.storage, factors, first, second)
 
     def row_lengths(self) -> np.ndarray:
         return np.diff(self.storage.starts)

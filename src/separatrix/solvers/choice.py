@@ -32,6 +32,7 @@ Solver = Callable[[Problem, Control, np.ndarray | None], Answer]
 
 _NEWTON_STEPS_BEFORE_INTERIOR = 25
 _STEPS_BEFORE_QR = 120
+_LIMP = 0.03  # a stiffness at which the penalty rules, and a few plain passes are enough
 
 
 def solve(problem: Problem, control: Control, start: np.ndarray | None = None) -> Answer:
@@ -85,6 +86,8 @@ def _try_dual(
     stiffness = np.vdot(norms, rows.block.costs) / (rows.n_rows * problem.penalty.l2)
     if problem.loss == SQUARED_HINGE and wide and rows.n_rows >= LARGEST_SYSTEM:
         patience *= max(1.0, 0.3 * stiffness**0.5)  # near a hard margin, L-BFGS is slow too
+    if problem.loss != HINGE and stiffness < _LIMP:
+        return None
     # The hinges' sweeps soon skip most rows, however stiff they are.
     skipping = patience > 150 and problem.loss in ((HINGE, SQUARED_HINGE) if wide else (HINGE,))
     if skipping or stiffness < patience * min(max(2 * rows.n_columns / rows.n_rows, 0.3), 100):

@@ -1,54 +1,82 @@
 """Solves with a positive semi-definite matrix, whatever the scales of its rows."""
 
-import numpy as np
-from scipy.linalg import lapack
+from typing import NamedTuple
 
-from separatrix.compute.jit import compiled
+import numpy as np
+
+from separatrix.compute.jit import compiled, summing
+from separatrix.compute.lapack import factorise_in_place
 
 LARGEST_SYSTEM = 4200  # unknowns: its factor takes 140 MB and about half a second
+SINGLE_DAMPING = 3e-7  # covers the rounding of a matrix that was summed in float32
 
 _SINGLE_PRECISION_FROM = 400  # below this, it saves no time
 
 
+class Cholesky(NamedTuple):
+    """UᵀU is the matrix once its rows and columns are multiplied by `scales`."""
+
+    upper: np.ndarray
+    scales: np.ndarray
+
+    @staticmethod
+    def of(matrix: np.ndarray, ridge: np.ndarray, damping: float = 1e-13) -> "Cholesky":
+        """See `factorise`. Raises `FloatingPointError` for a matrix that has overflowed."""
+        dtype = matrix.dtype if len(matrix) >= _SINGLE_PRECISION_FROM else np.float64
+        if matrix.dtype == np.float32:
+            damping = max(damping, SINGLE_DAMPING)
+        factor = Cholesky(np.empty(matrix.shape, dtype), np.empty(len(matrix)))
+        if not factorise(matrix.astype(dtype, copy=False), ridge, damping, factor):
+            raise FloatingPointError
+        return factor
+
+    def solve(self, vector: np.ndarray) -> np.ndarray:
+        solution = np.array(vector)
+        solve_in_place(self, solution)
+        return solution
+
+
 @compiled
-def _equilibrate(
-    matrix: np.ndarray, ridge: np.ndarray, damping: float, scales: np.ndarray, out: np.ndarray
-) -> bool:
+def factorise(matrix: np.ndarray, ridge: np.ndarray, damping: float, out: Cholesky) -> bool:
+    """Of matrix + diag(ridge). An unknown with no curvature, or an infinite ridge, stays at zero.
+
+    The diagonal is raised by a share `damping`, or by more if rounding has made that necessary.
+    """
+    upper, scales = out
     for row in range(len(matrix)):
         diagonal = matrix[row, row] + ridge[row]
         if not diagonal < np.inf and ridge[row] < np.inf:
             return False
         scales[row] = 1.0 / np.sqrt(diagonal) if diagonal > 1e-305 else 0.0
-    for row in range(len(matrix)):
-        for column in range(len(matrix)):
-            out[row, column] = matrix[row, column] * scales[row] * scales[column]
-        out[row, row] = 1.0 + damping
-    return True
+    while damping < 1e3:
+        for row in range(len(matrix)):
+            for column in range(np.uint64(row), np.uint64(len(matrix))):
+                upper[row, column] = matrix[row, column] * scales[row] * scales[column]
+            upper[row, row] = 1.0 + damping
+        if factorise_in_place(upper):
+            return True
+        damping *= 10.0
+    return False
 
 
-class Cholesky:
-    """Of matrix + diag(ridge). An unknown with no curvature, or an infinite ridge, stays at zero.
+@summing
+def substitute(upper: np.ndarray, size: int, vector: np.ndarray) -> None:
+    """Solve Uᵀ U x = vector in place, on the leading `size` rows."""
+    for row in range(size):
+        vector[row] = known = vector[row] / upper[row, row]
+        for column in range(np.uint64(row + 1), np.uint64(size)):
+            vector[column] -= known * upper[row, column]
+    for row in range(size - 1, -1, -1):
+        rest = 0.0
+        for column in range(np.uint64(row + 1), np.uint64(size)):
+            rest += upper[row, column] * vector[column]
+        vector[row] = (vector[row] - rest) / upper[row, row]
 
-    The diagonal is raised by a share `damping`, or by more if rounding has made that necessary.
-    `lower` is the factor once rows and columns are multiplied by `scales`.
-    Raises `FloatingPointError` for a matrix that has overflowed.
-    """
 
-    def __init__(self, matrix: np.ndarray, ridge: np.ndarray, damping: float = 1e-13) -> None:
-        single = matrix.dtype == np.float32 and len(matrix) >= _SINGLE_PRECISION_FROM
-        factorise = lapack.spotrf if single else lapack.dpotrf
-        self._substitute = lapack.strtrs if single else lapack.dtrtrs
-        self.scales = np.empty(len(matrix))
-        scaled = np.empty(matrix.shape, np.float32 if single else np.float64)
-        if matrix.dtype == np.float32:
-            damping = max(damping, 3e-7)
-        while damping < 1e3 and _equilibrate(matrix, ridge, damping, self.scales, scaled):
-            self.lower, failure = factorise(scaled.T, lower=1, clean=0, overwrite_a=1)
-            if not failure:
-                return
-            damping *= 10.0
-        raise FloatingPointError
-
-    def solve(self, vector: np.ndarray) -> np.ndarray:
-        half = self._substitute(self.lower, vector * self.scales, 1, 0)[0]
-        return self._substitute(self.lower, half, 1, 1)[0] * self.scales
+@compiled
+def solve_in_place(factor: Cholesky, vector: np.ndarray) -> None:
+    for row in range(len(vector)):
+        vector[row] *= factor.scales[row]
+    substitute(factor.upper, len(vector), vector)
+    for row in range(len(vector)):
+        vector[row] *= factor.scales[row]

@@ -4,6 +4,7 @@ They depend on the data's shape alone. A clock would make the choice, and so the
 """
 
 from separatrix.rows.blocks import Rows
+from separatrix.rows.problem import Problem
 
 _OVERHEAD = 40_000.0  # of Python around any step
 
@@ -39,3 +40,21 @@ def gram_cost(rows: Rows, draws: float, single: bool, columns: int | None = None
 def factor_cost(size: int, single: bool) -> float:
     """Doubled, as the other cores wait."""
     return size**3 / (120 if single else 60) + 8 * size**2
+
+
+def draw_cost(rows: Rows, single: bool) -> float:
+    """Of each row that a Hessian is made from."""
+    return gram_cost(rows, 1e9, single) / 1e9
+
+
+def step_cost(problem: Problem) -> float:
+    """Of most of a descent's passes, which are rough ones if it has those."""
+    cost = pass_cost(problem.rows)
+    return _OVERHEAD + 0.3 * (cost - _OVERHEAD) if problem.has_rough_pass else cost
+
+
+def small_step_cost(rows: Rows) -> float:
+    """Of a step of `small_newton`."""
+    scores, width = outputs(rows), rows.n_columns + 1
+    grams = scores * (scores + 1) / 2 * width**2 / 2 * (0.1 * rows.n_rows + 5)
+    return grams + (scores * width) ** 3 / 60 + rows.n_rows * scores * (15 + 0.4 * width)

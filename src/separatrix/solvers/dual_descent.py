@@ -5,6 +5,7 @@ augmented Lagrangian: it moves like the weight of one more column, and again aft
 """
 
 from collections.abc import Iterator
+from itertools import count
 from math import inf, log
 from typing import Any, NamedTuple
 
@@ -12,7 +13,7 @@ import numpy as np
 
 from separatrix.certificate.linear import Answer, ListedSlopes, certify
 from separatrix.problems.hinge import Hinge
-from separatrix.rows.blocks import Block, MemoryRows
+from separatrix.rows.blocks import MemoryRows
 from separatrix.rows.problem import Problem, add_flows
 from separatrix.solvers import dual_steps
 from separatrix.solvers.control import Control
@@ -39,36 +40,34 @@ def row_norms(rows: MemoryRows) -> np.ndarray:
 class _Momentum:
     """Nesterov's push between epochs, for the hinge's long tail. Restarts if the dual falls."""
 
-    def __init__(self, block: Block, loss: Hinge, state: dual_steps.State) -> None:
-        self._block, self._loss, self._state = block, loss, state
-        self._slopes, self._weights = state.slopes.copy(), state.parameters[:-1].copy()
+    def __init__(self, storage: Any, loss: Hinge, state: dual_steps.State) -> None:
+        self._storage, self._cap, self._state = storage, loss.cap, state
+        self._earlier = state.slopes.copy(), state.parameters[:-1].copy()
         self._dual, self._run = -inf, 0
 
     def push(self, dual: float, slow: bool) -> None:
         self._run = self._run + slow if dual > self._dual else 0
         self._dual, share = dual, self._run / (self._run + 8)
-        state, (matrix, labels, costs, _) = self._state, self._block
-        before = state.slopes.sum()
-        dual_steps.push(state.slopes, self._slopes, share)
-        dual_steps.push(state.parameters[:-1], self._weights, share)
-        pushed = state.slopes.copy()
-        self._loss.feasible(state.slopes, labels, costs)
-        clipped = (pushed != state.slopes).nonzero()[0]
-        dual_steps.add_rows(matrix.storage, state, clipped, (pushed - state.slopes)[clipped])
-        state.parameters[-1] -= state.intercept_rate * (state.slopes.sum() - before)
+        dual_steps.push(self._storage, self._state, self._earlier, share, self._cap)
 
 
-def _revisit(storage: Any, loss: Hinge, state: dual_steps.State, moves: np.ndarray) -> None:
+def _revisit(
+    storage: Any, loss: Hinge, state: dual_steps.State, order: np.ndarray, gains: np.ndarray
+) -> None:
     """If a few rows made most of an epoch's moves, give them an epoch of their own.
 
     Like rows with opposite labels need about C visits to reach their multipliers.
     """
-    sizes, count = moves * moves * state.stiffness, max(16, len(moves) // 200)
-    busiest = np.argpartition(sizes, -count)[-count:] if len(moves) > count else None
-    if busiest is not None and sizes[busiest].sum() > 0.7 * sizes.sum():
-        order = np.tile(np.sort(busiest), min(int(np.count_nonzero(moves)) // count, 200))
-        unused = np.empty(len(order), np.bool_)
-        dual_steps.sweep_hinge(storage, state, order, loss.width, loss.cap, inf, unused)
+    moved, few = (gains > 0).nonzero()[0], max(16, len(state.costs) // 200)
+    if len(moved) < 2 * few:
+        return
+    gains = gains[moved]
+    busiest = np.argpartition(gains, -few)[-few:]
+    if gains[busiest].sum() > 0.7 * gains.sum():
+        order = np.tile(np.sort(order[moved[busiest]]), min(len(moved) // few, 200))
+        dual_steps.sweep_hinge(
+            storage, state, order, loss.width, loss.cap, inf, np.empty(len(order))
+        )
 
 
 def epochs(
@@ -84,19 +83,17 @@ def epochs(
     intercept_rate = problem.fit_intercept * max(_INTERCEPT_SHARE * norms.mean() / l2, keeping_up)
     stiffness = norms / l2 + intercept_rate
     state = dual_steps.State(labels, costs, stiffness, slopes, parameters, 1 / l2, intercept_rate)
-    shuffler = np.random.default_rng(0)
     piece = max(1, _ENTRIES_BETWEEN_CHECKS * rows.n_rows // ((rows.entries + 1) * slopes[0].size))
     order = everyone = np.arange(rows.n_rows)
-    momentum = _Momentum(rows.block, loss, state) if isinstance(loss, Hinge) else None
+    momentum = _Momentum(matrix.storage, loss, state) if isinstance(loss, Hinge) else None
     threshold, work, gap, gap_of_all = inf, 0.0, inf, inf
-    while True:
-        order = shuffler.permutation(order)
-        resting = np.zeros(len(order), np.bool_)
-        gap, violation, earlier_gap, before = 0.0, 0.0, gap, slopes.copy() if momentum else slopes
+    for seed in count():
+        dual_steps.shuffle(order, seed)
+        gap, violation, earlier_gap, gains = 0.0, 0.0, gap, np.zeros(len(order))
         for first in range(0, len(order), piece):
             turn = slice(first, first + piece)
             if isinstance(loss, Hinge):
-                arguments = loss.width, loss.cap, threshold, resting[turn]
+                arguments = loss.width, loss.cap, threshold, gains[turn]
                 part, worst = dual_steps.sweep_hinge(matrix.storage, state, order[turn], *arguments)
                 violation = max(violation, worst)
             elif slopes.ndim == 1:
@@ -108,7 +105,7 @@ def epochs(
                 break
         slow = gap > 0.5 * earlier_gap  # quick epochs need no help
         if slow and isinstance(loss, Hinge):
-            _revisit(matrix.storage, loss, state, slopes - before)
+            _revisit(matrix.storage, loss, state, order, gains)
         parameters[-1] -= state.intercept_rate * slopes.sum(axis=0)
         work += len(order) / rows.n_rows
         dual = loss.dual_value(slopes, labels, costs) - problem.penalty.value(parameters[:-1])
@@ -116,7 +113,7 @@ def epochs(
         if momentum is not None:
             momentum.push(dual, slow)
         gap_of_all = gap if len(order) == rows.n_rows else gap_of_all
-        order, threshold = order[~resting], 0.5 * violation
+        order, threshold = order[gains >= 0], 0.5 * violation
         if gap < 0.003 * gap_of_all or not len(order):
             order = everyone  # some that rested may have been disturbed since
 

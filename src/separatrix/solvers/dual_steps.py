@@ -64,9 +64,12 @@ def sweep_hinge(
     width: float,
     cap: float,
     threshold: float,
-    resting: np.ndarray,
+    gains: np.ndarray,
 ) -> tuple[float, float]:
-    """Also marks rows pressed to a bound by over `threshold`, and returns the worst violation."""
+    """Also returns the worst violation.
+
+    `gains` gets the size of each turn's move, or -1 if over `threshold` presses it to a bound.
+    """
     gap = violation = 0.0
     for turn, row in enumerate(order):
         sign, cost = sign_of(state.labels[row]), state.costs[row]
@@ -74,48 +77,73 @@ def sweep_hinge(
         ascent = 1.0 - sign * _score(storage, state, order, turn) - width * multiplier / cost
         room = cap * cost - multiplier if ascent > 0.0 else multiplier
         if room <= 0.0:
-            resting[turn] = abs(ascent) > threshold
+            gains[turn] = -1.0 if abs(ascent) > threshold else 0.0
             continue
         violation = max(violation, abs(ascent))
         if width > 0.0:
             room = min(room, 0.5 * cost * abs(ascent) / width)
         step = ascent / (state.stiffness[row] + width / cost + 1e-100)
         gap += abs(ascent) * (room if room < np.inf else multiplier + step)
-        _set_slope(storage, state, row, -sign * min(max(multiplier + step, 0.0), cap * cost))
+        best = min(max(multiplier + step, 0.0), cap * cost)
+        gains[turn] = (best - multiplier) ** 2 * state.stiffness[row]
+        _set_slope(storage, state, row, -sign * best)
     return gap, violation
 
 
 @compiled
-def push(values: np.ndarray, earlier: np.ndarray, share: float) -> None:
-    """Go on by `share` of the move from `earlier`, which then holds where that move ended."""
-    for index in range(len(values)):
-        value = values[index]
-        values[index], earlier[index] = value + share * (value - earlier[index]), value
+def shuffle(order: np.ndarray, seed: int) -> None:
+    """Fisher and Yates, on Knuth's linear congruential generator. NumPy's is far slower."""
+    state = np.uint64(seed) * np.uint64(0x9E3779B97F4A7C15)
+    for last in range(len(order) - 1, 0, -1):
+        state = state * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
+        other = ((state >> np.uint64(32)) * np.uint64(last + 1)) >> np.uint64(32)
+        order[last], order[other] = order[other], order[last]
 
 
 @compiled
-def add_rows(storage: Any, state: State, rows: np.ndarray, falls: np.ndarray) -> None:
-    """Make the weights follow a fall in some rows' slopes."""
-    for index, row in enumerate(rows):
-        row_add(storage, row, falls[index] * state.weight_rate, state.parameters)
+def push(storage: Any, state: State, earlier: tuple, share: float, cap: float) -> None:
+    """Go on by `share` of the move from the `earlier` slopes and weights, within the bounds.
+
+    Those arrays then hold where that move ended.
+    """
+    slopes, weights = earlier
+    for column in range(len(weights)):
+        weight = state.parameters[column]
+        state.parameters[column] += share * (weight - weights[column])
+        weights[column] = weight
+    rise = 0.0
+    for row in range(len(slopes)):
+        slope, sign = state.slopes[row], sign_of(state.labels[row])
+        pushed, slopes[row] = slope + share * (slope - slopes[row]), slope
+        state.slopes[row] = held = -sign * min(max(-sign * pushed, 0.0), cap * state.costs[row])
+        rise += held - slope
+        if held != pushed:
+            row_add(storage, row, (pushed - held) * state.weight_rate, state.parameters)
+    state.parameters[-1] -= state.intercept_rate * rise
 
 
 @inlined
-def _best_error(margin: float, error: float, stiffness: float) -> float:
-    """Solve logit(a) + margin + stiffness × (a - error) = 0."""
+def _best_error(margin: float, error: float, logit: float, stiffness: float) -> float:
+    """Solve logit(a) + margin + stiffness × (a - error) = 0. `logit` is that of `error`."""
+    spread = error * (1.0 - error)
+    step = (logit + margin) / (1.0 + stiffness * spread)
+    if abs(step) < 0.2:  # as it mostly is: then a series saves the exponentials
+        bend = 0.5 * (1.0 - 2.0 * error) / (1.0 + stiffness * spread)
+        return error - spread * step * (1.0 - bend * step)
     # By symmetry, solve for whichever of a and 1 - a is below ½. There the equation is convex in
     # the logit, so Newton's method can't cycle.
     flipped = margin + stiffness * (0.5 - error) < 0.0
     if flipped:
-        margin, error = -margin, 1.0 - error
-    logit = min(np.log(error / (1.0 - error)) if 0.0 < error < 1.0 else -margin, 0.0)
-    best = error_probability(-logit)
+        margin, error, logit = -margin, 1.0 - error, -logit
+    logit = min(logit if abs(logit) < np.inf else -margin, 0.0)
+    best = error if 0.0 < error < 0.5 else error_probability(-logit)
     for _ in range(60):
         step = (logit + margin + stiffness * (best - error)) / (1.0 + stiffness * best * (1 - best))
+        if abs(step) < 0.1:
+            best *= 1.0 - (1.0 - best) * step
+            break
         logit = min(logit - step, 0.0)
         best = error_probability(-logit)
-        if abs(step) < 0.1:
-            break
     return 1.0 - best if flipped else best
 
 
@@ -124,11 +152,16 @@ def sweep_logistic(storage: Any, state: State, order: np.ndarray) -> float:
     gap = 0.0
     for turn, row in enumerate(order):
         sign, cost = sign_of(state.labels[row]), state.costs[row]
+        error = min(-sign * state.slopes[row] / cost, 1.0)
+        logit = np.log(error / (1.0 - error))
         margin = sign * _score(storage, state, order, turn)
-        error, wanted = -sign * state.slopes[row] / cost, error_probability(margin)
-        middle = 0.5 * (error + wanted)
-        gap += 0.5 * cost * (error - wanted) ** 2 / (middle * (1.0 - middle) + 1e-300)
-        best = _best_error(margin, error, cost * state.stiffness[row])
+        if abs(logit + margin) < 0.3:
+            gap += 0.5 * cost * error * (1.0 - error) * (logit + margin) ** 2
+        else:
+            wanted = error_probability(margin)
+            middle = 0.5 * (error + wanted)
+            gap += 0.5 * cost * (error - wanted) ** 2 / (middle * (1.0 - middle) + 1e-300)
+        best = _best_error(margin, error, logit, cost * state.stiffness[row])
         _set_slope(storage, state, row, -sign * cost * best)
     return gap
 

@@ -15,8 +15,8 @@ from separatrix.rows.blocks import MemoryRows
 from separatrix.rows.by_column import Columns, ColumnStore
 from separatrix.rows.problem import Evaluation, Problem
 from separatrix.solvers.control import Control
-from separatrix.solvers.l1_by_hessian import coordinate_change
 from separatrix.solvers.l1_extrapolation import Move, best_mix
+from separatrix.solvers.l1_quadratic import coordinate_change
 
 _MOST_ROUNDS = 100
 _REVISITS = 16

@@ -5,10 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from separatrix.problems.penalty import l1_slope
 from separatrix.rows.problem import Evaluation, Problem
 from separatrix.solvers.control import Control
-
-NOISE = 1e-13  # relative changes of an objective below this may be rounding error
 
 _MOST_TRIALS = 40
 
@@ -27,7 +26,8 @@ def search_line(
     short, long = _Point(0.0, here.objective, first_slope), None
     best, step, passes = None, 1.0, 0
     while passes < _MOST_TRIALS:
-        trial = problem.evaluate(here.parameters + (direction if step == 1.0 else step * direction))
+        move = direction if step == 1.0 else step * direction
+        trial = problem.evaluate(here.parameters + move, here.is_rough)
         passes += 1
         point = _Point(step, trial.objective, _slope(problem, trial, direction, side=-1.0))
         flat = abs(point.slope) <= -flatness * first_slope
@@ -38,12 +38,12 @@ def search_line(
                 best = trial
             if flat or (passes == 1 and point.slope > 0):
                 return trial, passes
-        elif trial.objective <= here.objective * (1 + NOISE) and flat:
+        elif trial.objective <= here.objective * (1 + here.noise) and flat:
             return trial, passes  # so near the optimum that only the slope shows progress
-        lost_in_noise = -first_slope < NOISE * here.objective and passes >= 3
+        lost_in_noise = -first_slope < here.noise * here.objective and passes >= 3
         if lost_in_noise or (best is not None and passes >= 20) or control.out_of_time():
             break
-        if point.slope < 0 and trial.objective <= here.objective * (1 + NOISE):
+        if point.slope < 0 and trial.objective <= here.objective * (1 + here.noise):
             previous, short = short, point
             if long is None and problem.penalty.l1:
                 break
@@ -62,10 +62,8 @@ def _slope(problem: Problem, at: Evaluation, direction: np.ndarray, side: float)
     """The objective's derivative along the line, just after the point (1) or just before (-1)."""
     slope = float(np.vdot(at.gradient, direction))
     if problem.penalty.l1:
-        moved = direction[:-1] != 0
-        weights, moves = at.parameters[:-1][moved], direction[:-1][moved]
-        signs = np.sign(np.where(weights == 0, side * moves, weights))
-        slope += problem.penalty.l1 * float(np.vdot(signs, moves))
+        weights, moves = at.parameters[:-1].ravel(), direction[:-1].ravel()
+        slope += problem.penalty.l1 * l1_slope(weights, moves, side)
     return slope
 
 

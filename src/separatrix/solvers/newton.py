@@ -9,86 +9,16 @@ from typing import NamedTuple
 import numpy as np
 
 from separatrix.certificate.linear import Answer, certify, certify_last
-from separatrix.compute.jit import vectorised
 from separatrix.problems.penalty import Penalty
-from separatrix.rows.blocks import Rows
 from separatrix.rows.problem import Evaluation, Problem
 from separatrix.solvers import costs
 from separatrix.solvers.control import Control
-from separatrix.solvers.line_search import NOISE, search_line
-from separatrix.solvers.preconditioners import Kind, Preconditioner
+from separatrix.solvers.history import History
+from separatrix.solvers.line_search import search_line
+from separatrix.solvers.preconditioners import Kind, Preconditioner, Solve
+from separatrix.solvers.small_newton import is_small, solve_small, wants_every_digit
 
-_SMALL_PROBLEM = 4000  # entries: every digit costs next to nothing
 AT_ROUNDING = 1e-25  # an expected relative decrease at which the gradient is all rounding error
-
-
-@vectorised
-def dot(left: np.ndarray, right: np.ndarray) -> float:
-    total = 0.0
-    for index in range(len(left)):
-        total += left[index] * right[index]
-    return total
-
-
-@vectorised
-def _two_loop(
-    pairs: np.ndarray,
-    count: int,
-    scale: float,
-    gradient: np.ndarray,
-    step: np.ndarray,
-    shares: np.ndarray,
-) -> None:
-    """L-BFGS. `step` enters as the preconditioned gradient; `gradient` is used up."""
-    kept = min(count, len(pairs))
-    for age in range(kept):
-        pair = pairs[(count - 1 - age) % len(pairs)]
-        shares[age] = share = dot(pair[0], gradient)
-        for index in range(len(step)):
-            gradient[index] -= share * pair[1, index]
-            step[index] -= share * pair[2, index]
-    for index in range(len(step)):
-        step[index] *= scale
-    for age in range(kept - 1, -1, -1):
-        pair = pairs[(count - 1 - age) % len(pairs)]
-        share = shares[age] - dot(pair[1], step)
-        for index in range(len(step)):
-            step[index] += share * pair[0, index]
-
-
-@vectorised
-def _keep(
-    pair: np.ndarray, move: np.ndarray, change: np.ndarray, solved_change: np.ndarray, scale: float
-) -> None:
-    """Scaled so that move·change = 1."""
-    for index in range(len(move)):
-        pair[0, index], pair[1, index] = scale * move[index], scale * change[index]
-        pair[2, index] = scale * solved_change[index]
-
-
-class _History:
-    """Recent moves, with the changes in the gradient before and after preconditioning."""
-
-    def __init__(self, size: int, pass_cost: float) -> None:
-        affordable = int(pass_cost / (5 * size))  # pairs that take about half a pass to apply
-        self._pairs = np.empty((min(max(affordable, 4), 24), 3, size))
-        self.count = 0
-        self._scale = 1.0
-
-    def add(self, move: np.ndarray, change: np.ndarray, solved_change: np.ndarray) -> None:
-        curvature, length = np.vdot(move, change), np.vdot(change, solved_change)
-        if curvature > 1e-290 and length > 1e-290:
-            pair = self._pairs[self.count % len(self._pairs)]
-            _keep(pair, move.ravel(), change.ravel(), solved_change.ravel(), curvature**-0.5)
-            self._scale = curvature / length
-            self.count += 1
-
-    def direction(self, gradient: np.ndarray, solved: np.ndarray) -> np.ndarray:
-        step = -solved
-        if self.count:
-            shares = np.empty(len(self._pairs))
-            _two_loop(self._pairs, self.count, self._scale, -gradient.ravel(), step.ravel(), shares)
-        return step
 
 
 class Point(NamedTuple):
@@ -101,41 +31,45 @@ def descend(
     problem: Problem, here: Evaluation, preconditioner: Preconditioner, control: Control
 ) -> Iterator[Point]:
     """Yield each point on the way down, until no step helps."""
-    history = _History(here.gradient.size, costs.pass_cost(problem.rows))
+    history = History(here.gradient.size, preconditioner.pass_cost)
     solve = preconditioner.solve or preconditioner.build(here)
-    solved = solve(here.gradient)
-    direction = -solved
-    decrement = lowest = float(np.vdot(here.gradient, solved))
-    idle = 0
+    direction, decrement = _restart(history, here, solve)
+    lowest, idle = decrement, 0
     while True:
+        if here.is_rough and (idle > 2 or here.has_outrun_precision(decrement)):
+            here, idle, lowest = problem.evaluate(here.parameters), 0, np.inf
+            direction = history.turn(here.parameters, here.gradient, solve(here.gradient))
+            decrement = -float(np.vdot(here.gradient, direction))
         yield Point(here, direction, decrement)
         there, passes = None, 0
         if decrement > 0:
             # While a Hessian is dear and the optimum far, a longer look along the line pays.
             far = decrement > 0.03 * here.objective and preconditioner.kind > Kind.DIAGONAL
             there, passes = search_line(problem, here, direction, 0.45 if far else 0.7, control)
-        if there is None or idle > (3 if preconditioner.kind >= Kind.SAMPLED else 40):
+        if there is None and here.is_rough:
+            rebuild, idle = False, 3
+        elif there is None or idle > (3 if preconditioner.kind >= Kind.SAMPLED else 40):
             if control.out_of_time():
                 return
             if not preconditioner.upgrade() and (there is not None or not history.count):
                 return
             rebuild, idle, lowest = True, 0, np.inf
         else:
-            solved, earlier = solve(there.gradient), solved
-            move, change = there.parameters - here.parameters, there.gradient - here.gradient
-            history.add(move, change, solved - earlier)
-            direction = history.direction(there.gradient, solved)
-            decrement, earlier_decrement = -float(np.vdot(there.gradient, direction)), decrement
-            helped = there.objective < here.objective * (1 - NOISE) or decrement < 0.5 * lowest
+            direction = history.turn(there.parameters, there.gradient, solve(there.gradient))
+            decrement, earlier = -float(np.vdot(there.gradient, direction)), decrement
+            helped = there.objective < here.objective * (1 - here.noise) or decrement < 0.5 * lowest
             idle, lowest = 0 if helped else idle + 1, min(lowest, decrement)
             here = there
-            rebuild = preconditioner.is_due(passes, decrement / earlier_decrement, here.objective)
+            rebuild = preconditioner.is_due(passes, decrement / earlier, here.objective)
         if rebuild:
             solve = preconditioner.build(here)
-            history.count = 0
-            solved = solve(here.gradient)
-            direction = -solved
-            decrement = float(np.vdot(here.gradient, solved))
+            direction, decrement = _restart(history, here, solve)
+
+
+def _restart(history: History, here: Evaluation, solve: Solve) -> tuple[np.ndarray, float]:
+    solved = solve(here.gradient)
+    history.restart(here.parameters, here.gradient, solved)
+    return -solved, float(np.vdot(here.gradient, solved))
 
 
 def approach(
@@ -155,7 +89,7 @@ def on_sample(problem: Problem) -> tuple[Problem, float] | None:
     rows, width = problem.rows, problem.shape[0]
     count = min(rows.n_rows // 8, max(600 * width, 20 * width * rows.n_classes, 10_000))
     count = min(count, rows.most_gathered)
-    if count < 6 * width or costs.pass_cost(rows) < 400_000:
+    if count < 6 * width or costs.step_cost(problem) < 400_000:
         return None
     sample = rows.sample(count)
     if not sample.class_costs.all():
@@ -168,9 +102,11 @@ def on_sample(problem: Problem) -> tuple[Problem, float] | None:
 
 def evaluate_start(problem: Problem, start: np.ndarray | None) -> Evaluation:
     """At `start`, unless the intercept alone is better."""
-    if start is not None and (here := problem.evaluate(start)).objective <= problem.baseline:
-        return here
-    return problem.evaluate(problem.intercept_alone())
+    if start is not None:
+        here = problem.evaluate(start, rough=True)
+        if here.objective <= problem.baseline:
+            return here
+    return problem.evaluate(problem.intercept_alone(), rough=True)
 
 
 def first_point(
@@ -187,11 +123,12 @@ def first_point(
     return here, preconditioner
 
 
-def wants_every_digit(rows: Rows, tol: float) -> bool:
-    return rows.entries <= _SMALL_PROBLEM and tol <= 1e-6
-
-
 def solve_smooth(problem: Problem, control: Control, start: np.ndarray | None = None) -> Answer:
+    if is_small(problem):
+        answer = solve_small(problem, start, control)
+        if answer.certificate.status == "optimal":
+            return answer
+        start = answer.parameters
     here, preconditioner = first_point(problem, start, control)
     return finish_smooth(problem, descend(problem, here, preconditioner, control), control)
 

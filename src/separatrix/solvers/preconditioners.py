@@ -16,6 +16,7 @@ from separatrix.rows.problem import Evaluation, Problem
 from separatrix.rows.sampling import spaced_rows
 from separatrix.solvers import costs
 from separatrix.solvers.cholesky import LARGEST_SYSTEM, Cholesky
+from separatrix.solvers.diagonal import Diagonal, apply_in_place, invert
 
 _DRAWS_PER_UNKNOWN = 12.0
 _PATIENCE = 1.5  # what slow steps may cost, beside a rebuild, before one is made
@@ -43,7 +44,7 @@ class Preconditioner:
         self.problem = problem
         self.solve: Solve | None = None
         self._ridge = ridge_of(problem, problem.shape)
-        self._pass_cost = costs.pass_cost(problem.rows)
+        self.pass_cost = costs.step_cost(problem)
         self._diagonal: np.ndarray | None = None  # of the last Hessian, penalty included
         self._sampling = Sampling(0.0)
         self._curved_share = 1.0
@@ -53,8 +54,8 @@ class Preconditioner:
         self._patience = _PATIENCE
         size = self._ridge.size
         # Rows that cost no more than a pass to add are worth adding.
-        row_cost = costs.gram_cost(problem.rows, 1e9, single=True) / 1e9
-        self._draws = max(_DRAWS_PER_UNKNOWN * size, 0.7 * self._pass_cost / row_cost)
+        row_cost = costs.draw_cost(problem.rows, single=True)
+        self._draws = max(_DRAWS_PER_UNKNOWN * size, 0.7 * self.pass_cost / row_cost)
         self._kinds = [Kind.DIAGONAL]
         width = problem.shape[0]
         if size > width and size * width <= _MOST_BLOCK_ENTRIES and width <= LARGEST_SYSTEM:
@@ -64,7 +65,7 @@ class Preconditioner:
         cheap = (
             kind
             for kind in reversed(self._kinds)
-            if kind <= Kind.SAMPLED and self.cost(kind) <= 20 * self._pass_cost + 2e6
+            if kind <= Kind.SAMPLED and self.cost(kind) <= 20 * self.pass_cost + 2e6
         )
         self.kind = next(cheap, Kind.DIAGONAL)
         self._build_cost = 0.0
@@ -72,16 +73,16 @@ class Preconditioner:
     def cost(self, kind: Kind) -> float:
         rows, size, width = self.problem.rows, self._ridge.size, len(self._ridge)
         if kind == Kind.DIAGONAL:
-            return 3 * self._pass_cost
+            return 3 * self.pass_cost
         if kind == Kind.BY_CLASS:
             factors = size / width * costs.factor_cost(width, single=True)
             grams = costs.gram_cost(rows, min(self._draws, rows.n_rows * size / width), single=True)
-            return self._pass_cost + grams + factors
+            return self.pass_cost + grams + factors
         pairs = rows.n_classes * (rows.n_classes - 1) // 2
         single = kind == Kind.SAMPLED
         draws = min(self._draws if single else np.inf, self._curved_share * rows.n_rows * pairs)
         grams = costs.gram_cost(rows, draws, single) + (3e3 if single else 1e4) * pairs
-        return (1.0 if single else 0.3) * self._pass_cost + grams + costs.factor_cost(size, single)
+        return (1.0 if single else 0.3) * self.pass_cost + grams + costs.factor_cost(size, single)
 
     def _skip_useless_sampling(self) -> None:
         if self.kind == Kind.SAMPLED and self.cost(Kind.EXACT) <= self.cost(Kind.SAMPLED) + 1e5:
@@ -96,12 +97,12 @@ class Preconditioner:
 
     def is_due(self, passes: int, contraction: float, objective: float) -> bool:
         """Count a step that shrank the expected decrease by `contraction`. Is a rebuild due?"""
-        self._spent += passes * self._pass_cost
-        self._spent_since_build += passes * self._pass_cost
+        self._spent += passes * self.pass_cost
+        self._spent_since_build += passes * self.pass_cost
         cost = self._build_cost
-        if contraction < min(0.25, 0.04 * cost / self._pass_cost):
+        if contraction < min(0.25, 0.04 * cost / self.pass_cost):
             return False
-        if self.kind == Kind.EXACT and self._curved_share < 0.5 and cost < 3 * self._pass_cost:
+        if self.kind == Kind.EXACT and self._curved_share < 0.5 and cost < 3 * self.pass_cost:
             return contraction > 0.1  # a hinge's curvature jumps, which no history can learn
         settled = objective > 0.995 * self._built_at
         if self.kind < Kind.SAMPLED:
@@ -158,23 +159,13 @@ class Preconditioner:
             parameters = np.zeros_like(parameters)
         first, second = column_moments(self.problem, parameters)
         self._diagonal = second + self._ridge
-        total = np.maximum(first[-1], 1e-12 * self.problem.rows.class_costs.min())
-        means = first[:-1] / total if self.problem.fit_intercept else np.zeros_like(first[:-1])
-        second[:-1] = np.maximum(second[:-1] - means * first[:-1], 1e-12 * second[:-1])
-        second[-1] = total
-        # With few rows for each column, most directions feel only the penalty, and so all have the
-        # same curvature. The whole diagonal would spread them apart.
-        rows, l2 = self.problem.rows, self.problem.penalty.l2
-        curved_rows = rows.n_rows * min(4.0 * np.sum(total) / rows.class_costs.sum(), 1.0)
-        curved_columns = 1.0 + np.sum(second[:-1] / (second[:-1] + l2 + 1e-300)) / np.size(total)
-        second[:-1] *= min(max(0.1 * curved_rows / curved_columns, 0.01), 1.0)
-        second += self._ridge
-        inverse = np.divide(1.0, second, out=np.zeros_like(second), where=second > 1e-305)
+        rows, outputs = self.problem.rows, costs.outputs(self.problem.rows)
+        guide = Diagonal(first.ravel(), second.ravel(), outputs)
+        invert(guide, self._ridge.ravel(), rows.n_rows, rows.class_costs)
 
         def solve(gradient: np.ndarray) -> np.ndarray:
-            step = gradient * inverse
-            step[:-1] -= means * gradient[-1] * inverse[:-1]
-            step[-1] -= np.einsum("j...,j...->...", means, step[:-1])
+            step = gradient.copy()
+            apply_in_place(guide, step.ravel())
             return _without_common_shift(step)
 
         self.solve = solve
@@ -182,7 +173,7 @@ class Preconditioner:
     def _build_by_class(self, here: Evaluation, sampling: Sampling) -> None:
         blocks = class_hessians(self.problem, here, sampling)
         self._diagonal = blocks.diagonal(0, 1, 2).T + self._ridge
-        factors = [Cholesky(block, self._ridge[:, 0].copy()) for block in blocks]
+        factors = [Cholesky.of(block, self._ridge[:, 0].copy()) for block in blocks]
 
         def solve(gradient: np.ndarray) -> np.ndarray:
             steps = [factor.solve(part) for factor, part in zip(factors, gradient.T, strict=True)]
@@ -198,7 +189,7 @@ class Preconditioner:
             ridge = ridge.copy()  # no row has curvature: the line search will find the length
             ridge[-1] = self.problem.rows.class_costs.sum()
         if len(shape) == 1:
-            self.solve = Cholesky(matrix, ridge).solve
+            self.solve = Cholesky.of(matrix, ridge).solve
             return
         # Softmax ignores what all classes share. So hold each column's stiffest class still, and
         # charge the penalty on what is left once that common shift is taken out.
@@ -209,7 +200,7 @@ class Preconditioner:
         blocks = matrix.reshape(shape + shape)
         plain = blocks[within_columns]
         blocks[within_columns] = plain - self.problem.penalty.l2 / n_classes
-        factor = Cholesky(matrix, ridge.ravel())
+        factor = Cholesky.of(matrix, ridge.ravel())
         blocks[within_columns] = plain
         self.solve = lambda g: _without_common_shift(factor.solve(g.ravel()).reshape(shape))
 

@@ -17,15 +17,21 @@ from separatrix.solvers import costs
 from separatrix.solvers.cholesky import LARGEST_SYSTEM, Cholesky
 from separatrix.solvers.control import Control
 from separatrix.solvers.l1_working_set import Modeller
-from separatrix.solvers.line_search import NOISE, search_line
-from separatrix.solvers.newton import AT_ROUNDING, evaluate_start, on_sample, wants_every_digit
+from separatrix.solvers.line_search import search_line
+from separatrix.solvers.newton import AT_ROUNDING, evaluate_start, on_sample
 from separatrix.solvers.preconditioners import ridge_of
+from separatrix.solvers.small_newton import is_small, solve_small, wants_every_digit
 
 _DIRECT_STEPS = 60
 _WEAKENING = 5.0
 
 
 def solve_l1(problem: Problem, control: Control, start: np.ndarray | None = None) -> Answer:
+    if is_small(problem):
+        answer = solve_small(problem, start, control)
+        if answer.certificate.status == "optimal":
+            return answer
+        start = answer.parameters
     here = _first_point(problem, start, control)
     answer = _finish(problem, islice(_descend(problem, here, control), _DIRECT_STEPS), control)
     if answer.certificate.status == "optimal" or control.exhausted():
@@ -39,10 +45,16 @@ def _first_point(problem: Problem, start: np.ndarray | None, control: Control) -
         sampled, accuracy = smaller
         points = _descend(sampled, _first_point(sampled, None, control), control)
         for here, decrease in islice(points, 9):
-            start = here.parameters
-            if decrease <= 10 * accuracy * here.objective:
+            start = None if _needs_no_weight(sampled, here) else here.parameters
+            if start is None or decrease <= 10 * accuracy * here.objective:
                 break
     return evaluate_start(problem, start)
+
+
+def _needs_no_weight(problem: Problem, here: Evaluation) -> bool:
+    """Is this the intercept alone, and the penalty so strong that it is the optimum?"""
+    is_intercept_alone = np.array_equal(here.parameters, problem.intercept_alone())
+    return is_intercept_alone and np.abs(here.gradient[:-1]).max() <= problem.penalty.l1
 
 
 def _follow_path(problem: Problem, control: Control) -> np.ndarray:
@@ -75,8 +87,10 @@ def _descend(
         step = modeller.step(here, decrease, earlier_decrease, control)
         earlier_decrease, decrease = decrease, _expected_decrease(problem, here, step)
         there = search_line(problem, here, step, 0.3, control)[0] or here
-        helped = there.objective < here.objective * (1 - NOISE) or decrease < 0.5 * lowest
+        helped = there.objective < here.objective * (1 - here.noise) or decrease < 0.5 * lowest
         here, idle, lowest = there, 0 if helped else idle + 1, min(lowest, decrease)
+        if here.is_rough and (idle or here.has_outrun_precision(0.01 * decrease)):
+            here, idle = problem.evaluate(here.parameters), 0
 
 
 def _finish(
@@ -92,6 +106,7 @@ def _finish(
             break
         goal = problem.gap_to_reach(tol, here.parameters, here.objective)
         close = optimism * gap <= goal and (not polish or decrease <= 1e-17 * here.objective)
+        close = close or (not steps and _needs_no_weight(problem, here))
         if close or decrease <= AT_ROUNDING * here.objective:
             answer = certify(
                 problem,
@@ -119,7 +134,7 @@ def _last_step(problem: Problem, here: Evaluation) -> np.ndarray | None:
     signs[-1] = 0.0
     ridge[:-1][signs[:-1] == 0] = inf
     try:
-        factor = Cholesky(hessian(problem, here.parameters, None, columns), ridge.ravel())
+        factor = Cholesky.of(hessian(problem, here.parameters, None, columns), ridge.ravel())
     except FloatingPointError:
         return None
     step, pulls = np.zeros(problem.shape), -here.gradient[own] - problem.penalty.l1 * signs
@@ -132,7 +147,8 @@ def _estimated_gap(problem: Problem, here: Evaluation) -> tuple[float, float]:
     weights, (l1, l2) = here.parameters[:-1], problem.penalty
     pulls = l2 * weights - here.gradient[:-1] if l2 else -here.gradient[:-1]
     slack = problem.penalty.value(weights) - np.vdot(pulls, weights)
-    imbalance = np.abs(here.gradient[-1]).sum() / (here.flows.sum() + 1e-300)
+    all_slopes = 0.5 * here.objective if here.flows is None else here.flows.sum()
+    imbalance = np.abs(here.gradient[-1]).sum() / (all_slopes + 1e-300)
     # Pulls beyond l1 are either paid for through the L2 term, or shrunk away.
     excess = 1.5 * max(1.0 - l1 / max(pulls.max(), -pulls.min(), l1), imbalance)
     shrunk = abs(slack) + excess * problem.penalty.value(weights) + excess**2 * here.objective

@@ -1,0 +1,145 @@
+"""Minimise a quadratic plus an L1 term, given the quadratic's matrix.
+
+Coordinate descent finds which weights are zero, and a linear solve on the others does the rest, so
+correlated columns cost little.
+"""
+
+import numpy as np
+
+from separatrix.compute.jit import inlined, summing, vectorised
+from separatrix.solvers.cholesky import Cholesky, factorise, substitute
+from separatrix.solvers.history import dot
+
+_MOST_REMOVAL_WORK = 1 << 29  # keeps one round well under a second
+
+
+@inlined
+def coordinate_change(value: float, slope: float, curvature: float, l1: float) -> float:
+    """The change that minimises slope × change + curvature/2 × change² + l1 |value + change|."""
+    if slope + l1 < curvature * value:
+        return -(slope + l1) / curvature
+    if slope - l1 > curvature * value:
+        return -(slope - l1) / curvature
+    return -value
+
+
+@summing
+def _sweep(
+    matrix: np.ndarray, l1: np.ndarray, values: np.ndarray, slopes: np.ndarray, sweeps: int
+) -> None:
+    for _ in range(sweeps):
+        for index in range(len(values)):
+            change = coordinate_change(
+                values[index], slopes[index], matrix[index, index], l1[index]
+            )
+            if change != 0.0:
+                values[index] += change
+                for other in range(len(values)):
+                    slopes[other] += change * matrix[index, other]
+
+
+@summing
+def _remove_unknown(upper: np.ndarray, size: int, gone: int) -> None:
+    """Delete a column of a Cholesky factor, and rotate it back into a triangle."""
+    for row in range(size):
+        for column in range(np.uint64(max(gone, row - 1)), np.uint64(size - 1)):
+            upper[row, column] = upper[row, column + np.uint64(1)]
+    for row in range(gone, size - 1):
+        length = np.sqrt(upper[row, row] ** 2 + upper[row + 1, row] ** 2)
+        cosine, sine = upper[row, row] / length, upper[row + 1, row] / length
+        for column in range(np.uint64(row), np.uint64(size - 1)):
+            above, below = upper[row, column], upper[row + 1, column]
+            upper[row, column] = cosine * above + sine * below
+            upper[row + 1, column] = cosine * below - sine * above
+
+
+@summing
+def _descend_on_support(
+    upper: np.ndarray,
+    scales: np.ndarray,
+    support: np.ndarray,
+    pulls: np.ndarray,
+    l1: np.ndarray,
+    values: np.ndarray,
+    move: np.ndarray,
+) -> None:
+    """Go toward the minimum with these signs. A value that reaches zero leaves the support."""
+    size = len(support)
+    for _ in range(1 + min(size, _MOST_REMOVAL_WORK // (size * size))):
+        for place in range(size):
+            move[place] = pulls[place] * scales[place]
+        substitute(upper, size, move)
+        step, gone = 1.0, -1
+        for place in range(size):
+            index = support[place]
+            move[place] *= scales[place]
+            if l1[index] > 0.0 and values[index] * (values[index] + step * move[place]) < 0.0:
+                step, gone = -values[index] / move[place], place
+        for place in range(size):
+            values[support[place]] += step * move[place]
+            pulls[place] *= 1.0 - step
+        if gone < 0:
+            return
+        values[support[gone]] = 0.0
+        _remove_unknown(upper, size, gone)
+        size -= 1
+        for place in range(gone, size):
+            support[place], pulls[place] = support[place + 1], pulls[place + 1]
+            scales[place] = scales[place + 1]
+
+
+@summing
+def _order_support(
+    matrix: np.ndarray, l1: np.ndarray, values: np.ndarray, sizes: np.ndarray, support: np.ndarray
+) -> int:
+    """The largest first, as they are the least likely to leave, and leaving costs less later."""
+    count = 0
+    for index in range(len(values)):
+        if values[index] != 0.0 or l1[index] == 0.0:
+            size, place = values[index] ** 2 * matrix[index, index], count
+            while place and sizes[place - 1] < size:
+                sizes[place], support[place] = sizes[place - 1], support[place - 1]
+                place -= 1
+            sizes[place], support[place], count = size, index, count + 1
+    return count
+
+
+@vectorised
+def minimise_quadratic(
+    matrix: np.ndarray,
+    l1: np.ndarray,
+    origin: np.ndarray,
+    gradient: np.ndarray,
+    values: np.ndarray,
+    enough: float,
+    first_round: int,
+    last_round: int,
+) -> bool:
+    """Improve `values`, for some rounds. True once they are optimal, or have gained `enough`."""
+    size, gained = len(values), 0.0
+    scratch, support = np.empty((5, size)), np.empty(size, np.intp)
+    move, slopes, pulls, scales, ridge = scratch[0], scratch[1], scratch[2], scratch[3], scratch[4]
+    for round in range(first_round, last_round + 2):
+        earlier, gained, is_optimal = gained, 0.0, True
+        for index in range(size):
+            move[index], ridge[index] = values[index] - origin[index], 0.0
+        for index in range(size):
+            slopes[index] = slope = gradient[index] + (dot(matrix[index], move) if round else 0.0)
+            gained += l1[index] * (abs(origin[index]) - abs(values[index]))
+            gained -= 0.5 * move[index] * (gradient[index] + slope)
+            is_optimal &= values[index] != 0.0 or abs(slope) <= l1[index]
+        if round > first_round and (is_optimal or gained > enough or earlier > 0.999 * gained):
+            return True
+        if round > last_round:
+            break
+        _sweep(matrix, l1, values, slopes, 1 if round else 3 + size // 25)
+        count = _order_support(matrix, l1, values, pulls, support)
+        blocks = np.empty((count, count)), np.empty((count, count))
+        for place in range(count):
+            index = support[place]
+            pulls[place] = -slopes[index] - (l1[index] if values[index] > 0 else -l1[index])
+            for other in range(place, count):
+                blocks[0][place, other] = matrix[index, support[other]]
+        if factorise(blocks[0], ridge, 1e-15, Cholesky(blocks[1], scales)):
+            _descend_on_support(blocks[1], scales, support[:count], pulls, l1, values, move)
+    return False
