@@ -99,6 +99,9 @@ class KernelMachine(Machine):
         if is_reused and len(codes) <= _MOST_STORED_ROWS and 4 * cells <= cache_bytes:
             matrix.tabulate()
             cache_bytes -= 4 * cells
+        elif self.small is None and _is_cheaper_once(matrix) and 8 * cells <= cache_bytes:
+            matrix.tabulate_exactly()
+            cache_bytes -= 8 * cells
         self.cache_bytes = cache_bytes / min(n_pairs * repeats, team_size())
 
     def quick_paths(
@@ -149,6 +152,12 @@ class KernelMachine(Machine):
             weights = np.zeros(n_rows)
             weights[pair.rows] = 2 * np.abs(coef) / np.abs(coef).sum()
             raise NotSeparableError(weights)
+
+
+def _is_cheaper_once(matrix: KernelMatrix) -> bool:
+    """On few, wide rows a fit needs most values twice: in float32, and again for its proof."""
+    n_rows, cost = len(matrix.sizes), matrix.exact.cost
+    return matrix.has_formula and n_rows <= min(_MOST_STORED_ROWS / 2, 1.5 * cost)
 
 
 def map_problems(solve: Callable[[int], Result], sizes: Sequence[int]) -> list[Result]:

@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from separatrix.compute.elementary import exp_of_negative, like, log1p_of_any
-from separatrix.compute.jit import compiled, inlined, summing
+from separatrix.compute.elementary import exp_of_negative, like, log1p_of_any, log_of
+from separatrix.compute.jit import compiled, inlined, summing, vectorised
 from separatrix.problems.logistic import TINY
 from separatrix.problems.loss import Loss
 
@@ -99,6 +99,20 @@ def _make_feasible(slopes: np.ndarray, labels: np.ndarray, costs: np.ndarray) ->
         slopes[row, labels[row]] = -min(others, costs[row])
 
 
+@vectorised
+def _entropy(slopes: np.ndarray, labels: np.ndarray, costs: np.ndarray, spare: np.ndarray) -> float:
+    entropy = 0.0
+    for row in range(len(slopes)):
+        for k in range(slopes.shape[1]):
+            spare[row, k] = slopes[row, k] / costs[row] + TINY
+        own, spare[row, labels[row]] = slopes[row, labels[row]], 1.0
+        entropy -= (costs[row] + own) * np.log1p(max(own / costs[row], 2.0**-53 - 1.0))
+    flat_slopes, shares = slopes.ravel(), spare.ravel()
+    for entry in range(len(shares)):
+        entropy -= flat_slopes[entry] * log_of(shares[entry])
+    return entropy
+
+
 class Softmax(Loss):
     shape = SoftmaxShape()
 
@@ -135,11 +149,7 @@ class Softmax(Loss):
 
     def dual_value(self, slopes: np.ndarray, labels: np.ndarray, costs: np.ndarray) -> float:
         """The entropy of the probabilities."""
-        own = np.arange(len(slopes)), labels
-        shares = slopes / costs[:, None]
-        own_term = (costs + slopes[own]) @ np.log1p(np.maximum(shares[own], 2.0**-53 - 1.0))
-        shares[own] = 1.0
-        return -float(np.vdot(slopes, np.log(shares + TINY, out=shares)) + own_term)
+        return _entropy(slopes, labels, costs, np.empty(slopes.shape))
 
     def best_intercept(self, class_costs: np.ndarray) -> np.ndarray:
         logs = np.log(class_costs)

@@ -55,6 +55,11 @@ class KernelMatrix:
         if self.rough is not self.exact and self.rough.cost > _WORTH_TABULATING:
             self.rough = stored_tiles(self.rough.block(np.arange(len(self.sizes))))
 
+    def tabulate_exactly(self) -> None:
+        """Store all the float64 values, for the solver and the certificate alike."""
+        self.exact = self.rough = stored_tiles(self.exact.block(np.arange(len(self.sizes))))
+        self.screening = None
+
     def extended_block(self, rows: np.ndarray, centres: np.ndarray) -> np.ndarray | None:
         """K[rows, centres] in the platform's widest floats, or None if that would take long."""
         return None

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from separatrix.compute.jit import compiled
 from separatrix.compute.registers import MOST_LANES, aligned, padded
 from separatrix.compute.threads import parallel_map, stop_if_abandoned
 from separatrix.rows.kernel_loops import Form, Task
@@ -15,6 +16,7 @@ _NO_STARTS, _NO_SUMS, _NOT_MIRRORED = np.empty(0, np.intp), np.empty((0, 0)), np
 _WORTH_A_THREAD = 1e7
 _LONGEST_PART = 1e10  # so that Ctrl-C is seen
 _PARTS = 8
+_WORTH_MIRRORING = 70  # the cost of an entry above which copying its twin is quicker
 _HUGE_BYTES = 1 << 22
 
 
@@ -65,8 +67,25 @@ class Tiles(NamedTuple):
         """K[rows, rows], with each of its rows padded to whole lanes."""
         length = padded(len(rows))
         block = room_for(len(rows) * length, self.dtype)
-        self.write(rows, rows, block, np.arange(0, len(block), length))
-        return block.reshape(len(rows), length)
+        starts, square = np.arange(0, len(block), length), block.reshape(len(rows), length)
+        if self.cost < _WORTH_MIRRORING or len(rows) <= 2 * MOST_LANES:
+            self.write(rows, rows, block, starts)
+            return square
+        no_weights = self.form.offsets[:0].reshape(0, 0)
+
+        def write_strip(begin: int) -> None:
+            stop_if_abandoned()
+            end = min(begin + MOST_LANES, len(rows))
+            task = Task(rows, rows[:end], no_weights, _NO_SUMS, starts[:end], block, _NOT_MIRRORED)
+            self.loop(self.data, self.form, task, begin, end)
+            _mirror(square, begin, end)
+
+        strips = range(0, len(rows), MOST_LANES)[::-1]  # the longest first
+        if len(rows) ** 2 * self.cost > 4 * _WORTH_A_THREAD:
+            parallel_map(write_strip, strips)
+        else:
+            list(map(write_strip, strips))
+        return square
 
     def _sweep(self, task: Task) -> None:
         parts = self._parts(len(task.rows), len(task.centres))
@@ -82,6 +101,15 @@ class Tiles(NamedTuple):
 
     def _parts(self, n_rows: int, n_centres: int) -> list[tuple[int, int]]:
         return split_rows(n_rows, n_rows * (n_centres + 32) * self.cost)  # 32: packing a panel
+
+
+@compiled
+def _mirror(square: np.ndarray, begin: int, end: int) -> None:
+    """Copy the columns from `begin` to `end`, above the diagonal, to the rows below it."""
+    for first in range(0, begin, 16):  # in bands, so that the source stays in cache
+        for row in range(begin, end):
+            for column in range(first, first + 16):
+                square[np.uintp(row), np.uintp(column)] = square[np.uintp(column), np.uintp(row)]
 
 
 def room_for(size: int, dtype: np.dtype) -> np.ndarray:

@@ -17,8 +17,8 @@ from separatrix.rows.blocks import MemoryRows
 from separatrix.rows.problem import Problem, add_flows
 from separatrix.solvers import dual_steps
 from separatrix.solvers.control import Control
+from separatrix.solvers.dual_sweeps import Sweeper, sweep
 
-_ENTRIES_BETWEEN_CHECKS = 1 << 24
 _INTERCEPT_SHARE = 0.02  # the squared value of the intercept's column, beside a typical row's
 
 
@@ -65,9 +65,7 @@ def _revisit(
     busiest = np.argpartition(gains, -few)[-few:]
     if gains[busiest].sum() > 0.7 * gains.sum():
         order = np.tile(np.sort(order[moved[busiest]]), min(len(moved) // few, 200))
-        dual_steps.sweep_hinge(
-            storage, state, order, loss.width, loss.cap, inf, np.empty(len(order))
-        )
+        sweep(storage, loss, state, order, inf, np.empty(len(order)))
 
 
 def epochs(
@@ -83,27 +81,16 @@ def epochs(
     intercept_rate = problem.fit_intercept * max(_INTERCEPT_SHARE * norms.mean() / l2, keeping_up)
     stiffness = norms / l2 + intercept_rate
     state = dual_steps.State(labels, costs, stiffness, slopes, parameters, 1 / l2, intercept_rate)
-    piece = max(1, _ENTRIES_BETWEEN_CHECKS * rows.n_rows // ((rows.entries + 1) * slopes[0].size))
+    sweeper = Sweeper(matrix, loss, state)
     order = everyone = np.arange(rows.n_rows)
     momentum = _Momentum(matrix.storage, loss, state) if isinstance(loss, Hinge) else None
     threshold, work, gap, gap_of_all = inf, 0.0, inf, inf
     for seed in count():
         dual_steps.shuffle(order, seed)
-        gap, violation, earlier_gap, gains = 0.0, 0.0, gap, np.zeros(len(order))
-        for first in range(0, len(order), piece):
-            turn = slice(first, first + piece)
-            if isinstance(loss, Hinge):
-                arguments = loss.width, loss.cap, threshold, gains[turn]
-                part, worst = dual_steps.sweep_hinge(matrix.storage, state, order[turn], *arguments)
-                violation = max(violation, worst)
-            elif slopes.ndim == 1:
-                part = dual_steps.sweep_logistic(matrix.storage, state, order[turn])
-            else:
-                part = dual_steps.sweep_softmax(matrix.storage, state, order[turn])
-            gap += part
-            if control.out_of_time():
-                break
+        earlier_gap, gains = gap, np.zeros(len(order))
+        gap, violation = sweeper.run(order, threshold, gains, control)
         slow = gap > 0.5 * earlier_gap  # quick epochs need no help
+        sweeper.may_share &= not slow or seed < 2  # halves disturb the fine work of a long tail
         if slow and isinstance(loss, Hinge):
             _revisit(matrix.storage, loss, state, order, gains)
         parameters[-1] -= state.intercept_rate * slopes.sum(axis=0)

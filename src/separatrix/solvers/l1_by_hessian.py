@@ -30,7 +30,7 @@ class HessianModel:
         self._l1, self._sampling = l1.ravel(), sampling
         pass_cost = costs.step_cost(problem)
         row_cost = costs.gram_cost(problem.rows, 1e9, True, len(columns)) / 1e9
-        self._draws = max(_DRAWS_PER_UNKNOWN * l1.size, (pass_cost + 1e5) / row_cost)
+        self._draws = max(_DRAWS_PER_UNKNOWN * l1.size, pass_cost / row_cost)
         self._is_cheap = is_cheap(problem.rows, l1.size)
         self._last: Evaluation | None = None
         self._built_at = np.inf

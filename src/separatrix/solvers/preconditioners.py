@@ -72,17 +72,19 @@ class Preconditioner:
 
     def cost(self, kind: Kind) -> float:
         rows, size, width = self.problem.rows, self._ridge.size, len(self._ridge)
+        exact_pass = costs.pass_cost(rows)
         if kind == Kind.DIAGONAL:
-            return 3 * self.pass_cost
+            return 3 * exact_pass
         if kind == Kind.BY_CLASS:
-            factors = size / width * costs.factor_cost(width, single=True)
+            factors = size / width * (costs.factor_cost(width, single=True) + 5e4)
             grams = costs.gram_cost(rows, min(self._draws, rows.n_rows * size / width), single=True)
-            return self.pass_cost + grams + factors
+            return 2 * exact_pass + grams + factors
         pairs = rows.n_classes * (rows.n_classes - 1) // 2
         single = kind == Kind.SAMPLED
         draws = min(self._draws if single else np.inf, self._curved_share * rows.n_rows * pairs)
         grams = costs.gram_cost(rows, draws, single) + (3e3 if single else 1e4) * pairs
-        return (1.0 if single else 0.3) * self.pass_cost + grams + costs.factor_cost(size, single)
+        drawing = exact_pass if pairs > 1 else self.pass_cost
+        return (1.0 if single else 0.3) * drawing + grams + costs.factor_cost(size, single)
 
     def _skip_useless_sampling(self) -> None:
         if self.kind == Kind.SAMPLED and self.cost(Kind.EXACT) <= self.cost(Kind.SAMPLED) + 1e5:
