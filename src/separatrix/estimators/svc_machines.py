@@ -87,13 +87,16 @@ class KernelMachine(Machine):
         self.most_small_rows = MOST_ROWS if repeats == 1 else MOST_ROWS_IF_REPEATED
         counts, cells = np.bincount(codes), len(codes) ** 2
         n_pairs = len(counts) * (len(counts) - 1) // 2
-        fits_in = len(codes) <= _MOST_STORED_ROWS and 8 * cells <= cache_bytes
+        most_rows = min(self.most_small_rows, sum(sorted(counts.tolist())[-2:]))
+        fits_in = len(codes) <= _MOST_STORED_ROWS and 8 * cells + 16 * most_rows**2 <= cache_bytes
         if fits_in and 2 * len(codes) / len(counts) <= self.most_small_rows:
             # A lone problem does better in float32, unless it is tiny.
             is_tiny = cells * matrix.exact.cost < _STEERING_COST or len(codes) <= SOLVED_EXACTLY
             if is_tiny or n_pairs * repeats > 1:
-                self.small = SmallDuals(matrix, codes.argsort(kind="stable"))
                 cache_bytes -= 8 * cells
+                self.small = SmallDuals(
+                    matrix, codes.argsort(kind="stable"), most_rows, cache_bytes
+                )
         # A pair of many classes is too small a part of a stored row to read it through.
         is_reused = self.small is None and repeats > 1 and len(counts) <= 4
         if is_reused and len(codes) <= _MOST_STORED_ROWS and 4 * cells <= cache_bytes:

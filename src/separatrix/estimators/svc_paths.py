@@ -84,7 +84,7 @@ class Paths:
         if self.family is None:
             return self.machine
         repeats = _GAMMAS_AT_ONCE * len(self.folds)
-        cache_bytes = self.estimator.cache_size * 2.0**19 / _GAMMAS_AT_ONCE
+        cache_bytes = (self.estimator.cache_size * 2.0**20 - self.family.n_bytes) / _GAMMAS_AT_ONCE
         return KernelMachine(
             self.family.at(path[0][1]), self.data.targets.codes, repeats, cache_bytes
         )

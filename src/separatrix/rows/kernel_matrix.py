@@ -18,7 +18,7 @@ from separatrix.rows.kernel_tiles import Tiles, split_rows
 
 _LINKS = {"rbf": loops.RBF, "poly": loops.POLY, "sigmoid": loops.SIGMOID}
 _LINK_COST, _NONZERO_COST, _COPY_COST = 14, 2.2, 100  # in dense columns
-_WORTH_TABULATING = 56
+_WORTH_TABULATING = 36
 _MOST_EXTENDED_WORK = 1e8  # under a second
 _NEAR_ORIGIN = 16  # a γ‖x‖² up to which float64 needs no centring
 

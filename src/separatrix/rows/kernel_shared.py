@@ -20,13 +20,14 @@ class KernelFamily:
 
     def __init__(self, X: Any, kernel: Kernel, budget: float) -> None:
         self.X, self.kernel = X, kernel
-        self.products = None
+        self.products, self.n_bytes = None, 0
         if 12 * X.shape[0] ** 2 <= budget:
             moved = X - central_row(X) if kernel.name == "rbf" and not sp.issparse(X) else X
             tiles = ComputedKernel(moved, Kernel("poly", kernel.gamma, 1)).exact
             if tiles.cost > _WORTH_STORING:
                 self.products = tiles.block(np.arange(X.shape[0]))  # γ x·z
                 self.single = self.products.astype(np.float32)
+                self.n_bytes = self.products.nbytes + self.single.nbytes
 
     def at(self, gamma: float) -> ComputedKernel:
         kernel = self.kernel._replace(gamma=gamma)

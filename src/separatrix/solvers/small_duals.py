@@ -5,6 +5,7 @@ solve than Python takes to steer them. Each is one block for `smo`. Whatever tha
 promptly is left to `decomposition`.
 """
 
+from threading import Semaphore
 from typing import Any
 
 import numpy as np
@@ -12,9 +13,10 @@ import numpy as np
 from separatrix.certificate.kernel import Verdict
 from separatrix.certificate.kernel_bounds import EPS, judge_block
 from separatrix.compute.jit import compiled
-from separatrix.compute.registers import aligned, padded
+from separatrix.compute.registers import padded
 from separatrix.compute.threads import parallel_map
 from separatrix.rows.kernel_matrix import KernelMatrix
+from separatrix.rows.kernel_tiles import room_for
 from separatrix.solvers.control import Control
 from separatrix.solvers.kernel_aims import (
     EXACT_TOL,
@@ -38,20 +40,37 @@ from separatrix.solvers.kernel_rounds import (
 )
 from separatrix.solvers.smo import fetch_row, smo
 
-MOST_ROWS, MOST_ROWS_IF_REPEATED = 700, 1300  # in one problem
+MOST_ROWS, MOST_ROWS_IF_REPEATED = 700, 3300  # in one problem
 
 _ROUNDS = 5
 _WORTH_NARROWING = 200  # rows
 _ROUGH_VIOLATION = 0.1  # at which it is clear which rows have settled
+_MOST_SMO_WORK = 60_000_000  # steps × rows: a twentieth of a second, so that Ctrl-C is seen
 _CELLS_A_CALL = 1 << 21
 
 
 class SmallDuals:
     """Holds the whole kernel matrix, with its rows in `order`: those of a class side by side."""
 
-    def __init__(self, matrix: KernelMatrix, order: np.ndarray) -> None:
+    def __init__(
+        self, matrix: KernelMatrix, order: np.ndarray, most_rows: int, budget: float
+    ) -> None:
         self.gram, self.sizes = matrix.exact.block(order), matrix.sizes[order]
         self.places = order.argsort()
+        # Fresh memory for each problem's blocks would take as long to fault in as they to solve.
+        self._room_size = 2 * most_rows * padded(most_rows)
+        self._rooms: list[np.ndarray] = []
+        self._vacancies = Semaphore(max(1, int(budget / (8 * self._room_size))))
+
+    def _solve_in_room(self, *arguments: Any) -> Any:
+        with self._vacancies:
+            try:
+                room = self._rooms.pop()
+            except IndexError:
+                room = room_for(self._room_size, self.gram.dtype)
+            result = _solve_all(self.gram, self.sizes, room.reshape(2, -1), *arguments)
+            self._rooms.append(room)
+            return result
 
     def solve(
         self,
@@ -71,9 +90,7 @@ class SmallDuals:
                 return [[] for _ in rows[batch]]
             members, ends = np.concatenate(rows[batch]), np.cumsum([0, *map(len, rows[batch])])
             problems = self.places[members], np.concatenate(signs[batch]), weights[members], ends
-            coefs, bounds, counts = _solve_all(
-                self.gram, self.sizes, problems, Cs, tol, control.tol
-            )
+            coefs, bounds, counts = self._solve_in_room(problems, Cs, tol, control.tol)
             ends, bounds = ends.tolist(), bounds.tolist()
             return [
                 [Verdict(coefs[k, ends[i] : ends[i + 1]], *bounds[i][k]) for k in range(count)]
@@ -85,14 +102,16 @@ class SmallDuals:
 
 
 @compiled
-def _solve_all(gram: Any, all_sizes: Any, problems: Any, Cs: Any, aim: float, tol: float) -> Any:
+def _solve_all(
+    gram: Any, all_sizes: Any, room: Any, problems: Any, Cs: Any, aim: float, tol: float
+) -> Any:
     places, all_signs, weights, ends = problems
     coefs, bounds = np.zeros((len(Cs), len(places))), np.zeros((len(ends) - 1, len(Cs), 6))
     counts = np.zeros(len(ends) - 1, np.intp)
     for index in range(len(counts)):
         begin, end = ends[index], ends[index + 1]
         size, signs = end - begin, all_signs[begin:end]
-        block, source = _lazy_block(gram, places[begin:end])
+        block, source = _lazy_block(gram, places[begin:end], room[0])
         sizes, costs, scores = np.empty(size), np.empty(size), np.zeros(size)
         for step in range(len(Cs)):
             for k in range(size):
@@ -104,7 +123,7 @@ def _solve_all(gram: Any, all_sizes: Any, problems: Any, Cs: Any, aim: float, to
                 for k in range(size):
                     state[COEF, k] = min(max(scale * last[k], state[LOWER, k]), state[UPPER, k])
                     scores[k] *= scale
-            _descend(block, source, state, scores, intercept_only, aim, tol)
+            _descend(block, source, room[1], state, scores, intercept_only, aim, tol)
             verdict = judge_block(block, state[COEF, :size], signs, costs, sizes)
             if not is_solved(verdict[1], verdict[2], verdict[3], tol, intercept_only):
                 break
@@ -118,11 +137,19 @@ def _solve_all(gram: Any, all_sizes: Any, problems: Any, Cs: Any, aim: float, to
 
 @compiled
 def _descend(
-    block: Any, source: Any, state: Any, scores: Any, intercept_only: float, aim: float, tol: float
+    block: Any,
+    source: Any,
+    room: Any,
+    state: Any,
+    scores: Any,
+    intercept_only: float,
+    aim: float,
+    tol: float,
 ) -> None:
     """Improve the state's coefficients, and keep `scores` equal to Kβ."""
     signs = state[SIGN, : len(scores)]
-    everyone, floor, max_steps = np.arange(len(signs)), 4 * EPS, 2000 + 30 * len(signs)
+    everyone, floor = np.arange(len(signs)), 4 * EPS
+    max_steps = min(2000 + 30 * len(signs), _MOST_SMO_WORK // len(signs))
     gram, places, _ = source
     for _ in range(_ROUNDS if len(signs) < _WORTH_NARROWING else 2 * _ROUNDS):
         dual = 0.0
@@ -143,7 +170,7 @@ def _descend(
                 tolerance = max(tolerance, _ROUGH_VIOLATION)
             elif len(kept) < 0.7 * len(signs):
                 members = kept
-                part, part_source = _lazy_block(gram, places[kept])
+                part, part_source = _lazy_block(gram, places[kept], room)
         residuals, coef, lower, upper = extract(state, members, beyond, intercept)
         is_done = smo(part, residuals, coef, lower, upper, tolerance, max_steps, part_source)
         for k, member in enumerate(members):
@@ -160,10 +187,10 @@ def _descend(
 
 
 @compiled
-def _lazy_block(gram: np.ndarray, places: np.ndarray) -> Any:
+def _lazy_block(gram: np.ndarray, places: np.ndarray, room: np.ndarray) -> Any:
     """gram[places, places] with only its diagonal, and the source that `smo` fills it from."""
     size = len(places)
-    block = aligned(size * padded(size), gram).reshape(size, padded(size))
+    block = room[: size * padded(size)].reshape(size, padded(size))
     for k in range(size):
         block[k, k] = gram[places[k], places[k]]
     return block, (gram, places, np.ones(size, np.bool_))
