@@ -18,7 +18,7 @@ Part = TypeVar("Part")
 
 _CHUNK_WORK = 1 << 18  # entries that stay in cache between a pass's two sweeps
 _ROW_WORK = 16  # what a row costs besides its entries
-_LEAST_SHARED_WORK = 600_000  # dense entries: on less, waking a thread costs more than it saves
+_LEAST_SHARED_WORK = 1_200_000  # dense entries: on less, waking a thread costs more than it saves
 _MOST_BLOCKS = 64
 _LEAST_PACKED_WORK, _MOST_PACKED_WORK = 40_000, 4_500_000  # the copy takes under 18 MB
 
@@ -200,10 +200,10 @@ class MemoryRows(Rows):
         return self.sum(_class_costs, self.n_classes)
 
     def sum(self, function: Callable[..., Part], *arguments: Any, part_size: int = 0) -> Part:
-        if self._work + part_size * min(self.n_rows, 3000) // 100 < _LEAST_SHARED_WORK:
+        if self._work + part_size * min(self.n_rows, 3000) // 400 < _LEAST_SHARED_WORK:
             return function(self.block, *arguments)
         # Blocks grow in number more slowly than the data, and their parts stay small beside it.
-        wanted = min((self._work / _LEAST_SHARED_WORK) ** 0.5, self.entries / (16 * part_size + 1))
+        wanted = min((2 * self._work / _LEAST_SHARED_WORK) ** 0.5, self.entries / (16 * part_size + 1))
         count = min(_MOST_BLOCKS, 2 ** int(log2(max(wanted, 2))))
         if count not in self._splits:
             self._splits[count] = self.block.split(count)

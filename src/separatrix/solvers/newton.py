@@ -89,7 +89,8 @@ def on_sample(problem: Problem) -> tuple[Problem, float] | None:
     rows, width = problem.rows, problem.shape[0]
     count = min(rows.n_rows // 8, max(600 * width, 20 * width * rows.n_classes, 10_000))
     count = min(count, rows.most_gathered)
-    if count < 6 * width or costs.step_cost(problem) < 400_000:
+    step_with_hessian = costs.step_cost(problem) + 4 * width * costs.draw_cost(rows, single=True)
+    if count < 6 * width or min(step_with_hessian, costs.pass_cost(rows)) < 400_000:
         return None
     sample = rows.sample(count)
     if not sample.class_costs.all():
