@@ -10,7 +10,7 @@ from separatrix.solvers.control import Control
 from separatrix.solvers.l1_quadratic import minimise_quadratic
 from separatrix.solvers.preconditioners import ridge_of
 
-_DRAWS_PER_UNKNOWN = 15.0
+_DRAWS_PER_UNKNOWN = 10.0
 _MOST_ROUNDS = 40
 
 

@@ -36,7 +36,7 @@ class Modeller:
         self._steps += 1
         if isinstance(model, HessianModel):
             step[own] = model.step(
-                here, self._restraints(here, own), decrease > 0.15 * earlier_decrease, control
+                here, self._restraints(here, own), decrease > 0.25 * earlier_decrease, control
             )
         else:
             self._column_steps += 1
