@@ -71,6 +71,11 @@ def summing(function: Callable[..., Any]) -> Callable[..., Any]:
     return _compile(function, fastmath=set(REORDERING), no_cpython_wrapper=True, _nrt=False)
 
 
+def pasted(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A part of one compiled caller, whose settings it takes. It is not compiled on its own."""
+    return numba.njit(inline="always")(function)
+
+
 def portable(function: Callable[..., Any]) -> Callable[..., Any]:
     """Plain Python that compiled code may call too."""
     return register_jitable(error_model="numpy")(function)

@@ -151,6 +151,38 @@ def _sparse_prefetch(storage: SparseStorage, row: int) -> None:
         prefetch(storage.values, position + 8)
 
 
+def _dense_dot_ahead(storage: DenseStorage, row: int, weights: np.ndarray, upcoming: int) -> float:
+    row_prefetch(storage, upcoming)
+    return row_dot(storage, row, weights)
+
+
+def _sparse_dot_ahead(
+    storage: SparseStorage, row: int, weights: np.ndarray, upcoming: int
+) -> float:
+    values, columns, starts = storage
+    position, stop = starts[row], starts[row + 1]
+    if stop - position < 64:
+        row_prefetch(storage, upcoming)
+        return row_dot(storage, row, weights)
+    # A long row's requests would stall if they came all at once, so spread them through the sum.
+    ahead, last = np.int64(starts[upcoming]), np.int64(starts[upcoming + 1])
+    even = odd = 0.0
+    while position + np.uint64(8) <= stop:
+        prefetch(values, ahead)
+        prefetch(columns, ahead)
+        ahead = min(ahead + 8, last)
+        for _ in range(4):
+            even += values[position] * weights[columns[position]]
+            odd += values[position + np.uint64(1)] * weights[columns[position + np.uint64(1)]]
+            position += np.uint64(2)
+    for rest in range(position, stop):
+        even += values[rest] * weights[columns[rest]]
+    for rest in range(ahead, min(last, ahead + 256), 8):
+        prefetch(values, rest)
+        prefetch(columns, rest)
+    return even + odd
+
+
 def _dense_prefetch_span(storage: DenseStorage, row: int) -> None:
     pass
 
@@ -166,6 +198,7 @@ row_add = _by_storage(_dense_add, _sparse_add)  # weights += step × x
 row_add_rescaled = _by_storage(_dense_add_rescaled, _sparse_add_rescaled)  # and × scales
 row_copy = _by_storage(_dense_copy, _sparse_copy)  # out = factor × x, and then the factor
 row_prefetch = _by_storage(_dense_prefetch, _sparse_prefetch)  # for rows taken in random order
+row_dot_ahead = _by_storage(_dense_dot_ahead, _sparse_dot_ahead)  # `row_dot`, fetching another row
 row_prefetch_span = _by_storage(_dense_prefetch_span, _sparse_prefetch_span)  # earlier still
 
 

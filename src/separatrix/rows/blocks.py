@@ -203,7 +203,9 @@ class MemoryRows(Rows):
         if self._work + part_size * min(self.n_rows, 3000) // 400 < _LEAST_SHARED_WORK:
             return function(self.block, *arguments)
         # Blocks grow in number more slowly than the data, and their parts stay small beside it.
-        wanted = min((2 * self._work / _LEAST_SHARED_WORK) ** 0.5, self.entries / (16 * part_size + 1))
+        wanted = min(
+            (2 * self._work / _LEAST_SHARED_WORK) ** 0.5, self.entries / (16 * part_size + 1)
+        )
         count = min(_MOST_BLOCKS, 2 ** int(log2(max(wanted, 2))))
         if count not in self._splits:
             self._splits[count] = self.block.split(count)

@@ -106,10 +106,6 @@ class Matrix(ABC):
         _copy_rows(self.storage, out)
         return out
 
-    def to_columns(self) -> np.ndarray:
-        """The transpose of `to_array`."""
-        return self.to_array().T.copy()
-
     @abstractmethod
     def inner_products(self) -> np.ndarray:
         """X Xᵀ, without the implied 1."""

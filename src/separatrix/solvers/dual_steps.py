@@ -10,7 +10,7 @@ from separatrix.compute.lanes import prefetch
 from separatrix.compute.row_access import (
     row_add,
     row_adds,
-    row_dot,
+    row_dot_ahead,
     row_dots,
     row_prefetch,
     row_prefetch_span,
@@ -32,7 +32,6 @@ class State(NamedTuple):
 @inlined
 def _look_ahead(storage: Any, state: State, order: np.ndarray, turn: int) -> None:
     """Rows come in random order, so without this each would begin by waiting for memory."""
-    row_prefetch(storage, order[min(turn + 2, len(order) - 1)])
     later = order[min(turn + 6, len(order) - 1)]
     row_prefetch_span(storage, later)
     prefetch(state.labels, later)
@@ -44,7 +43,8 @@ def _look_ahead(storage: Any, state: State, order: np.ndarray, turn: int) -> Non
 @inlined
 def _score(storage: Any, state: State, order: np.ndarray, turn: int) -> float:
     _look_ahead(storage, state, order, turn)
-    return row_dot(storage, order[turn], state.parameters) + state.parameters[-1]
+    upcoming = order[min(turn + 2, len(order) - 1)]
+    return row_dot_ahead(storage, order[turn], state.parameters, upcoming) + state.parameters[-1]
 
 
 @inlined
@@ -206,6 +206,7 @@ def sweep_softmax(storage: Any, state: State, order: np.ndarray) -> float:
     gap = 0.0
     for turn, row in enumerate(order):
         _look_ahead(storage, state, order, turn)
+        row_prefetch(storage, order[min(turn + 2, len(order) - 1)])
         row_dots(storage, row, state.parameters, scores, 0)
         label, cost = state.labels[row], state.costs[row]
         _fill_log_softmax(scores, logs, shares)

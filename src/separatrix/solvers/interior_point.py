@@ -35,15 +35,16 @@ class Path:
 
     def __init__(self, problem: Problem) -> None:
         assert isinstance(problem.rows, MemoryRows) and isinstance(problem.loss, Hinge)
-        matrix, self._labels, costs, _ = problem.rows.block
+        matrix, labels, costs, _ = problem.rows.block
         width, capped, size = problem.loss.width, problem.loss.cap < np.inf, problem.shape[0]
         self.problem, self._ridge = problem, ridge_of(problem, problem.shape)
         self.parameters, self.margins = np.zeros(size), np.zeros(len(costs))  # both go on changing
         self._state = State(
             storage=matrix.storage,
-            signs=signs_of(self._labels),
+            labels=labels,
+            signs=signs_of(labels),
             costs=costs,
-            width=width,
+            hinge=problem.loss.shape,
             capped=capped,
             l2=problem.penalty.l2,
             parameters=self.parameters,
@@ -56,25 +57,21 @@ class Path:
             scratch=np.empty((4, len(costs))),
         )
         self._total_cost = float(costs.sum())
-        self.gap = (0.5 + capped) * self._total_cost
+        self.gap, self.objective = (0.5 + capped) * self._total_cost, self._total_cost
         self.infeasibility = 1.0  # beside that of the first point
 
     @property
     def slopes(self) -> np.ndarray:
         return -self._state.signs * self._state.costs * self._state.variables[SHARE]
 
-    def objective(self) -> float:
-        scores, costs = self._state.signs * self.margins, self._state.costs
-        loss = self.problem.loss.evaluate(scores, self._labels, costs)[0]
-        return loss + self.problem.penalty.value(self.parameters[:-1])
-
     def steps(self) -> Iterator[None]:
         for _ in range(_MOST_STEPS):
             if not self._linearise():
                 return
-            step, self.gap = advance(self._state, self.gap, self._total_cost)
+            step, gap, objective = advance(self._state, self.gap, self._total_cost)
             if not step:
                 return
+            self.gap, self.objective = gap, objective
             self.infeasibility *= 1.0 - step
             yield
 
@@ -93,7 +90,7 @@ class Path:
         vanishing = state.changes[::2] < -0.5 * state.variables[::2]
         shares = np.where(vanishing[0], 0.0, np.where(vanishing[1], 1.0, state.variables[SHARE]))
         state = state._replace(softness=np.where(vanishing[0] | vanishing[1], 0.0, state.softness))
-        demands = 1.0 - self.margins - state.width * shares
+        demands = 1.0 - self.margins - state.hinge.width * shares
         for _ in range(3):
             newton_step(state, parameters, shares, demands)
             parameters += state.move
@@ -101,7 +98,7 @@ class Path:
             demands[:] = 0.0
         if state.capped and self.problem.penalty:
             # With a huge C, a margin that rounds to just under 1 would swamp the objective.
-            parameters *= 1.0 + min(1e-8, 1e-14 * self._total_cost / self.objective())
+            parameters *= 1.0 + min(1e-8, 1e-14 * self._total_cost / (self.objective + 1e-300))
         return parameters, -state.signs * state.costs * shares
 
 
@@ -120,7 +117,7 @@ def solve_exactly(problem: Problem, control: Control) -> list[Candidate]:
         return [Candidate(space.widen(parameters), slopes) for parameters, slopes in narrow]
     path, accuracy = Path(problem), min(1e-9, 0.01 * control.tol)
     for _ in path.steps() if not control.exhausted() else ():
-        objective = path.objective()
+        objective = path.objective
         control.record(problem.unit * objective, problem.unit * max(objective - path.gap, 0.0))
         if path.infeasibility <= 1e-6 and path.gap <= max(accuracy, 1e-13) * objective:
             goal = problem.gap_to_reach(accuracy, path.parameters, objective)

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from separatrix.compute.jit import compiled, summing, vectorised
+from separatrix.problems.hinge import HingeShape, hinge_terms
 from separatrix.rows.matrix import add_combination, fill_scores
 from separatrix.solvers.cholesky import Cholesky, solve_in_place
 
@@ -13,9 +14,10 @@ SHARE, SURPLUS, ROOM, SLACK = range(4)  # the rows of `variables` and of `change
 
 class State(NamedTuple):
     storage: Any
+    labels: np.ndarray
     signs: np.ndarray
     costs: np.ndarray
-    width: float
+    hinge: HingeShape
     capped: bool
     l2: float
     parameters: np.ndarray
@@ -66,7 +68,7 @@ def aim(state: State, goal: float, corrected: bool) -> float:
         lower[row], upper[row] = low / shares[row], high / rooms[row] if state.capped else 0.0
     for row in range(len(shares)):
         barrier = lower[row] - upper[row]
-        demands[row] = 1.0 - state.margins[row] - state.width * shares[row] + barrier
+        demands[row] = 1.0 - state.margins[row] - state.hinge.width * shares[row] + barrier
     newton_step(state, state.parameters, shares, demands)
     for row in range(len(shares)):
         change = changes[SHARE, row]
@@ -94,8 +96,8 @@ def _gap_after(variables: np.ndarray, changes: np.ndarray, step: float, costs: n
 
 
 @compiled
-def advance(state: State, gap: float, total_cost: float) -> tuple[float, float]:
-    """Predict, correct and move. Returns the step, which is 0 if it failed, and the new gap."""
+def advance(state: State, gap: float, total_cost: float) -> tuple[float, float, float]:
+    """Predict, correct and move. Returns the step (0 if it failed), the gap and the objective."""
     variables, changes, costs = state.variables, state.changes, state.costs
     goal = step = shrinkage = new_gap = 0.0
     for turn in range(2):
@@ -105,15 +107,18 @@ def advance(state: State, gap: float, total_cost: float) -> tuple[float, float]:
         shrinkage = max(new_gap / gap, 1e-3)
         goal = shrinkage * shrinkage * shrinkage * gap / ((1 + state.capped) * total_cost)
     if not 0.0 < new_gap < np.inf:
-        return 0.0, gap
+        return 0.0, gap, np.inf
     for kind in range(4):
         for row in range(len(costs)):
             variables[kind, row] += step * changes[kind, row]
     for index in range(len(state.move)):
         state.parameters[index] += step * state.move[index]
     fill_scores(state.storage, state.parameters, state.margins)
+    objective = hinge_terms(state.hinge, state.margins, state.labels, costs, state.scratch[0])
+    for weight in state.parameters[:-1]:
+        objective += 0.5 * state.l2 * weight * weight
     for row in range(len(costs)):
         state.margins[row] *= state.signs[row]
-        stiffness = variables[SURPLUS, row] / variables[SHARE, row] + state.width
+        stiffness = variables[SURPLUS, row] / variables[SHARE, row] + state.hinge.width
         state.softness[row] = 1.0 / (stiffness + variables[SLACK, row] / variables[ROOM, row])
-    return step, new_gap
+    return step, new_gap, objective

@@ -1,0 +1,253 @@
+"""The compiled descent of `small_newton`. Scores have a row a class, and vectors are flat."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from separatrix.compute.dispatch import by_kind
+from separatrix.compute.jit import pasted, portable, summing, vectorised
+from separatrix.problems.hinge import HingeShape
+from separatrix.problems.logistic import LogisticShape
+from separatrix.problems.penalty import l1_slope
+from separatrix.problems.softmax import SoftmaxShape, terms_by_class
+from separatrix.rows.fused import two_class_terms
+from separatrix.rows.problem import gap_to_reach
+from separatrix.solvers.cholesky import Cholesky, factorise, solve_in_place
+from separatrix.solvers.history import dot
+from separatrix.solvers.l1_quadratic import minimise_quadratic
+
+_MOST_TRIALS = 20
+
+SCORES, SLOPES, MOVES, TRIAL, SPARE = range(5)  # the planes of `per_row`
+POINT, GRADIENT, STEP, RIDGE, SCALES = range(5)  # the rows of `vectors`
+
+
+class Smooth(NamedTuple):
+    """A penalty whose `l1` is zero. Its type picks the kind of step."""
+
+    l1: float
+    l2: float
+
+
+class Kinked(NamedTuple):
+    l1: float
+    l2: float
+
+
+def _two_class_loss(shape: Any, labels: Any, row_costs: Any, per_row: Any) -> float:
+    return two_class_terms(shape, per_row[TRIAL, 0], labels, row_costs, per_row[SLOPES, 0])
+
+
+def _softmax_loss(shape: Any, labels: Any, row_costs: Any, per_row: Any) -> float:
+    return terms_by_class(per_row[TRIAL], labels, row_costs, per_row[SLOPES], per_row[SPARE])
+
+
+# The loss at the trial scores. It writes their slopes.
+_loss = by_kind(
+    {LogisticShape: _two_class_loss, HingeShape: _two_class_loss, SoftmaxShape: _softmax_loss}
+)
+
+
+def _log_curvature(shape: Any, slope: float, other: float, cost: float, same: bool) -> float:
+    return abs(slope) * (1.0 - abs(slope) / cost) if same else -other
+
+
+def _hinge_curvature(shape: Any, slope: float, other: float, cost: float, same: bool) -> float:
+    return cost / shape.width if 0.0 < abs(slope) < shape.cap * cost else 0.0
+
+
+_curvature = by_kind(
+    {LogisticShape: _log_curvature, SoftmaxShape: _log_curvature, HingeShape: _hinge_curvature}
+)
+
+
+@summing
+def _fill_hessian(
+    shape: Any, columns: Any, labels: Any, row_costs: Any, per_row: Any, hessian: np.ndarray
+) -> None:
+    """Its upper triangle. The curvatures are read off the slopes, which saves the exponentials."""
+    n_scores, slopes = len(hessian) // len(columns), per_row[SLOPES]
+    weights, weighted = per_row[SPARE, 0], per_row[SPARE, 1]
+    for k in range(n_scores):
+        for other in range(k, n_scores):
+            for row in range(len(labels)):
+                cost, slope = row_costs[row], slopes[k, row]
+                joint = (slope / cost + (labels[row] == k)) * (
+                    slopes[other, row] + cost * (labels[row] == other)
+                )  # cost × p_k × p_other
+                weights[row] = _curvature(shape, slope, joint, cost, k == other)
+            for first in range(len(columns)):
+                for row in range(len(labels)):
+                    weighted[row] = weights[row] * columns[first, row]
+                for second in range(first, len(columns)):
+                    top, left = first * n_scores, second * n_scores
+                    entry = dot(weighted, columns[second])
+                    hessian[top + k, left + other] = hessian[top + other, left + k] = entry
+
+
+def _newton_step(penalty: Any, n_scores: int, vectors: Any, matrices: Any) -> bool:
+    hessian, step, factor = matrices[0], vectors[STEP], Cholesky(matrices[1], vectors[SCALES])
+    # Softmax ignores what all classes share. No step goes that way, so any curvature will do there.
+    for first in range(0, len(step) if n_scores > 1 else 0, n_scores):
+        least = np.inf
+        for place in range(first, first + n_scores):
+            least = min(least, hessian[place, place])
+        for row in range(first, first + n_scores):
+            for column in range(row, first + n_scores):
+                hessian[row, column] += least
+    for place in range(len(step)):
+        step[place] = -vectors[GRADIENT, place]
+    if not factorise(hessian, vectors[RIDGE], 1e-13, factor):
+        return False
+    solve_in_place(factor, step)
+    return True
+
+
+def _proximal_step(penalty: Any, n_scores: int, vectors: Any, matrices: Any) -> bool:
+    hessian, point, step, l1 = matrices[0], vectors[POINT], vectors[STEP], vectors[SCALES]
+    for row in range(len(step)):
+        step[row], l1[row] = point[row], penalty.l1 if row < len(step) - n_scores else 0.0
+        diagonal = hessian[row, row] * (1 + 1e-12) + min(vectors[RIDGE, row], 1e300)
+        hessian[row, row] = diagonal if diagonal > 1e-100 else penalty.l1
+        for column in range(row):
+            hessian[row, column] = hessian[column, row]
+    minimise_quadratic(hessian, l1, point, vectors[GRADIENT], step, np.inf, 0, 9)
+    for row in range(len(step)):
+        step[row] = step[row] - point[row] if vectors[RIDGE, row] < np.inf else 0.0
+    return True
+
+
+# Write the step to the minimum of the quadratic model. False if there is none.
+_fill_step = by_kind({Smooth: _newton_step, Kinked: _proximal_step})
+
+
+@pasted
+def _fill_moves(columns: np.ndarray, step: np.ndarray, n_scores: int, moves: np.ndarray) -> None:
+    """What `step` does to the scores."""
+    for k in range(n_scores):
+        for row in range(columns.shape[1]):
+            moves[k, row] = 0.0
+        for column in range(len(columns)):
+            weight = step[column * n_scores + k]
+            for row in range(columns.shape[1]):
+                moves[k, row] += weight * columns[column, row]
+
+
+@pasted
+def _penalty_along(penalty: Any, vectors: Any, n_weights: int, length: float) -> Any:
+    """The penalty at `length` along the step, and its derivative just before there."""
+    value, slope, moved, step = 0.0, 0.0, vectors[SCALES, :n_weights], vectors[STEP]
+    for index in range(n_weights):
+        moved[index] = weight = vectors[POINT, index] + length * step[index]
+        value += abs(weight) * (penalty.l1 + 0.5 * penalty.l2 * abs(weight))
+        slope += penalty.l2 * weight * step[index]
+    return value, slope + penalty.l1 * l1_slope(moved, step, -1.0)
+
+
+@portable
+def _next_length(short: Any, long: Any, earlier: Any) -> float:
+    """From the (length, slope) on each side of the minimum, or the last two that fell short."""
+    if long[0] == np.inf:
+        rise = max(short[1] - earlier[1], -0.1 * short[1])
+        return short[0] - 1.3 * short[1] * (short[0] - earlier[0]) / rise
+    share = short[1] / (short[1] - long[1])  # the secant creeps along a wall, so keep off the ends
+    return short[0] + (long[0] - short[0]) * min(max(share, 0.1), 0.9)
+
+
+@pasted
+def _search_line(
+    shape: Any, penalty: Any, data: Any, vectors: Any, objective: float, decrease: float
+) -> Any:
+    """The length at which the slope has all but vanished, or 0, and the objective there."""
+    columns, labels, row_costs, per_row = data
+    n_scores, moves = vectors.shape[1] // len(columns), per_row[MOVES]
+    length, short, earlier, long = 1.0, (0.0, -decrease), (0.0, -decrease), (np.inf, np.inf)
+    for attempt in range(_MOST_TRIALS):
+        for k in range(n_scores):
+            for row in range(len(labels)):
+                per_row[TRIAL, k, row] = per_row[SCORES, k, row] + length * moves[k, row]
+        value, slope = _penalty_along(penalty, vectors, vectors.shape[1] - n_scores, length)
+        value += _loss(shape, labels, row_costs, per_row)
+        for k in range(n_scores):
+            slope += dot(per_row[SLOPES, k], moves[k])
+        is_lower = value <= objective * (1 + 1e-13)
+        # With an L1 term, the full step is the one that lands weights exactly on zero.
+        may_end = attempt > 8 or (penalty.l1 > 0 and slope < 0) or decrease < 1e-12 * value
+        if is_lower and (abs(slope) <= 0.1 * decrease or may_end):
+            return length, value
+        if is_lower and slope < 0:
+            earlier, short = short, (length, slope)
+        else:
+            long = length, slope if slope > 0 else np.inf
+        length = _next_length(short, long, earlier)
+    return 0.0, objective
+
+
+@pasted
+def _move(data: Any, vectors: Any, n_scores: int, length: float) -> Any:
+    """Go to the last trial. Returns ‖w‖², and the squared gradients of w and of the intercept."""
+    columns, labels, _, per_row = data
+    point, gradient, ridge = vectors[POINT], vectors[GRADIENT], vectors[RIDGE]
+    squares = of_weights = of_intercept = 0.0
+    for k in range(n_scores):
+        for row in range(len(labels)):
+            per_row[SCORES, k, row] = per_row[TRIAL, k, row]
+    for place in range(len(point)):
+        point[place] += length * vectors[STEP, place]
+        pull = dot(columns[place // n_scores], per_row[SLOPES, place % n_scores])
+        gradient[place] = slope = (
+            pull + ridge[place] * point[place] if ridge[place] < np.inf else 0.0
+        )
+        if place < len(point) - n_scores:
+            squares, of_weights = squares + point[place] * point[place], of_weights + slope * slope
+        else:
+            of_intercept += slope * slope
+    return squares, of_weights, of_intercept
+
+
+@vectorised
+def descend_small(
+    shape: Any,
+    penalty: Any,
+    data: Any,
+    vectors: np.ndarray,
+    matrices: np.ndarray,
+    tol: float,
+    baseline: float,
+    trace: np.ndarray,
+) -> int:
+    """The first step, which is given, goes from zero to the starting point.
+
+    Returns the steps after that. `trace` gets the objective and the estimated gap after each.
+    """
+    columns, labels, row_costs, per_row = data
+    point, step, n_scores = vectors[POINT], vectors[STEP], vectors.shape[1] // len(columns)
+    objective = decrease = np.inf
+    for steps in range(len(trace) + 1):
+        _fill_moves(columns, step, n_scores, per_row[MOVES])
+        length, objective = _search_line(shape, penalty, data, vectors, objective, decrease)
+        if not length:
+            return max(steps - 1, 0)
+        squares, of_weights, of_intercept = _move(data, vectors, n_scores, length)
+        # With an L1 term, go by the last step: near the optimum, it leaves far less than it gains.
+        gap = (
+            decrease
+            if penalty.l1
+            else of_weights / (2 * penalty.l2) + 10 * of_intercept / objective
+        )
+        if steps:
+            trace[steps - 1, 0], trace[steps - 1, 1] = objective, gap
+        goal = gap_to_reach(tol, objective, baseline, 0.5 * penalty.l2 * squares)
+        if gap <= 0.5 * goal or decrease <= 1e-12 * min(objective, 1e3 * (baseline - objective)):
+            break
+        _fill_hessian(shape, columns, labels, row_costs, per_row, matrices[0])
+        if matrices[0, -1, -1] == 0.0:  # no row has curvature: the line search finds the length
+            matrices[0, -1, -1] = baseline
+        if steps == len(trace) or not _fill_step(penalty, n_scores, vectors, matrices):
+            break
+        decrease = -dot(vectors[GRADIENT], step)
+        for place in range(len(point) - n_scores):
+            decrease -= penalty.l1 * (abs(point[place] + step[place]) - abs(point[place]))
+        if not decrease > 1e-28 * objective:
+            break
+    return steps
