@@ -25,6 +25,13 @@ PENALISED = [(loss, 0.0) for loss in LOSSES] + [
 ]
 
 
+@pytest.fixture(params=["compiled", "general"])
+def either_method(request, monkeypatch):
+    """Small problems have a solver of their own, which would hide the others from Clarabel."""
+    if request.param == "general":
+        monkeypatch.setattr("separatrix.solvers.small_newton._DEAREST_STEP", 0)
+
+
 def awkward(kind, seed):
     X, y = noisy(seed, 80, 5)
     rng = np.random.default_rng(seed)
@@ -46,6 +53,7 @@ def awkward(kind, seed):
     ["plain", "scales", "offsets", "constant and twin columns", "opposite twin rows", "wide",
      "lone row"],
 )  # fmt: skip
+@pytest.mark.usefixtures("either_method")
 def test_reaches_the_optimum(kind, loss, l1_ratio):
     for seed, C in enumerate((0.05, 30.0)):
         X, y = awkward(kind, seed)
@@ -62,6 +70,7 @@ def test_an_outlier_on_its_right_side_changes_nothing(loss):
 
 
 @pytest.mark.parametrize(("loss", "l1_ratio"), PENALISED)
+@pytest.mark.usefixtures("either_method")
 def test_weights_and_no_intercept(loss, l1_ratio):
     X, y = noisy(5, 70, 4)
     X, weights = X + 2, np.random.default_rng(0).lognormal(size=70)
@@ -73,6 +82,7 @@ def test_weights_and_no_intercept(loss, l1_ratio):
 
 @pytest.mark.parametrize("l1_ratio", [0.0, 0.5, 1.0])
 @pytest.mark.parametrize("container", [np.asarray, sp.csr_array])
+@pytest.mark.usefixtures("either_method")
 def test_softmax(l1_ratio, container):
     X, y = many_classes(0, 90, 6, 4)
     X = X * [1, 10, 100, 0.1, 1, 1] + [0, 0, 0, 0, 1e4, 0]
@@ -82,6 +92,7 @@ def test_softmax(l1_ratio, container):
 
 @pytest.mark.parametrize(("loss", "l1_ratio"), PENALISED)
 @pytest.mark.parametrize("max_iter", [0, 1, 2, 4])
+@pytest.mark.usefixtures("either_method")
 def test_an_early_stop_has_a_true_bound_and_says_so(loss, l1_ratio, max_iter):
     X, y = load_breast_cancer(return_X_y=True)
     best = estimator(loss, l1_ratio).fit(X, y)
@@ -98,6 +109,7 @@ def test_an_early_stop_has_a_true_bound_and_says_so(loss, l1_ratio, max_iter):
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @pytest.mark.parametrize(("loss", "l1_ratio"), PENALISED)
+@pytest.mark.usefixtures("either_method")
 def test_no_bound_on_the_way_exceeds_clarabels_optimum(loss, l1_ratio):
     X, y = awkward("scales", 3)
     best = optimum(X, y, loss, 2.0, l1_ratio)
@@ -117,6 +129,8 @@ def large(kind):
     if kind == "mostly zeros":
         X, y = documents(3, 3000, 120, length=6)
         return X.toarray(), y
+    if kind == "long text":
+        return documents(7, 12_000, 60_000, length=100)
     if kind == "stiff text":
         X, y = documents(4, 6000, 5000)
         return 8 * X, y
@@ -125,7 +139,7 @@ def large(kind):
 
 @pytest.mark.parametrize(("loss", "l1_ratio"), PENALISED)
 @pytest.mark.parametrize(
-    "kind", ["tall", "repeated rows", "mostly zeros", "text", "stiff text", "wide"]
+    "kind", ["tall", "repeated rows", "mostly zeros", "text", "long text", "stiff text", "wide"]
 )
 def test_large_problems_are_certified(kind, loss, l1_ratio):
     X, y = large(kind)
@@ -176,6 +190,7 @@ def test_a_tiny_c_still_points_the_right_way(loss, n):
 
 @pytest.mark.parametrize("loss", LOSSES)
 @pytest.mark.parametrize("scale", [1e-100, 1e-20, 1e20, 1e100])
+@pytest.mark.usefixtures("either_method")
 def test_any_scale(loss, scale):
     X, y = noisy(0, 100, 3)
     assert estimator(loss).fit(X * scale, y).certificate_.status == "optimal"

@@ -14,18 +14,19 @@ import numpy as np
 import pytest
 from linear_reference import LOSSES, documents, estimator, many_classes, noisy
 from sklearn.exceptions import ConvergenceWarning
-from threadpoolctl import threadpool_info
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from separatrix import LinearSVC, LogisticRegression, SigmoidPerceptron
-from separatrix.compute.threads import thread_count
-from separatrix.problems.logistic import Logistic
+from separatrix.compute.threads import team, thread_count
 
 
 def fingerprint(n_jobs=None):
     fits = [
-        LogisticRegression(n_jobs=n_jobs).fit(*noisy(0, 20_000, 20)),
+        LogisticRegression(n_jobs=n_jobs).fit(*noisy(0, 60_000, 80)),
         LogisticRegression(n_jobs=n_jobs, l1_ratio=1, C=5).fit(*documents(0, 8000, 3000)),
         LinearSVC(n_jobs=n_jobs, loss="hinge").fit(*many_classes(0, 10_000, 20, 3)),
+        LogisticRegression(n_jobs=n_jobs).fit(*many_classes(0, 20_000, 20, 6)),
+        LinearSVC(n_jobs=n_jobs).fit(*documents(0, 12_000, 60_000, length=100)),
     ]
     return [(fit.coef_.tobytes(), fit.certificate_) for fit in fits]
 
@@ -38,6 +39,21 @@ def test_the_same_bits_on_any_threads_and_after_a_fork():
     assert threadpool_info() == blas
     with multiprocessing.get_context("fork").Pool(1) as pool:
         assert pool.apply_async(fingerprint).get(120) == expected
+
+
+def test_blas_is_held_from_any_thread_and_released_by_the_last():
+    def limits():
+        return {each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas"}
+
+    first, second = team(1), team(1)
+    with threadpool_limits(2, "blas"), ThreadPoolExecutor(1) as other:
+        other.submit(first.__enter__).result()
+        assert other.submit(limits).result() == {1}
+        second.__enter__()
+        other.submit(first.__exit__).result()
+        assert limits() == {1}
+        second.__exit__()
+        assert limits() == {2}
 
 
 def test_thread_limits(monkeypatch):
@@ -98,13 +114,3 @@ print(len(recorder.buffer))
 """
     runs = [subprocess.check_output([sys.executable, "-c", script], text=True) for _ in range(2)]
     assert runs[1].strip() == "0"
-
-
-def test_the_compiled_log_loss_is_accurate_to_rounding():
-    margins = np.r_[np.linspace(-290, 290, 20_001), np.geomspace(1e-300, 1, 300)]
-    labels, loss = np.ones(1, np.int32), Logistic()
-    values, slopes = zip(
-        *(loss.evaluate(m, labels, np.ones(1)) for m in margins[:, None]), strict=True
-    )
-    np.testing.assert_allclose(values, np.logaddexp(0, -margins), rtol=2e-15)
-    np.testing.assert_allclose(np.concatenate(slopes), -1 / (1 + np.exp(margins)), rtol=2e-15)

@@ -20,6 +20,15 @@ def assert_proved(model, K, y, costs):
     assert model.certificate_.objective == pytest.approx(objective(model, K, y, costs), rel=1e-8)
 
 
+@pytest.mark.parametrize("cache_size", [1, 1024])
+def test_few_wide_rows_match_libsvm(cache_size):
+    X, y = noisy(0, 900, 500)
+    model, K = SVC(gamma=0.002, cache_size=cache_size).fit(X, y), gram(X, X, "rbf", 0.002)
+    assert_proved(model, K, y, np.ones(900))
+    theirs = sklearn.svm.SVC(kernel="precomputed", tol=1e-6).fit(K, y).decision_function(K)
+    assert_allclose(model.decision_function(X), theirs, atol=0.01)
+
+
 @pytest.mark.parametrize("n", [40, 300])
 @pytest.mark.parametrize("C", [1e-3, 1.0, 1e4])
 @pytest.mark.parametrize("kernel", ["rbf", "poly", "linear"])

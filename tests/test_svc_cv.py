@@ -47,6 +47,10 @@ def test_scores_match_grid_search(classes, scoring, options):
     assert_matches_grid_search(*noisy(0, 120, 4, classes), {"scoring": scoring}, **options)
 
 
+def test_folds_of_thousands_of_rows_match_grid_search():
+    assert_matches_grid_search(*noisy(3, 2000, 5), {"scoring": "roc_auc", "cv": 3}, atol=1e-3)
+
+
 def test_weights_groups_and_splitters_match_grid_search():
     X, y = noisy(1, 120, 4)
     weights, groups = np.random.default_rng(0).integers(4, size=120), np.arange(120) // 10

@@ -83,11 +83,11 @@ def _sparse_dot(storage: SparseStorage, row: int, weights: np.ndarray) -> float:
 def _dense_add(storage: DenseStorage, row: int, step: float, weights: np.ndarray) -> None:
     width = len(storage.centre)
     for column in range(0, width, LANES):
-        left = width - column
+        left, room = width - column, len(weights) - column  # whole lanes are far quicker to store
         values = load(storage.values, row * width + column, left)
         centred = minus(values, load(storage.centre, column, left))
         store(
-            weights, column, left, add_product(load(weights, column, left), centred, spread(step))
+            weights, column, room, add_product(load(weights, column, room), centred, spread(step))
         )
 
 
@@ -102,12 +102,12 @@ def _dense_add_rescaled(
 ) -> None:
     width = len(storage.centre)
     for column in range(0, width, LANES):
-        left = width - column
+        left, room = width - column, len(weights) - column
         values = load(storage.values, row * width + column, left)
         scaled = times(
             minus(values, load(storage.centre, column, left)), load(scales, column, left)
         )
-        store(weights, column, left, add_product(load(weights, column, left), scaled, spread(step)))
+        store(weights, column, room, add_product(load(weights, column, room), scaled, spread(step)))
 
 
 def _sparse_add_rescaled(

@@ -2,12 +2,13 @@
 
 import os
 import sys
-import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar
 from functools import cache
 from typing import Any, TypeVar
+
+from separatrix.compute import blas
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -17,40 +18,16 @@ _MOST_THREADS = 256
 _n_jobs: ContextVar[int | None] = ContextVar("n_jobs", default=1)
 
 
-class _Shared:
-    """What all fits in a process share. A forked child gets a new one: threads don't survive."""
-
-    def __init__(self) -> None:
-        self.pool = ThreadPoolExecutor(_MOST_THREADS, thread_name_prefix="separatrix")
-        self.lock = threading.Lock()
-        self.blas_users = 0
-        self.blas_threads: list[tuple[Any, int]] = []
-
-    def restore_blas(self) -> None:
-        for library, count in self.blas_threads:
-            library.set_num_threads(count)
-        self.blas_threads = []
+def _new_pool() -> None:
+    """A forked child needs its own: threads don't survive."""
+    global _pool
+    _pool = ThreadPoolExecutor(_MOST_THREADS, "separatrix", initializer=blas.limit_this_thread)
 
 
-_shared = _Shared()
-
-
-def _start_afresh() -> None:
-    global _shared
-    _shared.restore_blas()
-    _shared = _Shared()
-
-
+_pool: ThreadPoolExecutor
+_new_pool()
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_start_afresh)
-
-
-@cache
-def _blas_libraries() -> list[Any]:
-    import scipy.linalg  # noqa: F401  (SciPy's BLAS must be loaded to be found)
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController().select(user_api="blas").lib_controllers
+    os.register_at_fork(after_in_child=_new_pool)
 
 
 @cache
@@ -84,25 +61,14 @@ class team:
     """Let `parallel_map` use `n_jobs` threads in this block, and BLAS only one in each."""
 
     def __init__(self, n_jobs: int | None) -> None:
-        self._n_jobs, self._shared = n_jobs, _shared
+        self._n_jobs = n_jobs
 
     def __enter__(self) -> None:
-        shared = self._shared
-        with shared.lock:
-            # The limit is process-wide: the first user sets it and the last one lifts it.
-            if shared.blas_users == 0:
-                shared.blas_threads = [(lib, lib.get_num_threads()) for lib in _blas_libraries()]
-                for library, _ in shared.blas_threads:
-                    library.set_num_threads(1)
-            shared.blas_users += 1
-        self._token = _n_jobs.set(self._n_jobs)
+        self._held, self._token = blas.hold(), _n_jobs.set(self._n_jobs)
 
     def __exit__(self, *_: object) -> None:
         _n_jobs.reset(self._token)
-        with self._shared.lock:
-            self._shared.blas_users -= 1
-            if self._shared.blas_users == 0:
-                self._shared.restore_blas()
+        blas.release(*self._held)
 
 
 def team_size() -> int:
@@ -148,7 +114,7 @@ def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> l
             _n_jobs.reset(size_token)
             _abandoned.reset(abandoned_token)
 
-    futures = [_shared.pool.submit(work) for _ in range(helpers)]
+    futures = [_pool.submit(work) for _ in range(helpers)]
     try:
         work()  # the caller takes part, which saves a wake-up and lets it see Ctrl-C
         for future in futures:

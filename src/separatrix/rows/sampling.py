@@ -1,4 +1,4 @@
-"""Samples of rows, drawn evenly and without randomness so that fits repeat exactly."""
+"""Samples of rows, drawn evenly and without randomness so that fits repeat; and seeded orders."""
 
 import numpy as np
 
@@ -29,6 +29,16 @@ def spaced_rows(n_rows: int, count: int) -> np.ndarray:
     rows = np.empty(min(count, n_rows), np.intp)
     _fill_spaced(n_rows, rows)
     return rows
+
+
+@compiled
+def shuffle(order: np.ndarray, seed: int) -> None:
+    """Fisher and Yates, on Knuth's linear congruential generator. NumPy's is far slower."""
+    state = np.uint64(seed) * np.uint64(0x9E3779B97F4A7C15)
+    for last in range(len(order) - 1, 0, -1):
+        state = state * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
+        other = ((state >> np.uint64(32)) * np.uint64(last + 1)) >> np.uint64(32)
+        order[last], order[other] = order[other], order[last]
 
 
 @compiled

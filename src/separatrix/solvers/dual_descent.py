@@ -15,6 +15,7 @@ from separatrix.certificate.linear import Answer, ListedSlopes, certify
 from separatrix.problems.hinge import Hinge
 from separatrix.rows.blocks import MemoryRows
 from separatrix.rows.problem import Problem, add_flows
+from separatrix.rows.sampling import shuffle
 from separatrix.solvers import dual_steps
 from separatrix.solvers.control import Control
 from separatrix.solvers.dual_sweeps import Sweeper, sweep
@@ -86,7 +87,7 @@ def epochs(
     momentum = _Momentum(matrix.storage, loss, state) if isinstance(loss, Hinge) else None
     threshold, work, gap, gap_of_all = inf, 0.0, inf, inf
     for seed in count():
-        dual_steps.shuffle(order, seed)
+        shuffle(order, seed)
         earlier_gap, gains = gap, np.zeros(len(order))
         gap, violation = sweeper.run(order, threshold, gains, control)
         slow = gap > 0.5 * earlier_gap  # quick epochs need no help

@@ -91,16 +91,6 @@ def sweep_hinge(
 
 
 @compiled
-def shuffle(order: np.ndarray, seed: int) -> None:
-    """Fisher and Yates, on Knuth's linear congruential generator. NumPy's is far slower."""
-    state = np.uint64(seed) * np.uint64(0x9E3779B97F4A7C15)
-    for last in range(len(order) - 1, 0, -1):
-        state = state * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
-        other = ((state >> np.uint64(32)) * np.uint64(last + 1)) >> np.uint64(32)
-        order[last], order[other] = order[other], order[last]
-
-
-@compiled
 def push(storage: Any, state: State, earlier: tuple, share: float, cap: float) -> None:
     """Go on by `share` of the move from the `earlier` slopes and weights, within the bounds.
 

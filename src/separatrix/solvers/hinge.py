@@ -86,7 +86,7 @@ def _attempts(problem: Problem, control: Control, start: np.ndarray | None) -> I
     while True:
         rounded = problem.changed(loss=rounded_hinge(width))
         accuracy = max(1e-3 * width**2, 1e-3 * tol * width)
-        parameters, _ = approach(rounded, start, accuracy, control.subtask(0.0, max_iter=300))
+        parameters = approach(rounded, start, accuracy, control.subtask(0.0, max_iter=300))[0]
         control.iterations += 1
         proposal = SlopesAt(rounded.loss, parameters)
         last = control.exhausted() or width < _NARROWEST

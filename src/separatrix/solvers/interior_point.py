@@ -23,6 +23,7 @@ from separatrix.solvers.preconditioners import ridge_of
 from separatrix.solvers.row_space import RowSpace, is_worth_reducing
 
 _MOST_STEPS = 150
+_NO_FACTOR = Cholesky(np.empty((0, 0)), np.empty(0))
 
 
 def _gram(block: Block, weights: np.ndarray) -> np.ndarray:
@@ -52,7 +53,7 @@ class Path:
             variables=np.repeat([[0.5], [1.0], [0.5], [2.0 * capped]], len(costs), axis=1),
             changes=np.zeros((4, len(costs))),
             softness=np.full(len(costs), 1.0 / (2.0 + 4.0 * capped + width)),
-            factor=Cholesky(np.empty((size, size)), np.empty(size)),
+            factor=_NO_FACTOR,
             move=np.empty(size),
             scratch=np.empty((4, len(costs))),
         )
@@ -76,15 +77,18 @@ class Path:
             yield
 
     def _linearise(self) -> bool:
-        weights = self._state.costs * self._state.softness
-        gram = self.problem.rows.sum(_gram, weights, part_size=len(self._ridge) ** 2)
+        self._state = state = self._state._replace(factor=_NO_FACTOR)  # frees its memory first
+        gram = self.problem.rows.sum(
+            _gram, state.costs * state.softness, part_size=state.move.size**2
+        )
+        self._state = state._replace(factor=Cholesky(np.empty_like(gram), np.empty(len(gram))))
         return factorise(gram, self._ridge, 1e-15, self._state.factor)
 
     def vertex(self) -> tuple[np.ndarray, np.ndarray]:
         """The parameters and slopes at the path's end, with exact zeros off the support vectors."""
-        state, parameters = self._state, self.parameters.copy()
         if not self._linearise():
-            return parameters, self.slopes
+            return self.parameters.copy(), self.slopes
+        state, parameters = self._state, self.parameters.copy()
         aim(state, 0.0, False)
         # Of two variables whose product vanishes, the one that a full step would halve is zero.
         vanishing = state.changes[::2] < -0.5 * state.variables[::2]

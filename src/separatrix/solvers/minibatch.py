@@ -5,12 +5,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from separatrix.compute.jit import compiled, inlined
-from separatrix.compute.lanes import prefetch
+from separatrix.compute.lanes import LANES, prefetch
 from separatrix.compute.row_access import (
+    SparseStorage,
     row_add,
     row_add_rescaled,
     row_adds,
-    row_dot,
+    row_dot_ahead,
     row_dots,
     row_entry,
     row_prefetch,
@@ -21,6 +22,7 @@ from separatrix.problems.logistic import error_probability
 from separatrix.problems.loss import sign_of
 from separatrix.problems.softmax import fill_slopes
 from separatrix.rows.blocks import Block
+from separatrix.rows.sampling import shuffle
 from separatrix.solvers.control import Control
 
 _ENTRIES_BETWEEN_CHECKS = 1 << 24
@@ -41,11 +43,10 @@ def _look_ahead(
     row_prefetch_span(storage, later)
     prefetch(labels, later)
     prefetch(costs, later)
-    row_prefetch(storage, order[min(turn + 4, len(order) - 1)])
 
 
 @compiled
-def _two_class_epoch(
+def _walk_rows(
     storage: Any,
     labels: np.ndarray,
     costs: np.ndarray,
@@ -59,9 +60,9 @@ def _two_class_epoch(
         rate = steps.rate / size
         for turn in range(size):
             _look_ahead(storage, labels, costs, order, first + turn)
-            row = order[first + turn]
+            row, upcoming = order[first + turn], order[min(first + turn + 4, len(order) - 1)]
             sign = sign_of(labels[row])
-            margin = sign * (row_dot(storage, row, parameters) + parameters[-1])
+            margin = sign * (row_dot_ahead(storage, row, parameters, upcoming) + parameters[-1])
             moves[turn] = rate * costs[row] * sign * error_probability(margin)  # rate × (t - p)
         for turn in range(size):
             if len(steps.column_rates):
@@ -71,6 +72,28 @@ def _two_class_epoch(
             else:
                 row_add(storage, order[first + turn], moves[turn], parameters)
             parameters[-1] += steps.intercept_share * moves[turn]
+
+
+def _two_class_epoch(
+    storage: Any,
+    labels: np.ndarray,
+    costs: np.ndarray,
+    order: np.ndarray,
+    steps: Steps,
+    parameters: np.ndarray,
+    moves: np.ndarray,
+) -> None:
+    """Runs `_walk_rows` on a copy of the parameters that is laid out for these rows."""
+    n_weights = len(parameters) - 1
+    if isinstance(storage, SparseStorage) and len(steps.column_rates):
+        pairs = np.empty((n_weights + 1, 2))  # each weight shares a cache line with its rate
+        pairs[:-1, 1] = steps.column_rates
+        own, steps = pairs[:, 0], steps._replace(column_rates=pairs[:-1, 1])
+    else:
+        own = np.zeros(n_weights + LANES + 1)  # so that the last weights fill whole lanes
+    own[:n_weights], own[-1] = parameters[:-1], parameters[-1]
+    _walk_rows(storage, labels, costs, order, steps, own, moves)
+    parameters[:-1], parameters[-1] = own[:n_weights], own[-1]
 
 
 @compiled
@@ -90,6 +113,7 @@ def _many_class_epoch(
         size = min(steps.batch_size, len(order) - first)
         for turn in range(size):
             _look_ahead(storage, labels, costs, order, first + turn)
+            row_prefetch(storage, order[min(first + turn + 4, len(order) - 1)])
             row = order[first + turn]
             row_dots(storage, row, parameters, scores, turn * n_classes)
             batch_labels[turn], rates[turn] = labels[row], -steps.rate * costs[row] / size
@@ -120,10 +144,9 @@ def run_epoch(
 ) -> Walk:
     """Visit each of the block's rows: in the order given, or shuffled by `seed`."""
     matrix, labels, costs, first_id = block
-    if seed is None:
-        order = np.arange(matrix.n_rows)
-    else:
-        order = np.random.default_rng((seed, first_id)).permutation(matrix.n_rows)
+    order = np.arange(matrix.n_rows)
+    if seed is not None:
+        shuffle(order, seed ^ (first_id << 20))
     parameters, pending, size = walk.parameters.copy(), walk.pending, steps.batch_size
     epoch = _two_class_epoch if parameters.ndim == 1 else _many_class_epoch
     moves = np.empty((min(steps.batch_size, len(order)), *parameters.shape[1:]))
