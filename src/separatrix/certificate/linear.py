@@ -74,10 +74,11 @@ class Answer(NamedTuple):
         return (self.certificate.objective - self.certificate.lower_bound) / problem.unit
 
     def slopes(self, loss: Loss, block: Block) -> np.ndarray:
-        return _feasible(self.proposal.slopes_for(block), block, loss, self.balance)
+        slopes = loss.feasible(self.proposal.slopes_for(block), block.labels, block.costs)
+        return _balanced(slopes, block, loss, self.balance)
 
 
-def _feasible(slopes: np.ndarray, block: Block, loss: Loss, balance: np.ndarray) -> np.ndarray:
+def _balanced(slopes: np.ndarray, block: Block, loss: Loss, balance: np.ndarray) -> np.ndarray:
     factors = balance.take(block.labels)
     slopes *= factors if slopes.ndim == 1 else factors[:, None]
     return loss.feasible(slopes, block.labels, block.costs)
@@ -100,13 +101,15 @@ class _Claim(NamedTuple):
     proposal: Proposal | None
 
     def on(self, block: Block) -> tuple[float, np.ndarray]:
-        """The loss, and the proposed slopes."""
+        """The loss, and the proposed slopes made feasible."""
         matrix, labels, costs, _ = block
         scores = matrix.scores(self.parameters)
         value, slopes = self.loss.evaluate(scores, labels, costs)
         if self.intercept_error is not None:
             value = self.loss.evaluate(scores + self.intercept_error, labels, costs)[0]
-        return value, slopes if self.proposal is None else self.proposal.slopes_for(block)
+        if self.proposal is not None:
+            slopes = self.loss.feasible(self.proposal.slopes_for(block), labels, costs)
+        return value, slopes
 
 
 def _preview(
@@ -116,7 +119,7 @@ def _preview(
     total, flows = 0.0, np.zeros((n_classes, n_classes))
     for chunk in block.chunks(n_classes - 1):
         value, slopes = claim.on(chunk)
-        chunk.own(kept)[:] = slopes = claim.loss.feasible(slopes, chunk.labels, chunk.costs)
+        chunk.own(kept)[:] = slopes
         add_flows(slopes, chunk.labels, flows)
         total += value
     return total, flows
@@ -132,7 +135,7 @@ def _examine(
     for chunk in block.chunks(len(balance) - 1):
         matrix, labels, costs, _ = chunk
         value, slopes = claim.on(chunk) if kept is None else (0.0, chunk.own(kept).copy())
-        slopes = _feasible(slopes, chunk, loss, balance)
+        slopes = _balanced(slopes, chunk, loss, balance)
         total += value
         dual_value += loss.dual_value(slopes, labels, costs)
         matrix.add_combination(slopes, combination)

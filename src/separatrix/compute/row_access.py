@@ -81,13 +81,14 @@ def _sparse_dot(storage: SparseStorage, row: int, weights: np.ndarray) -> float:
 
 
 def _dense_add(storage: DenseStorage, row: int, step: float, weights: np.ndarray) -> None:
+    """Whole lanes are far quicker to store, so it adds zero to any weights past the row's end."""
     width = len(storage.centre)
     for column in range(0, width, LANES):
-        left, room = width - column, len(weights) - column  # whole lanes are far quicker to store
+        left, held = width - column, len(weights) - column
         values = load(storage.values, row * width + column, left)
         centred = minus(values, load(storage.centre, column, left))
         store(
-            weights, column, room, add_product(load(weights, column, room), centred, spread(step))
+            weights, column, held, add_product(load(weights, column, held), centred, spread(step))
         )
 
 
@@ -102,12 +103,12 @@ def _dense_add_rescaled(
 ) -> None:
     width = len(storage.centre)
     for column in range(0, width, LANES):
-        left, room = width - column, len(weights) - column
+        left, held = width - column, len(weights) - column
         values = load(storage.values, row * width + column, left)
         scaled = times(
             minus(values, load(storage.centre, column, left)), load(scales, column, left)
         )
-        store(weights, column, room, add_product(load(weights, column, room), scaled, spread(step)))
+        store(weights, column, held, add_product(load(weights, column, held), scaled, spread(step)))
 
 
 def _sparse_add_rescaled(

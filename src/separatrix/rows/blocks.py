@@ -20,7 +20,7 @@ _CHUNK_WORK = 1 << 18  # entries that stay in cache between a pass's two sweeps
 _ROW_WORK = 16  # what a row costs besides its entries
 _LEAST_SHARED_WORK = 1_200_000  # dense entries: on less, waking a thread costs more than it saves
 _MOST_BLOCKS = 64
-_LEAST_PACKED_WORK, _MOST_PACKED_WORK = 40_000, 4_500_000  # the copy takes under 18 MB
+_LEAST_PACKED_WORK, _MOST_PACKED_WORK = 40_000, 4_500_000  # the copy takes 18 MB and its padding
 
 LARGEST_VALUE = 1e140
 
@@ -160,8 +160,12 @@ class MemoryRows(Rows):
         self._work = (
             block.work * (2 if self.sparse else 1) * (1 if n_classes == 2 else 1 + n_classes // 3)
         )
-        self.is_worth_packing = not self.sparse and (
-            self._work > _LEAST_PACKED_WORK and block.work <= _MOST_PACKED_WORK
+        self.is_worth_packing = (
+            not self.sparse
+            and self._work > _LEAST_PACKED_WORK
+            and block.work <= _MOST_PACKED_WORK
+            and self.n_rows >= 256  # fewer would leave a tile mostly padding
+            and self.n_columns * n_classes <= 20_000  # each weight takes a register's worth of sums
         )
         self._splits: dict[int, list[Block]] = {}
 

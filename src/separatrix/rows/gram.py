@@ -23,11 +23,6 @@ def _pitch(width: int) -> int:
     return -(-width // MOST_LANES) * MOST_LANES + 16
 
 
-def gram_scratch(grams: np.ndarray) -> np.ndarray:
-    width = grams.shape[1]
-    return np.empty((_TILE_ROWS + width + 4) * _pitch(width), grams.dtype)
-
-
 @borrowing
 def _add_tile(tile: np.ndarray, count: int, width: int, pitch: int, sums: np.ndarray) -> None:
     """The upper triangle, and a little more, of sums += tileᵀ tile."""
@@ -55,7 +50,7 @@ def _move_out(sums: np.ndarray, pitch: int, gram: np.ndarray) -> None:
 
 
 @compiled
-def fill_grams(
+def _fill_grams(
     storage: Any,
     rows: np.ndarray,
     weights: np.ndarray,
@@ -87,11 +82,13 @@ def tiled_grams(
 ) -> np.ndarray:
     """One for each run of `rows` between neighbouring `bounds`. `width` counts the implied 1."""
     grams: np.ndarray = np.empty((len(bounds) - 1, width, width), dtype)
-    scratch, piece = gram_scratch(grams), _PRODUCTS_BETWEEN_CHECKS // (width * _pitch(width))
-    fill_grams(storage, rows, weights, np.minimum(bounds, piece), scratch, grams)
+    pitch = _pitch(width)
+    scratch: np.ndarray = np.empty((_TILE_ROWS + width + 4) * pitch, dtype)
+    piece = _PRODUCTS_BETWEEN_CHECKS // (width * pitch)
+    _fill_grams(storage, rows, weights, np.minimum(bounds, piece), scratch, grams)
     for first in range(piece, len(rows), piece):
         stop_if_abandoned()
         part = np.empty_like(grams)
-        fill_grams(storage, rows, weights, bounds.clip(first, first + piece), scratch, part)
+        _fill_grams(storage, rows, weights, bounds.clip(first, first + piece), scratch, part)
         grams += part
     return grams

@@ -16,7 +16,9 @@ _NO_STARTS, _NO_SUMS, _NOT_MIRRORED = np.empty(0, np.intp), np.empty((0, 0)), np
 _WORTH_A_THREAD = 1e7
 _LONGEST_PART = 1e10  # so that Ctrl-C is seen
 _PARTS = 8
-_WORTH_MIRRORING = 70  # the cost of an entry above which copying its twin is quicker
+# The cost of an entry above which copying its twin is quicker. Twins may differ in the last bit, so
+# this must exceed the cost from which `KernelCache` keeps values, or its budget would show.
+_WORTH_MIRRORING = 70
 _HUGE_BYTES = 1 << 22
 
 

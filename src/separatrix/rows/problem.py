@@ -24,7 +24,7 @@ class Evaluation(NamedTuple):
     objective: float
     gradient: np.ndarray  # of everything but the L1 term
     flows: np.ndarray | None  # see `add_flows`; None from a rough pass
-    scores: np.ndarray | None  # kept where the rows are in memory and it costs little
+    scores: np.ndarray | None  # where keeping them costs little; float32 from a rough pass
 
     @property
     def is_rough(self) -> bool:

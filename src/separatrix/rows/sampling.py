@@ -7,7 +7,6 @@ from separatrix.compute.jit import compiled, inlined, vectorised
 
 _GOLDEN_RATIO = (5**0.5 - 1) / 2
 _GOLDEN_TURN = round(_GOLDEN_RATIO * 2**32)
-_SEED_STRIDE = round((2**0.5 - 1) * 2**32)
 
 
 @inlined
@@ -42,11 +41,9 @@ def shuffle(order: np.ndarray, seed: int) -> None:
 
 
 @compiled
-def draw_into(
-    importances: np.ndarray, rate: float, seed: int, rows: np.ndarray, chances: np.ndarray
-) -> int:
+def _draw_into(importances: np.ndarray, rate: float, rows: np.ndarray, chances: np.ndarray) -> int:
     """`draw_rows` into arrays with an entry to spare. Returns how many were drawn."""
-    drawn, turns = np.uint64(0), np.uint32(seed * _SEED_STRIDE)
+    drawn, turns = np.uint64(0), np.uint32(0)
     scaled_rate = min(rate, 1e290) * 2.0**32
     for row in range(len(importances)):  # always write: a branch would be unpredictable
         turns = np.uint32(turns + _GOLDEN_TURN)
@@ -60,7 +57,7 @@ def draw_into(
 def draw_rows(importances: np.ndarray, rate: float) -> tuple[np.ndarray, np.ndarray]:
     """Draw each row with the chance min(1, rate × importance). Returns rows and their chances."""
     rows, chances = np.empty(len(importances) + 1, np.intp), np.empty(len(importances))
-    drawn = draw_into(importances, rate, 0, rows, chances)
+    drawn = _draw_into(importances, rate, rows, chances)
     return rows[:drawn], chances[:drawn]
 
 

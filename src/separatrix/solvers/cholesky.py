@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from separatrix.compute.jit import compiled, summing
+from separatrix.compute.jit import compiled, portable, summing
 from separatrix.compute.lapack import factorise_in_place
 
 LARGEST_SYSTEM = 4200  # unknowns: its factor takes 140 MB and about half a second
-SINGLE_DAMPING = 3e-7  # covers the rounding of a matrix that was summed in float32
+_SINGLE_DAMPING = 3e-7  # covers the rounding of a matrix that was summed in float32
 
 _SINGLE_PRECISION_FROM = 400  # below this, it saves no time
 
@@ -21,13 +21,16 @@ class Cholesky(NamedTuple):
 
     @staticmethod
     def of(matrix: np.ndarray, ridge: np.ndarray, damping: float = 1e-13) -> "Cholesky":
-        """See `factorise`. Raises `FloatingPointError` for a matrix that has overflowed."""
+        """See `factorise`. Damps more if need be. Raises `FloatingPointError` on an overflow."""
         dtype = matrix.dtype if len(matrix) >= _SINGLE_PRECISION_FROM else np.float64
         if matrix.dtype == np.float32:
-            damping = max(damping, SINGLE_DAMPING)
+            damping = max(damping, _SINGLE_DAMPING)
         factor = Cholesky(np.empty(matrix.shape, dtype), np.empty(len(matrix)))
-        if not factorise(matrix.astype(dtype, copy=False), ridge, damping, factor):
-            raise FloatingPointError
+        matrix, attempts = matrix.astype(dtype, copy=False), attempts_at_once(len(matrix))
+        while not factorise(matrix, ridge, damping, attempts, factor):
+            damping *= 10.0**attempts
+            if damping >= 1e3:
+                raise FloatingPointError
         return factor
 
     def solve(self, vector: np.ndarray) -> np.ndarray:
@@ -36,11 +39,19 @@ class Cholesky(NamedTuple):
         return solution
 
 
+@portable
+def attempts_at_once(size: int) -> int:
+    """A compiled call ignores Ctrl-C."""
+    return 18 if size < 1000 else 1
+
+
 @compiled
-def factorise(matrix: np.ndarray, ridge: np.ndarray, damping: float, out: Cholesky) -> bool:
+def factorise(
+    matrix: np.ndarray, ridge: np.ndarray, damping: float, attempts: int, out: Cholesky
+) -> bool:
     """Of matrix + diag(ridge). An unknown with no curvature, or an infinite ridge, stays at zero.
 
-    The diagonal is raised by a share `damping`, or by more if rounding has made that necessary.
+    The diagonal is raised by a share `damping`, and tenfold at each further attempt.
     """
     upper, scales = out
     for row in range(len(matrix)):
@@ -48,7 +59,7 @@ def factorise(matrix: np.ndarray, ridge: np.ndarray, damping: float, out: Choles
         if not diagonal < np.inf and ridge[row] < np.inf:
             return False
         scales[row] = 1.0 / np.sqrt(diagonal) if diagonal > 1e-305 else 0.0
-    while damping < 1e3:
+    for _ in range(attempts):
         for row in range(len(matrix)):
             for column in range(np.uint64(row), np.uint64(len(matrix))):
                 upper[row, column] = matrix[row, column] * scales[row] * scales[column]

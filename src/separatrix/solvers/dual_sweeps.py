@@ -3,7 +3,9 @@
 Each half then moves its own copy of the weights, and the copies are merged a few times an epoch.
 Unaware of each other, both would correct what all rows have in common, and so overshoot it twice
 over. So each counts its own moves for more than they are, which damps that (compare
-CoCoA+: Ma and others, 2015). There are always two halves, so the threads never change a result.
+CoCoA+: Ma and others, 2015). Unlike there, each row still takes its full step, so nothing
+guarantees progress: the caller clears `may_share` once an epoch is slow. There are always two
+halves, so the threads never change a result.
 """
 
 from math import ceil

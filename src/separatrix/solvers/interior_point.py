@@ -16,7 +16,7 @@ from separatrix.problems.hinge import Hinge
 from separatrix.problems.loss import signs_of
 from separatrix.rows.blocks import Block, MemoryRows
 from separatrix.rows.problem import Problem
-from separatrix.solvers.cholesky import Cholesky, factorise
+from separatrix.solvers.cholesky import Cholesky
 from separatrix.solvers.control import Control
 from separatrix.solvers.interior_steps import SHARE, State, advance, aim, newton_step
 from separatrix.solvers.preconditioners import ridge_of
@@ -81,8 +81,11 @@ class Path:
         gram = self.problem.rows.sum(
             _gram, state.costs * state.softness, part_size=state.move.size**2
         )
-        self._state = state._replace(factor=Cholesky(np.empty_like(gram), np.empty(len(gram))))
-        return factorise(gram, self._ridge, 1e-15, self._state.factor)
+        try:
+            self._state = state._replace(factor=Cholesky.of(gram, self._ridge, damping=1e-15))
+        except FloatingPointError:
+            return False
+        return True
 
     def vertex(self) -> tuple[np.ndarray, np.ndarray]:
         """The parameters and slopes at the path's end, with exact zeros off the support vectors."""

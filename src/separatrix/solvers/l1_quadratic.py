@@ -7,10 +7,10 @@ correlated columns cost little.
 import numpy as np
 
 from separatrix.compute.jit import inlined, summing, vectorised
-from separatrix.solvers.cholesky import Cholesky, factorise, substitute
+from separatrix.solvers.cholesky import Cholesky, attempts_at_once, factorise, substitute
 from separatrix.solvers.history import dot
 
-_MOST_REMOVAL_WORK = 1 << 29  # keeps one round well under a second
+_MOST_WORK = 1 << 29  # of a round's sweeps, and of its removals: a fifth of a second each
 
 
 @inlined
@@ -65,7 +65,7 @@ def _descend_on_support(
 ) -> None:
     """Go toward the minimum with these signs. A value that reaches zero leaves the support."""
     size = len(support)
-    for _ in range(1 + min(size, _MOST_REMOVAL_WORK // (size * size))):
+    for _ in range(1 + min(size, _MOST_WORK // (size * size))):
         for place in range(size):
             move[place] = pulls[place] * scales[place]
         substitute(upper, size, move)
@@ -119,7 +119,7 @@ def minimise_quadratic(
     size, gained = len(values), 0.0
     scratch, support = np.empty((5, size)), np.empty(size, np.intp)
     move, slopes, pulls, scales, ridge = scratch[0], scratch[1], scratch[2], scratch[3], scratch[4]
-    for round in range(first_round, last_round + 2):
+    for round in range(first_round, last_round + 2):  # the extra turn only tests the result
         earlier, gained, is_optimal = gained, 0.0, True
         for index in range(size):
             move[index], ridge[index] = values[index] - origin[index], 0.0
@@ -132,7 +132,9 @@ def minimise_quadratic(
             return True
         if round > last_round:
             break
-        _sweep(matrix, l1, values, slopes, 1 if round else 3 + size // 25)
+        _sweep(
+            matrix, l1, values, slopes, 1 if round else 3 + min(size // 25, _MOST_WORK // size**2)
+        )
         count = _order_support(matrix, l1, values, pulls, support)
         blocks = np.empty((count, count)), np.empty((count, count))
         for place in range(count):
@@ -140,6 +142,8 @@ def minimise_quadratic(
             pulls[place] = -slopes[index] - (l1[index] if values[index] > 0 else -l1[index])
             for other in range(place, count):
                 blocks[0][place, other] = matrix[index, support[other]]
-        if factorise(blocks[0], ridge, 1e-15, Cholesky(blocks[1], scales)):
+        attempts = attempts_at_once(count)
+        damping = 1e-15 if attempts > 1 else 1e-11
+        if factorise(blocks[0], ridge, damping, attempts, Cholesky(blocks[1], scales)):
             _descend_on_support(blocks[1], scales, support[:count], pulls, l1, values, move)
     return False

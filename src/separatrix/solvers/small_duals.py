@@ -12,7 +12,7 @@ import numpy as np
 
 from separatrix.certificate.kernel import Verdict
 from separatrix.certificate.kernel_bounds import EPS, judge_block
-from separatrix.compute.jit import compiled
+from separatrix.compute.jit import borrowing, compiled
 from separatrix.compute.registers import padded
 from separatrix.compute.threads import parallel_map
 from separatrix.rows.kernel_matrix import KernelMatrix
@@ -44,9 +44,10 @@ MOST_ROWS, MOST_ROWS_IF_REPEATED = 700, 3300  # in one problem
 
 _ROUNDS = 5
 _WORTH_NARROWING = 200  # rows
+_NARROWED = 0.7  # the most of them that a narrowed block may keep
 _ROUGH_VIOLATION = 0.1  # at which it is clear which rows have settled
 _MOST_SMO_WORK = 60_000_000  # steps × rows: a twentieth of a second, so that Ctrl-C is seen
-_CELLS_A_CALL = 1 << 21
+_CELLS_A_CALL, _PATH_CELLS_A_CALL = 1 << 21, 1 << 25
 
 
 class SmallDuals:
@@ -58,7 +59,8 @@ class SmallDuals:
         self.gram, self.sizes = matrix.exact.block(order), matrix.sizes[order]
         self.places = order.argsort()
         # Fresh memory for each problem's blocks would take as long to fault in as they to solve.
-        self._room_size = 2 * most_rows * padded(most_rows)
+        self._block_size, narrow_rows = most_rows * padded(most_rows), int(_NARROWED * most_rows)
+        self._room_size = self._block_size + narrow_rows * padded(narrow_rows)
         self._rooms: list[np.ndarray] = []
         self._vacancies = Semaphore(max(1, int(budget / (8 * self._room_size))))
 
@@ -68,9 +70,24 @@ class SmallDuals:
                 room = self._rooms.pop()
             except IndexError:
                 room = room_for(self._room_size, self.gram.dtype)
-            result = _solve_all(self.gram, self.sizes, room.reshape(2, -1), *arguments)
+            blocks = room[: self._block_size], room[self._block_size :]
+            result = _solve_all(self.gram, self.sizes, blocks, *arguments)
             self._rooms.append(room)
             return result
+
+    def _walk(self, problems: Any, Cs: np.ndarray, aim: float, control: Control) -> Any:
+        """As `_solve_all`. A large problem comes alone, and takes a few Cs a call."""
+        size, is_alone = len(problems[0]), len(problems[3]) == 2
+        at_once = max(1, _PATH_CELLS_A_CALL // size**2) if is_alone else len(Cs)
+        coefs, bounds, counts = self._solve_in_room(
+            problems, np.zeros(size), Cs[:at_once], aim, control.tol
+        )
+        while len(Cs) > counts[0] == len(coefs) and not control.out_of_time():
+            some = Cs[len(coefs) :][:at_once]
+            more = self._solve_in_room(problems, coefs[-1], some, aim, control.tol)
+            coefs, bounds = np.vstack([coefs, more[0]]), np.hstack([bounds, more[1]])
+            counts += more[2]
+        return coefs, bounds, counts
 
     def solve(
         self,
@@ -90,7 +107,7 @@ class SmallDuals:
                 return [[] for _ in rows[batch]]
             members, ends = np.concatenate(rows[batch]), np.cumsum([0, *map(len, rows[batch])])
             problems = self.places[members], np.concatenate(signs[batch]), weights[members], ends
-            coefs, bounds, counts = self._solve_in_room(problems, Cs, tol, control.tol)
+            coefs, bounds, counts = self._walk(problems, Cs, tol, control)
             ends, bounds = ends.tolist(), bounds.tolist()
             return [
                 [Verdict(coefs[k, ends[i] : ends[i + 1]], *bounds[i][k]) for k in range(count)]
@@ -103,8 +120,16 @@ class SmallDuals:
 
 @compiled
 def _solve_all(
-    gram: Any, all_sizes: Any, room: Any, problems: Any, Cs: Any, aim: float, tol: float
+    gram: Any,
+    all_sizes: Any,
+    room: Any,
+    problems: Any,
+    starts: Any,
+    Cs: Any,
+    aim: float,
+    tol: float,
 ) -> Any:
+    """`starts` holds the coefficients of an earlier C, or zeros."""
     places, all_signs, weights, ends = problems
     coefs, bounds = np.zeros((len(Cs), len(places))), np.zeros((len(ends) - 1, len(Cs), 6))
     counts = np.zeros(len(ends) - 1, np.intp)
@@ -113,12 +138,16 @@ def _solve_all(
         size, signs = end - begin, all_signs[begin:end]
         block, source = _lazy_block(gram, places[begin:end], room[0])
         sizes, costs, scores = np.empty(size), np.empty(size), np.zeros(size)
+        last, is_warm = starts[begin:end], False
+        for k in range(size):
+            if last[k]:
+                _add_to_scores(block, source, k, last[k], scores)
+                is_warm = True
         for step in range(len(Cs)):
             for k in range(size):
                 sizes[k], costs[k] = all_sizes[places[begin + k]], Cs[step] * weights[begin + k]
             state, intercept_only = initial_state(signs, costs, sizes)
-            if step:
-                last = coefs[step - 1, begin:end]
+            if is_warm:
                 scale = best_scale(last, scores, signs, costs)
                 for k in range(size):
                     state[COEF, k] = min(max(scale * last[k], state[LOWER, k]), state[UPPER, k])
@@ -132,6 +161,7 @@ def _solve_all(
             for k in range(6):
                 bounds[index, step, k] = verdict[k]
             counts[index] += 1
+            last, is_warm = coefs[step, begin:end], True
     return coefs, bounds, counts
 
 
@@ -168,7 +198,7 @@ def _descend(
             _, kept, _ = narrow(state, everyone[:0], intercept, reach + beyond)
             if violation > _ROUGH_VIOLATION * 3:
                 tolerance = max(tolerance, _ROUGH_VIOLATION)
-            elif len(kept) < 0.7 * len(signs):
+            elif len(kept) < _NARROWED * len(signs):
                 members = kept
                 part, part_source = _lazy_block(gram, places[kept], room)
         residuals, coef, lower, upper = extract(state, members, beyond, intercept)
@@ -177,13 +207,18 @@ def _descend(
             move = coef[k] - state[COEF, member]
             if move != 0:
                 state[COEF, member] = coef[k]
-                fetch_row(block, source, member)
-                for other in range(len(scores)):
-                    scores[other] += move * block[member, other]
+                _add_to_scores(block, source, member, move, scores)
         if not is_done:
             if aim < tol:  # SMO crawls, and `decomposition` can still solve it exactly
                 state[COEF, :] = 0.0
             return
+
+
+@borrowing
+def _add_to_scores(block: Any, source: Any, row: int, move: float, scores: np.ndarray) -> None:
+    fetch_row(block, source, row)
+    for other in range(len(scores)):
+        scores[other] += move * block[row, other]
 
 
 @compiled

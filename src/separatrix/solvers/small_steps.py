@@ -12,14 +12,14 @@ from separatrix.problems.penalty import l1_slope
 from separatrix.problems.softmax import SoftmaxShape, terms_by_class
 from separatrix.rows.fused import two_class_terms
 from separatrix.rows.problem import gap_to_reach
-from separatrix.solvers.cholesky import Cholesky, factorise, solve_in_place
+from separatrix.solvers.cholesky import Cholesky, attempts_at_once, factorise, solve_in_place
 from separatrix.solvers.history import dot
 from separatrix.solvers.l1_quadratic import minimise_quadratic
 
 _MOST_TRIALS = 20
 
 SCORES, SLOPES, MOVES, TRIAL, SPARE = range(5)  # the planes of `per_row`
-POINT, GRADIENT, STEP, RIDGE, SCALES = range(5)  # the rows of `vectors`
+POINT, GRADIENT, STEP, RIDGE, SCRATCH = range(5)  # the rows of `vectors`
 
 
 class Smooth(NamedTuple):
@@ -30,6 +30,8 @@ class Smooth(NamedTuple):
 
 
 class Kinked(NamedTuple):
+    """A penalty with an L1 term."""
+
     l1: float
     l2: float
 
@@ -86,7 +88,7 @@ def _fill_hessian(
 
 
 def _newton_step(penalty: Any, n_scores: int, vectors: Any, matrices: Any) -> bool:
-    hessian, step, factor = matrices[0], vectors[STEP], Cholesky(matrices[1], vectors[SCALES])
+    hessian, step, factor = matrices[0], vectors[STEP], Cholesky(matrices[1], vectors[SCRATCH])
     # Softmax ignores what all classes share. No step goes that way, so any curvature will do there.
     for first in range(0, len(step) if n_scores > 1 else 0, n_scores):
         least = np.inf
@@ -97,14 +99,14 @@ def _newton_step(penalty: Any, n_scores: int, vectors: Any, matrices: Any) -> bo
                 hessian[row, column] += least
     for place in range(len(step)):
         step[place] = -vectors[GRADIENT, place]
-    if not factorise(hessian, vectors[RIDGE], 1e-13, factor):
+    if not factorise(hessian, vectors[RIDGE], 1e-13, attempts_at_once(len(step)), factor):
         return False
     solve_in_place(factor, step)
     return True
 
 
 def _proximal_step(penalty: Any, n_scores: int, vectors: Any, matrices: Any) -> bool:
-    hessian, point, step, l1 = matrices[0], vectors[POINT], vectors[STEP], vectors[SCALES]
+    hessian, point, step, l1 = matrices[0], vectors[POINT], vectors[STEP], vectors[SCRATCH]
     for row in range(len(step)):
         step[row], l1[row] = point[row], penalty.l1 if row < len(step) - n_scores else 0.0
         diagonal = hessian[row, row] * (1 + 1e-12) + min(vectors[RIDGE, row], 1e300)
@@ -136,7 +138,7 @@ def _fill_moves(columns: np.ndarray, step: np.ndarray, n_scores: int, moves: np.
 @pasted
 def _penalty_along(penalty: Any, vectors: Any, n_weights: int, length: float) -> Any:
     """The penalty at `length` along the step, and its derivative just before there."""
-    value, slope, moved, step = 0.0, 0.0, vectors[SCALES, :n_weights], vectors[STEP]
+    value, slope, moved, step = 0.0, 0.0, vectors[SCRATCH, :n_weights], vectors[STEP]
     for index in range(n_weights):
         moved[index] = weight = vectors[POINT, index] + length * step[index]
         value += abs(weight) * (penalty.l1 + 0.5 * penalty.l2 * abs(weight))
