@@ -47,13 +47,14 @@ def test_blas_is_held_from_any_thread_and_released_by_the_last():
 
     first, second = team(1), team(1)
     with threadpool_limits(2, "blas"), ThreadPoolExecutor(1) as other:
+        before = threadpool_info()
         other.submit(first.__enter__).result()
         assert other.submit(limits).result() == {1}
         second.__enter__()
         other.submit(first.__exit__).result()
         assert limits() == {1}
         second.__exit__()
-        assert limits() == {2}
+        assert threadpool_info() == before
 
 
 def test_thread_limits(monkeypatch):
