@@ -4,7 +4,8 @@
 
 A NAME is any part of a problem's name. The rules are the race's: separatrix runs at its defaults,
 and a peer gets the loosest tolerance that reaches the same accuracy. To keep the sweep short, a
-peer is stopped once it has taken `--enough` times as long, and the ratio then reads "over".
+peer is stopped once it has taken `--enough` times as long, or sooner on the largest problems, and
+the ratio then reads "over".
 """
 
 import argparse
@@ -35,6 +36,8 @@ PEERS = {
 }  # fmt: skip
 
 PEER_MODULES = ["sklearnex.linear_model", "sklearnex.svm", "glum", "rehline", "liblinear"]
+
+LONGEST_WAIT = 3.0  # seconds for a peer, unless that is under twice our time
 
 text = cache(sources.text)
 
@@ -213,12 +216,12 @@ def main():
         seconds, model = best_time(fit, None)
         certificate = model.certificate_
         goal = certificate.objective * (1 + ACCURACY[problem.family])
-        best, leader = arguments.enough * seconds, None
+        best, leader = min(arguments.enough * seconds, max(LONGEST_WAIT, 2 * seconds)), None
         for peer in PEERS[problem.family] if arguments.enough else []:
             if (taken := peer_time(peer, problem, goal, best)) < best:
                 best, leader = taken, peer
         ratios[name] = best / seconds if certificate.status == "optimal" else 0.0
-        verdict = f"{ratios[name]:5.1f}x {leader}" if leader else f"over {arguments.enough:g}x"
+        verdict = f"{ratios[name]:5.1f}x {leader}" if leader else f"over {best / seconds:.1f}x"
         print(f"{name:32} {seconds * 1e3:9.2f} ms  {certificate.status:8} {verdict}", flush=True)
     if all(ratios.values()):
         worst = min(ratios, key=ratios.get)

@@ -34,36 +34,37 @@ def descend(
     history = History(here.gradient.size, preconditioner.pass_cost)
     solve = preconditioner.solve or preconditioner.build(here)
     direction, decrement = _restart(history, here, solve)
-    lowest, idle = decrement, 0
+    lowest, idle, is_due = decrement, 0, False
     while True:
         if here.is_rough and (idle > 2 or here.has_outrun_precision(decrement)):
             here, idle, lowest = problem.evaluate(here.parameters), 0, np.inf
             direction = history.turn(here.parameters, here.gradient, solve(here.gradient))
             decrement = -float(np.vdot(here.gradient, direction))
         yield Point(here, direction, decrement)
+        if is_due:  # only now: the caller may have been content with that point
+            solve, is_due = preconditioner.build(here), False
+            direction, decrement = _restart(history, here, solve)
         there, passes = None, 0
         if decrement > 0:
             # While a Hessian is dear and the optimum far, a longer look along the line pays.
             far = decrement > 0.03 * here.objective and preconditioner.kind > Kind.DIAGONAL
             there, passes = search_line(problem, here, direction, 0.45 if far else 0.7, control)
         if there is None and here.is_rough:
-            rebuild, idle = False, 3
+            idle = 3
         elif there is None or idle > (3 if preconditioner.kind >= Kind.SAMPLED else 40):
             if control.out_of_time():
                 return
             if not preconditioner.upgrade() and (there is not None or not history.count):
                 return
-            rebuild, idle, lowest = True, 0, np.inf
+            solve, idle, lowest = preconditioner.build(here), 0, np.inf
+            direction, decrement = _restart(history, here, solve)
         else:
             direction = history.turn(there.parameters, there.gradient, solve(there.gradient))
             decrement, earlier = -float(np.vdot(there.gradient, direction)), decrement
             helped = there.objective < here.objective * (1 - here.noise) or decrement < 0.5 * lowest
             idle, lowest = 0 if helped else idle + 1, min(lowest, decrement)
             here = there
-            rebuild = preconditioner.is_due(passes, decrement / earlier, here.objective)
-        if rebuild:
-            solve = preconditioner.build(here)
-            direction, decrement = _restart(history, here, solve)
+            is_due = preconditioner.is_due(passes, decrement / earlier, here.objective)
 
 
 def _restart(history: History, here: Evaluation, solve: Solve) -> tuple[np.ndarray, float]:
