@@ -218,7 +218,10 @@ def main():
         goal = certificate.objective * (1 + ACCURACY[problem.family])
         best, leader = min(arguments.enough * seconds, max(LONGEST_WAIT, 2 * seconds)), None
         for peer in PEERS[problem.family] if arguments.enough else []:
-            if (taken := peer_time(peer, problem, goal, best)) < best:
+            taken = peer_time(peer, problem, goal, best)
+            if taken == np.inf and best < 1 and leader is None:  # one hiccup must not count as a win
+                taken = peer_time(peer, problem, goal, best + 0.2)
+            if taken < best:
                 best, leader = taken, peer
         ratios[name] = best / seconds if certificate.status == "optimal" else 0.0
         verdict = f"{ratios[name]:5.1f}x {leader}" if leader else f"over {best / seconds:.1f}x"
