@@ -56,6 +56,9 @@ class Preconditioner:
         # Rows that cost no more than a pass to add are worth adding.
         row_cost = costs.draw_cost(problem.rows, single=True)
         self._draws = max(_DRAWS_PER_UNKNOWN * size, 0.7 * self.pass_cost / row_cost)
+        if problem.rows.sparse and self._ridge.ndim == 1:  # short rows cost less than the factor
+            affordable = costs.factor_cost(size, single=True) / row_cost
+            self._draws = max(self._draws, min(affordable, 2 * _DRAWS_PER_UNKNOWN * size))
         self._kinds = [Kind.DIAGONAL]
         width = problem.shape[0]
         if size > width and size * width <= _MOST_BLOCK_ENTRIES and width <= LARGEST_SYSTEM:
