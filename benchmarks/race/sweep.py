@@ -219,7 +219,7 @@ def main():
         best, leader = min(arguments.enough * seconds, max(LONGEST_WAIT, 2 * seconds)), None
         for peer in PEERS[problem.family] if arguments.enough else []:
             taken = peer_time(peer, problem, goal, best)
-            if taken == np.inf and best < 1 and leader is None:  # one hiccup must not count as a win
+            if taken == np.inf and best < 1 and leader is None:  # a hiccup is no win
                 taken = peer_time(peer, problem, goal, best + 0.2)
             if taken < best:
                 best, leader = taken, peer
