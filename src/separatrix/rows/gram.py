@@ -8,19 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from separatrix.compute.jit import borrowing, compiled, portable
-from separatrix.compute.registers import MOST_LANES, fma, lane_count, load, spread, store
+from separatrix.compute.jit import borrowing, compiled
+from separatrix.compute.registers import aligned, fma, lane_count, load, padded, spread, store
 from separatrix.compute.row_access import row_copy, row_prefetch
 from separatrix.compute.threads import stop_if_abandoned
 
 _TILE_ROWS = 96
 _PRODUCTS_BETWEEN_CHECKS = 1 << 33
-
-
-@portable
-def _pitch(width: int) -> int:
-    """Whole lanes, but not a power of two, or a strip's rows would evict each other."""
-    return -(-width // MOST_LANES) * MOST_LANES + 16
 
 
 @borrowing
@@ -55,13 +49,11 @@ def _fill_grams(
     rows: np.ndarray,
     weights: np.ndarray,
     bounds: np.ndarray,
+    pitch: int,
     scratch: np.ndarray,
     grams: np.ndarray,
 ) -> None:
-    width = grams.shape[1]
-    pitch, skip = _pitch(width), -np.int64(scratch.ctypes.data) % 64 // scratch.itemsize
-    tile = scratch[skip : skip + _TILE_ROWS * pitch]  # on a cache line, so no load straddles two
-    sums = scratch[skip + _TILE_ROWS * pitch :]
+    width, tile, sums = grams.shape[1], scratch[: _TILE_ROWS * pitch], scratch[_TILE_ROWS * pitch :]
     for index in range(len(tile)):
         tile[index] = 0.0
     for group in range(len(grams)):
@@ -81,14 +73,14 @@ def tiled_grams(
     storage: Any, width: int, rows: np.ndarray, weights: np.ndarray, bounds: np.ndarray, dtype: type
 ) -> np.ndarray:
     """One for each run of `rows` between neighbouring `bounds`. `width` counts the implied 1."""
+    pitch = padded(width) + 16  # not a power of two, or a strip's rows would evict each other
     grams: np.ndarray = np.empty((len(bounds) - 1, width, width), dtype)
-    pitch = _pitch(width)
-    scratch: np.ndarray = np.empty((_TILE_ROWS + width + 4) * pitch, dtype)
+    scratch = aligned((_TILE_ROWS + width + 3) * pitch, grams)
     piece = _PRODUCTS_BETWEEN_CHECKS // (width * pitch)
-    _fill_grams(storage, rows, weights, np.minimum(bounds, piece), scratch, grams)
+    _fill_grams(storage, rows, weights, np.minimum(bounds, piece), pitch, scratch, grams)
     for first in range(piece, len(rows), piece):
         stop_if_abandoned()
         part = np.empty_like(grams)
-        _fill_grams(storage, rows, weights, bounds.clip(first, first + piece), scratch, part)
+        _fill_grams(storage, rows, weights, bounds.clip(first, first + piece), pitch, scratch, part)
         grams += part
     return grams

@@ -76,7 +76,7 @@ def best_of(
 def _attempts(problem: Problem, control: Control, start: np.ndarray | None) -> Iterator[Answer]:
     rows, tol = problem.rows, control.tol
     # A step of the interior-point method may cost about as much as a pass.
-    row_cost = 100.0 + costs.gram_cost(rows, 1e9, single=False) / 1e9
+    row_cost = 100.0 + costs.draw_cost(rows, single=False)
     fewest = min(working_set_size(rows.n_columns), max(1000, 3 * rows.n_columns, rows.n_rows // 10))
     size = max(fewest, min(int(costs.pass_cost(rows) / row_cost), 20_000))
     # With many columns, the interior-point method's systems have an unknown for each row.

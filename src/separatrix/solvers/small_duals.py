@@ -58,7 +58,7 @@ class SmallDuals:
     ) -> None:
         self.gram, self.sizes = matrix.exact.block(order), matrix.sizes[order]
         self.places = order.argsort()
-        # Fresh memory for each problem's blocks would take as long to fault in as they to solve.
+        # Fresh memory for each problem's blocks would take as long to fault in as to solve it.
         self._block_size, narrow_rows = most_rows * padded(most_rows), int(_NARROWED * most_rows)
         self._room_size = self._block_size + narrow_rows * padded(narrow_rows)
         self._rooms: list[np.ndarray] = []
