@@ -49,7 +49,8 @@ class Certificate:
     @classmethod
     def total(cls, parts: Iterable["Certificate"]) -> "Certificate":
         """Of several subproblems: their sum, with the worst status."""
-        parts = list(parts)
+        if len(parts := list(parts)) == 1:
+            return parts[0]
         objective = sum(part.objective for part in parts)
         lower_bound = sum(part.lower_bound for part in parts)
         status = max((part.status for part in parts), key=_BEST_TO_WORST.index)

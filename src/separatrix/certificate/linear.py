@@ -11,14 +11,15 @@ loosen the bound.
 
 from collections.abc import Callable, Iterable, Iterator
 from math import isfinite
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from separatrix.certificate import Certificate
 from separatrix.problems.loss import Loss
 from separatrix.problems.penalty import Penalty
-from separatrix.rows.blocks import Block
+from separatrix.rows.blocks import Block, add_parts
+from separatrix.rows.fused import PassSums, weigh_two_classes
 from separatrix.rows.matrix import accumulator
 from separatrix.rows.problem import Evaluation, Problem, add_flows
 
@@ -67,29 +68,42 @@ class Answer(NamedTuple):
     parameters: np.ndarray
     certificate: Certificate
     proposal: Proposal
-    balance: np.ndarray  # the factor on each class's proposed slopes
+    balance: list[float] | None  # the factor on each class's slopes; None if they are final
     separating_columns: np.ndarray | None = None
 
     def gap(self, problem: Problem) -> float:
         return (self.certificate.objective - self.certificate.lower_bound) / problem.unit
 
     def slopes(self, loss: Loss, block: Block) -> np.ndarray:
-        slopes = loss.feasible(self.proposal.slopes_for(block), block.labels, block.costs)
-        return _balanced(slopes, block, loss, self.balance)
+        slopes = self.proposal.slopes_for(block)
+        if self.balance is None:
+            return slopes
+        return _balanced(
+            loss.feasible(slopes, block.labels, block.costs), block, loss, self.balance
+        )
 
 
-def _balanced(slopes: np.ndarray, block: Block, loss: Loss, balance: np.ndarray) -> np.ndarray:
-    factors = balance.take(block.labels)
+def _balanced(slopes: np.ndarray, block: Block, loss: Loss, balance: list[float]) -> np.ndarray:
+    factors = np.array(balance).take(block.labels)
     slopes *= factors if slopes.ndim == 1 else factors[:, None]
     return loss.feasible(slopes, block.labels, block.costs)
 
 
-class _Sums(NamedTuple):
-    loss: float
-    dual_value: float
-    combination: np.ndarray  # Xᵀ r
-    sizes: np.ndarray  # |X|ᵀ |r|
-    flows: np.ndarray
+def _weigh(
+    block: Block, loss: Any, slopes: np.ndarray, balance: list[float], so_far: PassSums | None
+) -> PassSums:
+    """Balance the slopes in place. Adds their dual value, Xᵀ r and flows to the sums `so_far`."""
+    if slopes.ndim == 1:
+        sums = weigh_two_classes(block, loss.shape, slopes, balance)
+        return sums if so_far is None else PassSums(*add_parts(so_far, sums))
+    (matrix, labels, costs, _), n_classes = block, len(balance)
+    value, combination, flows = so_far or PassSums(
+        0.0, accumulator((matrix.n_columns + 1, n_classes)), np.zeros((n_classes, n_classes))
+    )
+    _balanced(slopes, block, loss, balance)
+    matrix.add_combination(slopes, combination)
+    add_flows(slopes, labels, flows)
+    return PassSums(value + loss.dual_value(slopes, labels, costs), combination, flows)
 
 
 class _Claim(NamedTuple):
@@ -126,26 +140,27 @@ def _preview(
 
 
 def _examine(
-    block: Block, claim: _Claim, kept: np.ndarray | None, balance: np.ndarray, with_sizes: bool
-) -> _Sums:
-    """With `kept` slopes, the loss is left at zero."""
-    loss, shape, total, dual_value = claim.loss, claim.parameters.shape, 0.0, 0.0
-    combination, flows = accumulator(shape), np.zeros((len(balance), len(balance)))
-    sizes = np.zeros(shape if with_sizes else 0)
+    block: Block,
+    claim: _Claim,
+    kept: np.ndarray | None,
+    is_previewed: bool,
+    balance: list[float],
+    with_sizes: bool,
+) -> tuple[Any, ...]:
+    """The loss (zero after a preview), |X|ᵀ |r| if that is wanted, and the sums of `_weigh`."""
+    total, sums = 0.0, None
+    sizes: Any = np.zeros(claim.parameters.shape) if with_sizes else 0.0
     for chunk in block.chunks(len(balance) - 1):
-        matrix, labels, costs, _ = chunk
-        value, slopes = claim.on(chunk) if kept is None else (0.0, chunk.own(kept).copy())
-        slopes = _balanced(slopes, chunk, loss, balance)
-        total += value
-        dual_value += loss.dual_value(slopes, labels, costs)
-        matrix.add_combination(slopes, combination)
-        add_flows(slopes, labels, flows)
+        value, slopes = (0.0, chunk.own(kept)) if is_previewed else claim.on(chunk)
+        total, sums = total + value, _weigh(chunk, claim.loss, slopes, balance, sums)
+        if kept is not None and not is_previewed:
+            chunk.own(kept)[:] = slopes
         if with_sizes:
-            matrix.transformed(np.absolute).add_combination(np.abs(slopes), sizes)
-    return _Sums(total, dual_value, combination, sizes, flows)
+            chunk.matrix.transformed(np.absolute).add_combination(np.abs(slopes), sizes)
+    return total, sizes, *(sums or ())
 
 
-def balancing_factors(flows: np.ndarray) -> np.ndarray:
+def balancing_factors(flows: np.ndarray) -> list[float]:
     """Factors near 1 on each class's slopes, after which all slopes sum to zero.
 
     They are the stationary distribution of the flows, found by elimination without a subtraction
@@ -156,19 +171,21 @@ def balancing_factors(flows: np.ndarray) -> np.ndarray:
     for k in range(len(flows) - 1, 1, -1):
         flows[:k, k] /= flows[k, :k].sum()
         flows[:k, :k] += np.multiply.outer(flows[:k, k], flows[k, :k])
-    factors = [1.0, flows[0, 1] / flows[1, 0]]
+    factors = [1.0, flows.item(0, 1) / flows.item(1, 0)]
     for k in range(2, len(flows)):
-        factors.append(factors @ flows[:k, k])
+        factors.append(float(factors @ flows[:k, k]))
     # A class whose rows are all but certain has room to grow, and must not shrink the others.
     least = 1e-6 * max(outgoing)
-    return np.divide(
-        factors, max(f for f, out in zip(factors, outgoing, strict=True) if not out < least)
-    )
+    largest = max([f for f, out in zip(factors, outgoing, strict=True) if not out < least])
+    return [factor / (largest or 1.0) for factor in factors]
 
 
 def _is_balanced(flows: np.ndarray) -> bool:
-    sums = zip(map(sum, flows.tolist()), map(sum, flows.T.tolist()), strict=True)
-    return all(abs(outgoing - incoming) <= ROUNDING * outgoing for outgoing, incoming in sums)
+    table = flows.tolist()
+    for outgoing, incoming in zip(table, zip(*table, strict=True), strict=True):
+        if not abs(sum(outgoing) - sum(incoming)) <= ROUNDING * sum(outgoing):
+            return False
+    return True
 
 
 def best_bound(dual_value: float, pulls: np.ndarray, penalty: Penalty) -> float:
@@ -205,46 +222,68 @@ def certify(
     """
     # Judge the model as it will be returned, with its intercept rounded to float64.
     intercept, error = problem.rounded_intercept(parameters)
-    claim = _Claim(
-        problem.loss, parameters, error if np.vdot(error, error) > 1e-28 else None, proposal
-    )
-    rows, kept, previewed_loss = problem.rows, None, 0.0
-    if problem.fit_intercept and flows is None and problem.keeps_scores:
-        kept = np.empty((rows.n_rows, *parameters.shape[1:]))
-        previewed_loss, flows = rows.sum(_preview, claim, rows.n_classes, kept)
-
-    def examine(balance: np.ndarray) -> _Sums:
-        arguments = claim, kept, balance, allow_rounding
-        return _Sums(*rows.sum(_examine, *arguments, part_size=parameters.size))
-
-    if problem.fit_intercept and flows is not None:
-        balance = balancing_factors(flows)
-    else:
-        balance = np.ones(rows.n_classes)
-    sums = examine(balance := shrink * balance)
-    feasible = not problem.fit_intercept or _is_balanced(sums.flows)
-    if not feasible:
-        balance = balance * balancing_factors(sums.flows)
-        sums = examine(balance := balance / balance.max())
-        feasible = _is_balanced(sums.flows)
+    moves = _inner(error, error) > 1e-28
+    claim = _Claim(problem.loss, parameters, error if moves else None, proposal)
+    sums = _balanced_sums(problem, claim, flows, shrink, allow_rounding)
 
     weights, pulls, dual_value = parameters[:-1], -sums.combination[:-1], sums.dual_value
     if problem.fit_intercept:
-        dual_value -= np.vdot(abs(sums.combination[-1]), abs(intercept))
+        dual_value -= _inner(abs(sums.combination[-1]), abs(intercept))
     if allow_rounding:
         forgiven = _rounding_part(pulls, weights, ROUNDING * sums.sizes[:-1], problem.penalty)
-        pulls, dual_value = (
-            pulls - forgiven,
-            dual_value - np.vdot(np.abs(forgiven), np.abs(weights)),
-        )
-    bound = best_bound(dual_value, pulls, problem.penalty) if feasible else 0.0
-    objective = previewed_loss + sums.loss + problem.penalty.value(weights)
+        pulls = pulls - forgiven
+        dual_value -= np.vdot(np.abs(forgiven), np.abs(weights))
+    bound = best_bound(dual_value, pulls, problem.penalty) if sums.is_feasible else 0.0
+    objective = sums.loss + problem.penalty.value(weights)
     if not isfinite(objective + bound):
         problem.rows.check_values()
     certificate = Certificate.from_bounds(
         problem.unit * objective, problem.unit * bound if bound > 0.0 else 0.0, tol
     )
-    return Answer(parameters, certificate, proposal or SlopesAt(problem.loss, parameters), balance)
+    if sums.kept is not None and parameters.ndim == 1:
+        return Answer(parameters, certificate, ListedSlopes(sums.kept), None)
+    proposal = proposal or SlopesAt(problem.loss, parameters)
+    return Answer(parameters, certificate, proposal, sums.balance)
+
+
+def _inner(left: Any, right: Any) -> float:
+    """Of two intercepts: numbers with two classes, and otherwise arrays."""
+    return left * right if isinstance(left, float) else left @ right
+
+
+class _Sums(NamedTuple):
+    loss: float
+    dual_value: float
+    combination: np.ndarray  # Xᵀ r
+    sizes: Any  # |X|ᵀ |r|
+    is_feasible: bool
+    balance: list[float]
+    kept: np.ndarray | None  # r itself, where keeping it costs little
+
+
+def _balanced_sums(
+    problem: Problem, claim: _Claim, flows: np.ndarray | None, shrink: float, with_sizes: bool
+) -> _Sums:
+    rows, size, loss = problem.rows, claim.parameters.size, 0.0
+    kept = np.empty((rows.n_rows, *problem.shape[1:])) if problem.keeps_scores else None
+    if is_previewed := problem.fit_intercept and flows is None and kept is not None:
+        loss, flows = rows.sum(_preview, claim, rows.n_classes, kept)
+    balance = [shrink] * rows.n_classes
+    if problem.fit_intercept and flows is not None:
+        balance = [shrink * factor for factor in balancing_factors(flows)]
+    value, sizes, dual_value, combination, flows = rows.sum(
+        _examine, claim, kept, is_previewed, balance, with_sizes, part_size=size
+    )
+    is_feasible = not problem.fit_intercept or _is_balanced(flows)
+    if not is_feasible:
+        corrected = np.multiply(balance, balancing_factors(flows))
+        balance = (corrected / corrected.max()).tolist()
+        loss = 0.0
+        value, sizes, dual_value, combination, flows = rows.sum(
+            _examine, claim, kept, False, balance, with_sizes, part_size=size
+        )
+        is_feasible = _is_balanced(flows)
+    return _Sums(loss + value, dual_value, combination, sizes, is_feasible, balance, kept)
 
 
 def best_answer(

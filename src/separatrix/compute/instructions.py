@@ -39,6 +39,11 @@ def fused(builder: Any, a: Any, b: Any, c: Any) -> Any:
     return call(builder, name, a.type, a, b, c)
 
 
+def pick(builder: Any, comparison: str, a: Any, b: Any) -> Any:
+    """In each lane, a if the comparison holds, or else b."""
+    return builder.select(builder.fcmp_ordered(comparison, a, b), a, b)
+
+
 def fold(builder: Any, vector: Any, combine: Callable[..., Any] = ir.IRBuilder.fadd) -> Any:
     """Combine the two halves until one lane is left. By default that is the sum."""
     while (half := vector.type.count // 2) > 0:

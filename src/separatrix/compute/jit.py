@@ -58,17 +58,24 @@ def brief(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def borrowing(function: Callable[..., Any]) -> Callable[..., Any]:
     """An inlined helper that allocates nothing, and so is spared atomic reference counts."""
-    return _compile(function, fastmath=False, forceinline=True, _nrt=False)
+    return _compile(function, fastmath=False, forceinline=True, _nrt=False, no_cpython_wrapper=True)
 
 
 def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
     """Like `borrowing`, and a product may fuse with a sum. Its callers' loops still vectorise."""
-    return _compile(function, fastmath={"contract"}, forceinline=True, _nrt=False)
+    return _compile(
+        function, fastmath={"contract"}, forceinline=True, _nrt=False, no_cpython_wrapper=True
+    )
 
 
 def summing(function: Callable[..., Any]) -> Callable[..., Any]:
     """Like `vectorised`, for compiled callers alone. It allocates nothing, and compiles sooner."""
     return _compile(function, fastmath=set(REORDERING), no_cpython_wrapper=True, _nrt=False)
+
+
+def shared(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Like `compiled`, for a loop of `crew`. It allocates nothing, and must raise nothing."""
+    return _compile(function, fastmath=False, _nrt=False)
 
 
 def pasted(function: Callable[..., Any]) -> Callable[..., Any]:

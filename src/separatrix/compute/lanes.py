@@ -19,6 +19,7 @@ from separatrix.compute.instructions import (
     fold,
     fused,
     intrinsic,
+    pick,
     prefetcher,
     repeat,
 )
@@ -107,6 +108,16 @@ def minus(typing: Any, left: Any, right: Any) -> Any:
 @intrinsic
 def times(typing: Any, left: Any, right: Any) -> Any:
     return _lanes(_lanes, _lanes), lambda context, builder, _, values: builder.fmul(*values)
+
+
+@intrinsic
+def larger(typing: Any, left: Any, right: Any) -> Any:
+    return _lanes(_lanes, _lanes), lambda context, builder, _, values: pick(builder, ">", *values)
+
+
+@intrinsic
+def smaller(typing: Any, left: Any, right: Any) -> Any:
+    return _lanes(_lanes, _lanes), lambda context, builder, _, values: pick(builder, "<", *values)
 
 
 @intrinsic

@@ -23,6 +23,7 @@ from separatrix.compute.instructions import (
     fold,
     fused,
     intrinsic,
+    pick,
     prefetcher,
     repeat,
 )
@@ -69,11 +70,11 @@ def _lanewise(emit: Callable[..., Any], *kinds: Any) -> Any:
 
 
 def _larger(builder: Any, a: Any, b: Any) -> Any:
-    return builder.select(builder.fcmp_ordered(">", a, b), a, b)
+    return pick(builder, ">", a, b)
 
 
 def _smaller(builder: Any, a: Any, b: Any) -> Any:
-    return builder.select(builder.fcmp_ordered("<", a, b), a, b)
+    return pick(builder, "<", a, b)
 
 
 def _define_operator(python_operator: Any, emit: Callable[..., Any]) -> None:
@@ -264,11 +265,3 @@ def transpose_square(
 def padded(count: int) -> int:
     """The next length that whole lanes fill."""
     return -(-count // MOST_LANES) * MOST_LANES
-
-
-@brief
-def aligned(size: int, like: np.ndarray) -> np.ndarray:
-    """An uninitialised flat array that starts on a cache line, so no load straddles two."""
-    spare = np.empty(size + 16, like.dtype)
-    skip = (64 - np.int64(spare.ctypes.data) % 64) % 64 // spare.itemsize
-    return spare[skip : skip + size]

@@ -17,6 +17,8 @@ _MOST_THREADS = 256
 
 _n_jobs: ContextVar[int | None] = ContextVar("n_jobs", default=1)
 
+before_sharing: list[Callable[[], None]] = []  # `crew` frees its cores here, once it is imported
+
 
 def _new_pool() -> None:
     """A forked child needs its own: threads don't survive."""
@@ -114,6 +116,8 @@ def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> l
             _n_jobs.reset(size_token)
             _abandoned.reset(abandoned_token)
 
+    for make_way in before_sharing:
+        make_way()
     futures = [_pool.submit(work) for _ in range(helpers)]
     try:
         work()  # the caller takes part, which saves a wake-up and lets it see Ctrl-C

@@ -94,7 +94,7 @@ def weighed_targets(
 ) -> Targets:
     n_rows = len(codes)
     class_weights = _class_weights(class_weight, classes, codes, sample_weights)
-    weights = np.ones(n_rows) if class_weight is None else class_weights[codes]
+    weights = _ones(n_rows) if class_weight is None else class_weights[codes]
     kept = None
     if sample_weights is not None:
         weights *= sample_weights
@@ -109,6 +109,12 @@ def weighed_targets(
         where = "the data contains" if kept is None else "the rows with weight above zero contain"
         raise ValueError(f"A classifier needs at least 2 classes, but {where} {found}.")
     return Targets(classes, codes, weights, sample_weights, class_weights, kept, n_rows)
+
+
+def _ones(count: int) -> np.ndarray:
+    ones = np.empty(count)  # `np.ones` takes four times as long on a small fit
+    ones.fill(1.0)
+    return ones
 
 
 def as_batch_targets(
@@ -184,10 +190,10 @@ def check_class_count(n_classes: int, n_rows: int, warn: bool = True) -> None:
 
 def _unique(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """`np.unique` with its inverse, without sorting the rows where that can be avoided."""
-    if y.dtype.kind in "iubf":
-        lowest, highest = y.min(), y.max()
+    if y.dtype.kind in "iubf" and len(y):
+        lowest, highest = y[y.argmin()], y[y.argmax()]  # quicker than min and max on few rows
         is_highest = y == highest
-        if lowest < highest and (is_highest | (y == lowest)).all():
+        if np.count_nonzero(is_highest) + np.count_nonzero(y == lowest) == len(y):
             return np.array([lowest, highest]), is_highest.astype(np.int32)
     if y.dtype.kind != "O":
         classes = np.unique(y)
@@ -257,7 +263,7 @@ def _class_weights(
     class_weight: Any, classes: np.ndarray, codes: np.ndarray, sample_weights: np.ndarray | None
 ) -> np.ndarray:
     if class_weight is None:
-        return np.ones(len(classes))
+        return _ones(len(classes))
     if class_weight == "balanced":
         totals = np.bincount(codes, sample_weights, len(classes))
         share = totals.sum() / np.count_nonzero(totals)

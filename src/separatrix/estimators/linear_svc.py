@@ -1,6 +1,6 @@
 """The linear support vector machine."""
 
-from math import inf
+from math import inf, sqrt
 from typing import Any, Self
 
 import numpy as np
@@ -16,6 +16,7 @@ from separatrix.estimators.linear_fit import DEFAULT_TOLS, LinearFit, Objective,
 from separatrix.estimators.reporting import control_for, hard_margin_limit, warn_if_stopped
 from separatrix.rows.blocks import Rows
 from separatrix.solvers.control import Control
+from separatrix.solvers.costs import outputs
 
 RULES = rules.COMMON_RULES | {
     "penalty": rules.one_of("l1", "l2"),
@@ -136,9 +137,9 @@ class LinearSVC(LinearClassifier):
         self.intercept_ = np.concatenate([fit.intercept for fit in fits])
         self.certificate_ = Certificate.total(fit.certificate for fit in fits)
         self.n_iter_ = max(fit.iterations for fit in fits)
-        with np.errstate(divide="ignore"):
-            margins = 2.0 / np.sqrt(np.einsum("ij,ij->i", self.coef_, self.coef_))
-        self.margin_ = float(margins[0]) if len(fits) == 1 else margins
+        norms = [sqrt(weights.dot(weights)) for weights in self.coef_]
+        margins = [2.0 / norm if norm else inf for norm in norms]
+        self.margin_ = margins[0] if len(fits) == 1 else np.array(margins)
         for name in ("support_", "dual_coef_"):
             self.__dict__.pop(name, None)
         if fits[0].support is not None:
@@ -160,22 +161,27 @@ def fit_each_against_rest(
 ) -> list[LinearFit]:
     """One fit for two classes, or else one for each class."""
 
-    def fit_one(index: int) -> LinearFit:
+    def fit_one(index: int) -> LinearFit | NotSeparableError:
         own = slice(index, index + 1)
         own_start = None if start is None else (start[0][own], start[1][own])
         own_rows = rows if rows.n_classes == 2 else rows.one_against_rest(index)
         try:
             return fit_linear(own_rows, objective, control.sibling(), own_start)
         except NotSeparableError as error:
-            weights = error.weights
+            return error  # raised below, so that the class named does not depend on the threads
+
+    fits = []
+    for index, fit in enumerate(parallel_map(fit_one, range(outputs(rows)))):
+        if isinstance(fit, NotSeparableError):
+            weights = fit.weights
             if targets.kept is not None:
                 weights = np.bincount(targets.kept, weights, targets.n_given)
             if rows.n_classes == 2:
-                raise NotSeparableError(weights) from None
+                raise NotSeparableError(weights)
             subject = f"Class {targets.classes.tolist()[index]!r} and the other classes"
-            raise NotSeparableError(weights, subject) from None
-
-    return parallel_map(fit_one, range(1 if rows.n_classes == 2 else rows.n_classes))
+            raise NotSeparableError(weights, subject)
+        fits.append(fit)
+    return fits
 
 
 def _joint_support(fits: list[Any], n_rows: int) -> tuple[np.ndarray, np.ndarray]:

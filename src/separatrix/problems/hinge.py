@@ -9,8 +9,7 @@ import numpy as np
 
 from separatrix.compute.elementary import like
 from separatrix.compute.jit import compiled, vectorised
-from separatrix.problems.logistic import clip_slopes
-from separatrix.problems.loss import Loss, sign_of, signed, signs_of
+from separatrix.problems.loss import Loss, clip_slopes, sign_of, signed, signs_of
 
 
 class HingeShape(NamedTuple):
@@ -38,6 +37,15 @@ def hinge_terms(
         value += costs[row] * share * (shortfall - half_width * share)
         slopes[row] = -signed(costs[row] * share, labels[row])
     return np.float64(value)
+
+
+@vectorised
+def hinge_dual(shape: HingeShape, slopes: np.ndarray, costs: np.ndarray) -> float:
+    value = 0.0
+    for row in range(len(slopes)):
+        multiplier = abs(slopes[row])
+        value += multiplier * (shape.goal - 0.5 * shape.width * (multiplier / costs[row]))
+    return value
 
 
 @compiled
@@ -87,11 +95,10 @@ class Hinge(Loss):
         return slopes
 
     def dual_value(self, slopes: np.ndarray, labels: np.ndarray, costs: np.ndarray) -> float:
-        squares = slopes @ (slopes / costs) if self.width else 0.0
-        return float(self.goal * np.abs(slopes).sum() - 0.5 * self.width * squares)
+        return hinge_dual(self.shape, slopes, costs)
 
     def best_intercept(self, class_costs: np.ndarray) -> float:
-        lighter, heavier = sorted(class_costs)
+        lighter, heavier = sorted(class_costs.tolist())
         if lighter == heavier:
             return 0.0
         # The heavier class's share balances the lighter's, which is at its cap or in proportion.

@@ -1,12 +1,13 @@
 """The log loss of two classes, log(1 + e^-m) at the margin m = y f."""
 
+from math import log
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from separatrix.compute.elementary import exp_of_negative, like, log1p_of_fraction, log_of
 from separatrix.compute.jit import compiled, inlined, vectorised
-from separatrix.problems.loss import Loss, sign_of, signed
+from separatrix.problems.loss import Loss, clip_slopes, signed
 
 TINY = 1e-300  # keeps 0 log 0 at zero
 
@@ -19,9 +20,9 @@ def error_probability(margin: float) -> float:
 
 
 class LogisticShape(NamedTuple):
-    """Stands for this loss in compiled code. A named tuple needs a field."""
+    """Stands for this loss in compiled code."""
 
-    unused: float = 0.0
+    cap: float = 1.0  # on a multiplier, for each unit of cost
 
 
 @vectorised
@@ -48,16 +49,9 @@ def _curvatures(scores: np.ndarray, costs: np.ndarray, curvatures: np.ndarray) -
         curvatures[row] = costs[row] * (smaller - smaller * smaller)
 
 
-@compiled
-def clip_slopes(slopes: np.ndarray, labels: np.ndarray, costs: np.ndarray, cap: float) -> None:
-    """Hold each multiplier -y × slope between 0 and cap × cost."""
-    for row in range(len(slopes)):
-        sign = sign_of(labels[row])
-        slopes[row] = -sign * min(max(-sign * slopes[row], 0.0), cap * costs[row])
-
-
 @vectorised
-def _entropy(slopes: np.ndarray, costs: np.ndarray) -> float:
+def logistic_dual(shape: LogisticShape, slopes: np.ndarray, costs: np.ndarray) -> float:
+    """The entropy of the error probabilities."""
     entropy = 0.0
     for row in range(len(slopes)):
         smaller = min(abs(slopes[row]), costs[row] - abs(slopes[row]))  # it is symmetric
@@ -82,12 +76,11 @@ class Logistic(Loss):
         return curvatures
 
     def feasible(self, slopes: np.ndarray, labels: np.ndarray, costs: np.ndarray) -> np.ndarray:
-        clip_slopes(slopes, labels, costs, 1.0)
+        clip_slopes(slopes, labels, costs, self.shape.cap)
         return slopes
 
     def dual_value(self, slopes: np.ndarray, labels: np.ndarray, costs: np.ndarray) -> float:
-        """The entropy of the error probabilities."""
-        return _entropy(slopes, costs)
+        return logistic_dual(self.shape, slopes, costs)
 
     def best_intercept(self, class_costs: np.ndarray) -> float:
-        return float(np.log(class_costs[1] / class_costs[0]))
+        return log(class_costs.item(1)) - log(class_costs.item(0))

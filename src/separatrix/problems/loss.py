@@ -10,7 +10,7 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
-from separatrix.compute.jit import inlined
+from separatrix.compute.jit import compiled, inlined
 
 
 class Loss(ABC):
@@ -52,6 +52,18 @@ def sign_of(label: int) -> float:
 def signed(value: float, label: int) -> float:
     """y × value, in the value's own precision."""
     return value if label else -value
+
+
+@inlined
+def held_slope(slope: float, label: int, most: float) -> float:
+    """The nearest slope whose multiplier -y × slope lies between 0 and `most`."""
+    return -signed(min(max(-signed(slope, label), 0.0), most), label)
+
+
+@compiled
+def clip_slopes(slopes: np.ndarray, labels: np.ndarray, costs: np.ndarray, cap: float) -> None:
+    for row in range(len(slopes)):
+        slopes[row] = held_slope(slopes[row], labels[row], cap * costs[row])
 
 
 def signs_of(labels: np.ndarray) -> np.ndarray:

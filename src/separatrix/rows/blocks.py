@@ -1,7 +1,7 @@
 """Labelled rows in blocks. A solver that sees only sums over blocks runs anywhere they do."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from itertools import pairwise
 from math import log2
@@ -19,6 +19,7 @@ Part = TypeVar("Part")
 _CHUNK_WORK = 1 << 18  # entries that stay in cache between a pass's two sweeps
 _ROW_WORK = 16  # what a row costs besides its entries
 _LEAST_SHARED_WORK = 1_200_000  # dense entries: on less, waking a thread costs more than it saves
+_MOST_UNCUT_ROWS, _MOST_UNCUT_WORK = 120_000, 1 << 27
 _MOST_BLOCKS = 64
 _LEAST_PACKED_WORK, _MOST_PACKED_WORK = 40_000, 4_500_000  # the copy takes 18 MB and its padding
 
@@ -44,16 +45,24 @@ class Block(NamedTuple):
         if count <= 1:
             return [self]
         matrix, labels, costs, first_id = self
-        return [
-            Block(
-                matrix.slice(start, stop), labels[start:stop], costs[start:stop], first_id + start
-            )
-            for start, stop in pairwise(rows * index // count for index in range(count + 1))
-        ]
+        blocks = []
+        for start, stop in pairwise(rows * index // count for index in range(count + 1)):
+            own = matrix.slice(start, stop), labels[start:stop], costs[start:stop]
+            blocks.append(Block(*own, first_id + start))
+            if not matrix.may_share:
+                blocks[-1].matrix.keep_to_one_thread()
+        return blocks
 
-    def chunks(self, outputs: int = 1) -> Iterator["Block"]:
+    def chunks(self, outputs: int = 1) -> Iterable["Block"]:
         """Pieces that fit the cache, with `outputs` scores a row."""
-        for chunk in self.split((self.work + 4 * outputs * len(self.labels)) // _CHUNK_WORK):
+        count = (self.work + 4 * outputs * len(self.labels)) // _CHUNK_WORK
+        if outputs == 1:  # each chunk has sums of its own to clear, and each part a cache
+            most = self.matrix.entries // (32 * self.matrix.n_columns + 1)
+            count = min(count // 4 if self.matrix.may_share else count, most)
+        return (self,) if count <= 1 else self._one_by_one(count)
+
+    def _one_by_one(self, count: int) -> Iterator["Block"]:
+        for chunk in self.split(count):
             stop_if_abandoned()
             yield chunk
 
@@ -172,9 +181,7 @@ class MemoryRows(Rows):
     @cached_property
     def packed(self) -> PackedRows:
         matrix, labels, costs, _ = self.block
-        return PackedRows(
-            matrix.storage, labels, costs, 1 if self.n_classes == 2 else self.n_classes
-        )
+        return PackedRows(matrix, labels, costs, 1 if self.n_classes == 2 else self.n_classes)
 
     def fold(self, function: Callable[..., Part], state: Part, *arguments: Any) -> Part:
         return function(self.block, state, *arguments)
@@ -203,8 +210,14 @@ class MemoryRows(Rows):
     def class_costs(self) -> np.ndarray:  # type: ignore[override]
         return self.sum(_class_costs, self.n_classes)
 
+    def _is_cut(self, part_size: int) -> bool:
+        """Shared loops do most of a two-class pass, but not what NumPy does for each row."""
+        if self.n_classes == 2:
+            return self.n_rows > _MOST_UNCUT_ROWS or self._work > _MOST_UNCUT_WORK
+        return self._work + part_size * min(self.n_rows, 3000) // 400 >= _LEAST_SHARED_WORK
+
     def sum(self, function: Callable[..., Part], *arguments: Any, part_size: int = 0) -> Part:
-        if self._work + part_size * min(self.n_rows, 3000) // 400 < _LEAST_SHARED_WORK:
+        if not self._is_cut(part_size):
             return function(self.block, *arguments)
         # Blocks grow in number more slowly than the data, and their parts stay small beside it.
         wanted = min(
@@ -213,6 +226,8 @@ class MemoryRows(Rows):
         count = min(_MOST_BLOCKS, 2 ** int(log2(max(wanted, 2))))
         if count not in self._splits:
             self._splits[count] = self.block.split(count)
+            for block in self._splits[count]:
+                block.matrix.keep_to_one_thread()
         result, *others = parallel_map(
             lambda block: function(block, *arguments), self._splits[count]
         )

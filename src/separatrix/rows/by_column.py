@@ -4,8 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from separatrix.compute.crew import parts_for
 from separatrix.compute.jit import compiled
 from separatrix.compute.row_access import row_entry, row_span
+from separatrix.compute.threads import parallel_map
 from separatrix.rows.blocks import Block, MemoryRows
 
 
@@ -26,10 +28,10 @@ def _count(storage: Any, n_rows: int, counts: np.ndarray) -> None:
             counts[row_entry(storage, row, position)[0]] += 1
 
 
-def _counts(block: Block) -> list[tuple[int, np.ndarray]]:
+def _counts(block: Block) -> np.ndarray:
     counts = np.zeros(block.matrix.n_columns, np.uint32)
     _count(block.matrix.storage, len(block.labels), counts)
-    return [(block.first_id, counts)]
+    return counts
 
 
 @compiled
@@ -58,8 +60,9 @@ class ColumnStore:
     """Copies each column when it is first asked for. Untouched pages take no memory."""
 
     def __init__(self, rows: MemoryRows) -> None:
-        self._rows, n_rows = rows, rows.n_rows
-        self._counts = dict(rows.sum(_counts, part_size=rows.n_columns))
+        n_rows = rows.n_rows
+        self._blocks = rows.block.split(min(parts_for(rows.entries / 12, rows.n_columns // 20), 8))
+        self._counts = parallel_map(_counts, self._blocks)
         room, width = rows.entries + n_rows, rows.n_columns + 1
         row_type = np.uint16 if n_rows <= 1 << 16 else np.uint32
         places = np.zeros((2, width), np.uint64)
@@ -72,21 +75,20 @@ class ColumnStore:
         new = columns[~self._held[columns]]
         if not len(new):
             return
-        lengths = np.array([counts[new] for counts in self._counts.values()], np.uint64)
+        lengths = np.array([counts[new] for counts in self._counts], np.uint64)
         totals = lengths.sum(axis=0)
         self.columns.stops[new] = stops = self._filled + np.cumsum(totals)
         self.columns.starts[new] = starts = stops - totals
         # Each block writes its own stretch of each column.
-        firsts = dict(zip(self._counts, starts + np.cumsum(lengths, axis=0) - lengths, strict=True))
+        firsts = starts + np.cumsum(lengths, axis=0) - lengths
         wanted = np.zeros_like(self._held)
         wanted[new] = self._held[new] = True
 
-        def copy(block: Block) -> int:
-            cursors, found = np.empty((2, len(wanted) + 1), np.uint64)
-            cursors[new] = firsts[block.first_id]
+        def copy(index: int) -> None:
+            block, (cursors, found) = self._blocks[index], np.empty((2, len(wanted) + 1), np.uint64)
+            cursors[new] = firsts[index]
             arguments = block.first_id, wanted, cursors, found, self.columns
             _copy(block.matrix.storage, len(block.labels), *arguments)
-            return 0
 
-        self._rows.sum(copy, part_size=self._rows.n_columns)
+        parallel_map(copy, range(len(self._blocks)))
         self._filled = int(stops[-1])

@@ -5,18 +5,23 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from separatrix.compute.jit import compiled
+from separatrix.compute.crew import handed_out, lead, parts_for, stretch
+from separatrix.compute.jit import shared
 from separatrix.compute.lanes import LANES, add_product, load, minus, spread, times, total
 from separatrix.compute.row_access import DenseStorage
 from separatrix.compute.threads import parallel_map, stop_if_abandoned
 from separatrix.rows.matrix import Matrix, read_only
 
 
-@compiled
-def _fill_norms(storage: DenseStorage, column_weights: np.ndarray, norms: np.ndarray) -> None:
+@shared
+def _fill_norms(
+    turn: int, storage: DenseStorage, column_weights: np.ndarray, norms: np.ndarray
+) -> None:
+    if handed_out(turn):
+        return
     values, centre = storage
-    width = len(centre)
-    for row in range(len(norms)):
+    width, (first, last) = len(centre), stretch(turn, len(norms), 8)
+    for row in range(first, last):
         sums = spread(0.0)
         for column in range(0, width, LANES):
             left = width - column
@@ -35,6 +40,7 @@ class DenseMatrix(Matrix):
         self.storage = DenseStorage(self.values, centre)
         self.n_rows, self.n_columns = values.shape
         self.entries = values.size
+        self.parts = parts_for(0.35 * self.entries + 6 * self.n_rows, self.n_columns)
 
     @classmethod
     def uncentred(cls, values: np.ndarray) -> "DenseMatrix":
@@ -63,7 +69,7 @@ class DenseMatrix(Matrix):
     def squared_norms(self, column_weights: np.ndarray | None = None) -> np.ndarray:
         norms = np.empty(self.n_rows)
         weights = np.ones(self.n_columns) if column_weights is None else column_weights
-        _fill_norms(self.storage, weights, norms)
+        _fill_norms(lead(self.parts), self.storage, weights, norms)
         return norms
 
     def inner_products(self) -> np.ndarray:

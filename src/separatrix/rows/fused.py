@@ -1,57 +1,128 @@
-"""The two-class pass in one compiled loop: scores, loss and gradient while a tile is in cache."""
+"""The two-class passes, each one shared loop that does all its work while a tile is in cache."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from separatrix.compute.crew import handed_out, lead, stretch
 from separatrix.compute.dispatch import by_kind
-from separatrix.compute.jit import compiled, vectorised
+from separatrix.compute.jit import pasted, shared, vectorised
 from separatrix.compute.row_access import tile_add, tile_scores
-from separatrix.problems.hinge import HingeShape, hinge_terms
-from separatrix.problems.logistic import LogisticShape, logistic_terms
+from separatrix.compute.scratch import add_up, on_stack, own_sums, spares_for
+from separatrix.problems.hinge import HingeShape, hinge_dual, hinge_terms
+from separatrix.problems.logistic import LogisticShape, logistic_dual, logistic_terms
+from separatrix.problems.loss import held_slope
+from separatrix.rows.matrix import Matrix, accumulator
 
-two_class_terms = by_kind(
-    {LogisticShape: logistic_terms.py_func, HingeShape: hinge_terms.py_func},  # type: ignore[attr-defined]
-    reordering=True,
-)
+_LONGEST_TILE = 256
+_NOWHERE = np.empty(0)
+
+# Both loops add to one flat array: a value, the two-by-two flows, and a combination of the rows.
+_VALUE, _FLOWS, _UP, _DOWN, _COMBINATION = 0, 1, 2, 3, 5
+
+
+def _by_loss(logistic: Any, hinge: Any) -> Any:
+    return by_kind({LogisticShape: logistic.py_func, HingeShape: hinge.py_func}, reordering=True)
+
+
+two_class_terms = _by_loss(logistic_terms, hinge_terms)
+two_class_dual = _by_loss(logistic_dual, hinge_dual)
+
+
+class PassSums(NamedTuple):
+    value: float
+    combination: np.ndarray  # Σ slope × row
+    flows: np.ndarray  # see `problem.add_flows`
 
 
 @vectorised
-def add_two_flows(slopes: np.ndarray, flows: np.ndarray) -> None:
+def two_flows(slopes: np.ndarray) -> tuple[float, float]:
+    """The sums of the slopes above zero, and of minus those below."""
     up = down = 0.0
     for row in range(len(slopes)):
         up += slopes[row] if slopes[row] > 0.0 else 0.0
         down -= slopes[row] if slopes[row] < 0.0 else 0.0
-    flows[0, 1] += up
-    flows[1, 0] += down
+    return up, down
 
 
-@compiled
-def evaluate_tiles(
+@pasted
+def _add_slopes(storage: Any, first: int, slopes: np.ndarray, sums: np.ndarray) -> None:
+    tile_add(storage, first, slopes, sums[_COMBINATION:])
+    up, down = two_flows(slopes)
+    sums[_UP] += up
+    sums[_DOWN] += down
+    sums[-1] = sums[_UP] - sums[_DOWN]
+
+
+@shared
+def _evaluate_tiles(
+    turn: int,
     storage: Any,
     shape: Any,
     parameters: np.ndarray,
     labels: np.ndarray,
     costs: np.ndarray,
-    scores: np.ndarray,
-    slopes: np.ndarray,
-    gradient: np.ndarray,
-    flows: np.ndarray,
-) -> float:
-    """Returns the loss, and adds to `gradient` and `flows`.
+    kept_scores: np.ndarray,
+    tile: int,
+    result: np.ndarray,
+    spares: np.ndarray,
+) -> None:
+    if handed_out(turn):
+        return add_up(result, spares)
+    sums, (start, stop) = own_sums(turn, result, spares), stretch(turn, len(labels), tile)
+    tile_of_scores, tile_of_slopes = on_stack(costs, _LONGEST_TILE), on_stack(costs, _LONGEST_TILE)
+    for first in range(start, stop, tile):
+        last = min(first + tile, stop)
+        scores = kept_scores[first:last] if len(kept_scores) else tile_of_scores[: last - first]
+        slopes = tile_of_slopes[: last - first]
+        tile_scores(storage, first, parameters, scores)
+        value = two_class_terms(shape, scores, labels[first:last], costs[first:last], slopes)
+        sums[_VALUE] += value
+        _add_slopes(storage, first, slopes, sums)
 
-    `slopes` is scratch for one tile. So is `scores`, unless it has room for every row.
-    """
-    value = 0.0
-    for first in range(0, len(labels), len(slopes)):
-        last = min(first + len(slopes), len(labels))
-        own_scores = scores[first:last] if len(scores) == len(labels) else scores[: last - first]
-        own_slopes = slopes[: last - first]
-        tile_scores(storage, first, parameters, own_scores)
-        value += two_class_terms(
-            shape, own_scores, labels[first:last], costs[first:last], own_slopes
-        )
-        tile_add(storage, first, own_slopes, gradient)
-        add_two_flows(own_slopes, flows)
-    gradient[-1] = flows[0, 1] - flows[1, 0]
-    return value
+
+@shared
+def _weigh_tiles(
+    turn: int,
+    storage: Any,
+    shape: Any,
+    slopes: np.ndarray,
+    labels: np.ndarray,
+    costs: np.ndarray,
+    balance: tuple[float, float],
+    result: np.ndarray,
+    spares: np.ndarray,
+) -> None:
+    if handed_out(turn):
+        return add_up(result, spares)
+    sums, (start, stop) = own_sums(turn, result, spares), stretch(turn, len(labels), 64)
+    for first in range(start, stop, 64):
+        last = min(first + 64, stop)
+        own, own_labels, own_costs = slopes[first:last], labels[first:last], costs[first:last]
+        for row in range(len(own)):
+            factor = balance[1] if own_labels[row] else balance[0]
+            own[row] = held_slope(factor * own[row], own_labels[row], shape.cap * own_costs[row])
+        sums[_VALUE] += two_class_dual(shape, own, own_costs)
+        _add_slopes(storage, first, own, sums)
+
+
+def _run(loop: Any, matrix: Matrix, *arguments: Any) -> PassSums:
+    sums = accumulator(_COMBINATION + matrix.n_columns + 1)
+    loop(lead(matrix.parts), matrix.storage, *arguments, sums, spares_for(matrix.parts, len(sums)))
+    return PassSums(sums.item(_VALUE), sums[_COMBINATION:], sums[_FLOWS:_COMBINATION].reshape(2, 2))
+
+
+def evaluate_two_classes(
+    block: Any, shape: Any, parameters: np.ndarray, scores: np.ndarray | None
+) -> PassSums:
+    """The loss, its gradient and the flows. Writes the block's `scores`, if they are wanted."""
+    matrix, labels, costs, _ = block
+    tile = min(32 * (256 * matrix.n_rows // (matrix.entries + 1) or 1), _LONGEST_TILE)
+    kept = _NOWHERE if scores is None else scores
+    return _run(_evaluate_tiles, matrix, shape, parameters, labels, costs, kept, tile)
+
+
+def weigh_two_classes(block: Any, shape: Any, slopes: np.ndarray, balance: Any) -> PassSums:
+    """Multiply each class's slopes by its `balance`, and make them feasible. Their dual value."""
+    matrix, labels, costs, _ = block
+    return _run(_weigh_tiles, matrix, shape, slopes, labels, costs, tuple(balance))

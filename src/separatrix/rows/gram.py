@@ -4,17 +4,20 @@ BLAS is several times slower on the few dozen columns that most tables have, and
 each pair of classes.
 """
 
+from math import ceil
 from typing import Any
 
 import numpy as np
 
-from separatrix.compute.jit import borrowing, compiled
-from separatrix.compute.registers import aligned, fma, lane_count, load, padded, spread, store
+from separatrix.compute.crew import handed_out, lead, part_of, parts_for, parts_of
+from separatrix.compute.jit import borrowing, shared
+from separatrix.compute.registers import MOST_LANES, fma, lane_count, load, spread, store
 from separatrix.compute.row_access import row_copy, row_prefetch
+from separatrix.compute.scratch import LINE, cleared, on_cache_line
 from separatrix.compute.threads import stop_if_abandoned
 
 _TILE_ROWS = 96
-_PRODUCTS_BETWEEN_CHECKS = 1 << 33
+_LONGEST_CALL = 4e8  # nanoseconds of one core, as a compiled call ignores Ctrl-C
 
 
 @borrowing
@@ -36,15 +39,18 @@ def _add_tile(tile: np.ndarray, count: int, width: int, pitch: int, sums: np.nda
 
 
 @borrowing
-def _move_out(sums: np.ndarray, pitch: int, gram: np.ndarray) -> None:
+def mirror(sums: np.ndarray, pitch: int, gram: np.ndarray) -> None:
+    """Fill a symmetric matrix from an upper triangle whose lines lie `pitch` apart."""
+    flat = sums.flat
     for first in range(0, len(gram), 16):  # in bands, so that the mirror image stays in cache
         for column in range(first, len(gram)):
             for line in range(first, min(first + 16, column + 1)):
-                gram[line, column] = gram[column, line] = sums[line * pitch + column]
+                gram[line, column] = gram[column, line] = flat[line * pitch + column]
 
 
-@compiled
+@shared
 def _fill_grams(
+    turn: int,
     storage: Any,
     rows: np.ndarray,
     weights: np.ndarray,
@@ -53,12 +59,13 @@ def _fill_grams(
     scratch: np.ndarray,
     grams: np.ndarray,
 ) -> None:
-    width, tile, sums = grams.shape[1], scratch[: _TILE_ROWS * pitch], scratch[_TILE_ROWS * pitch :]
-    for index in range(len(tile)):
-        tile[index] = 0.0
-    for group in range(len(grams)):
-        for index in range(len(sums)):
-            sums[index] = 0.0
+    if handed_out(turn):
+        return
+    width, own = grams.shape[1], on_cache_line(scratch[part_of(turn)])
+    tile, sums = own[: _TILE_ROWS * pitch], own[_TILE_ROWS * pitch :]
+    cleared(tile)
+    for group in range(part_of(turn), len(grams), parts_of(turn)):
+        cleared(sums)
         for first in range(bounds[group], bounds[group + 1], _TILE_ROWS):
             count = min(_TILE_ROWS, bounds[group + 1] - first)
             for index in range(first, first + count):
@@ -66,21 +73,40 @@ def _fill_grams(
                 at = (index - first) * pitch
                 row_copy(storage, rows[index], np.sqrt(weights[index]), tile[at : at + width])
             _add_tile(tile, count, width, pitch, sums)
-        _move_out(sums, pitch, grams[group])
+        mirror(sums, pitch, grams[group])
+
+
+def tiled_time(width: int, dtype: type) -> float:
+    """For each row, in nanoseconds."""
+    return width * (width + 64) / (220 if dtype is np.float32 else 110) + 0.3 * width + 10
+
+
+def group_parts(n_groups: int, nanoseconds: float) -> int:
+    return 1 if n_groups == 1 else min(n_groups, parts_for(nanoseconds))
 
 
 def tiled_grams(
     storage: Any, width: int, rows: np.ndarray, weights: np.ndarray, bounds: np.ndarray, dtype: type
 ) -> np.ndarray:
     """One for each run of `rows` between neighbouring `bounds`. `width` counts the implied 1."""
-    pitch = padded(width) + 16  # not a power of two, or a strip's rows would evict each other
+    pitch = -(-width // MOST_LANES) * MOST_LANES + 16  # at a power of two, rows evict each other
     grams: np.ndarray = np.empty((len(bounds) - 1, width, width), dtype)
-    scratch = aligned((_TILE_ROWS + width + 3) * pitch, grams)
-    piece = _PRODUCTS_BETWEEN_CHECKS // (width * pitch)
-    _fill_grams(storage, rows, weights, np.minimum(bounds, piece), pitch, scratch, grams)
-    for first in range(piece, len(rows), piece):
-        stop_if_abandoned()
-        part = np.empty_like(grams)
-        _fill_grams(storage, rows, weights, bounds.clip(first, first + piece), pitch, scratch, part)
-        grams += part
+    nanoseconds = len(rows) * tiled_time(width, dtype)
+    if (pieces := min(ceil(nanoseconds / _LONGEST_CALL), len(rows) // len(grams))) > 1:
+        grams.fill(0.0)
+        for piece in range(pieces):  # each takes a share of every run
+            stop_if_abandoned()
+            own_bounds = (bounds + pieces - 1 - piece) // pieces
+            own = rows[piece::pieces].copy(), weights[piece::pieces].copy(), own_bounds
+            grams += _in_one_call(storage, *own, pitch, np.empty_like(grams), nanoseconds)
+        return grams
+    return _in_one_call(storage, rows, weights, bounds, pitch, grams, nanoseconds)
+
+
+def _in_one_call(
+    storage: Any, rows: Any, weights: Any, bounds: Any, pitch: int, grams: Any, nanoseconds: float
+) -> np.ndarray:
+    parts = group_parts(len(grams), nanoseconds)
+    scratch = np.empty((parts, (_TILE_ROWS + grams.shape[1] + 3) * pitch + LINE), grams.dtype)
+    _fill_grams(lead(parts), storage, rows, weights, bounds, pitch, scratch, grams)
     return grams

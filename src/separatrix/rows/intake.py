@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from separatrix.compute.jit import compiled
+from separatrix.compute.jit import brief, compiled
+from separatrix.compute.lanes import LANES, larger, load, smaller, store
 from separatrix.compute.row_access import SparseStorage
 from separatrix.compute.threads import parallel_map
 from separatrix.rows.dense import DenseMatrix
@@ -35,17 +36,33 @@ def _probe(X: np.ndarray) -> np.ndarray:
     return X.take(spaced_rows(len(X), _PROBE_ROWS), axis=0)
 
 
+@brief
+def _fill_medians(X: np.ndarray, rows: np.ndarray, strip: np.ndarray, centre: np.ndarray) -> bool:
+    """Sorts a `strip` of columns at a time, with no branch, so that the columns share registers."""
+    near_origin, quarter = True, len(rows) // 4
+    for first in range(0, len(centre), LANES):
+        left = len(centre) - first
+        for count in range(len(rows)):
+            rising = load(X, rows[count] * len(centre) + first, left)
+            for place in range(count):
+                held = load(strip, place * LANES, LANES)
+                store(strip, place * LANES, LANES, smaller(held, rising))
+                rising = larger(held, rising)
+            store(strip, count * LANES, LANES, rising)
+        for lane in range(min(left, LANES)):
+            centre[first + lane] = middle = strip[len(rows) // 2, lane]
+            spread = strip[len(rows) - 1 - quarter, lane] - strip[quarter, lane]
+            near_origin &= abs(middle) <= _FAR * spread
+    return near_origin
+
+
 def find_centre(X: np.ndarray) -> tuple[np.ndarray, bool]:
     """The columns' medians over a few rows, and whether all lie near the origin.
 
     A median is safe from outliers, and makes a constant column exactly zero.
     """
-    ordered = np.sort(_probe(X), axis=0)
-    centre = ordered[len(ordered) // 2].astype(np.float64)
-    quarter = len(ordered) // 4
-    with np.errstate(all="ignore"):  # values that can't be used are reported by the first pass
-        near = np.abs(centre) <= _FAR * (ordered[-1 - quarter] - ordered[quarter])
-    return centre, bool(near.all())
+    rows, centre = spaced_rows(len(X), _PROBE_ROWS), np.empty(X.shape[1])
+    return centre, _fill_medians(read_only(X), rows, np.empty((_PROBE_ROWS, LANES)), centre)
 
 
 def _sparse_centre(X: Any) -> np.ndarray:

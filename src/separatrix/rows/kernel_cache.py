@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 
 from separatrix.compute.jit import compiled
-from separatrix.compute.registers import add_into, aligned, fma, lane_count, load, padded, store
+from separatrix.compute.registers import add_into, fma, lane_count, load, padded, store
+from separatrix.compute.scratch import aligned, room_for
 from separatrix.compute.threads import parallel_map
 from separatrix.rows.kernel_loops import CHUNK
-from separatrix.rows.kernel_tiles import Tiles, room_for, split_rows
+from separatrix.rows.kernel_tiles import Tiles, split_rows
 
 _WORTH_KEEPING = 64  # the cost of an entry above which memory is quicker than arithmetic
 _READ_COST, _GATHER_COST = 12, 50

@@ -11,7 +11,6 @@ import numpy as np
 from separatrix.compute.jit import borrowing, compiled
 from separatrix.compute.registers import (
     add_into,
-    aligned,
     exp2,
     fma,
     lane_count,
@@ -24,6 +23,7 @@ from separatrix.compute.registers import (
     total,
     transpose_square,
 )
+from separatrix.compute.scratch import aligned
 
 CHUNK = 48  # centres in a tile; also the most terms that are summed in single precision
 DEPTH = 128  # columns in one run of the dense product

@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from separatrix.compute.jit import borrowing, compiled
-from separatrix.compute.registers import aligned, fma, lane_count, load, spread, store
+from separatrix.compute.registers import fma, lane_count, load, spread, store
+from separatrix.compute.scratch import aligned
 from separatrix.rows.kernel_loops import CHUNK, apply_link, centres_needed, gather_offsets, use_tile
 
 

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from separatrix.compute.jit import borrowing, compiled, vectorised
-from separatrix.compute.registers import aligned, lane_count
+from separatrix.compute.registers import lane_count
+from separatrix.compute.scratch import aligned
 from separatrix.rows.kernel_loops import CHUNK, STORED, Form, apply_link, centres_needed, use_tile
 from separatrix.rows.kernel_tiles import Tiles
 

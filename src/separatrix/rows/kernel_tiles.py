@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from separatrix.compute.jit import compiled
-from separatrix.compute.registers import MOST_LANES, aligned, padded
+from separatrix.compute.registers import MOST_LANES, padded
+from separatrix.compute.scratch import room_for
 from separatrix.compute.threads import parallel_map, stop_if_abandoned
 from separatrix.rows.kernel_loops import Form, Task
 
@@ -112,14 +113,6 @@ def _mirror(square: np.ndarray, begin: int, end: int) -> None:
         for row in range(begin, end):
             for column in range(first, first + 16):
                 square[np.uintp(row), np.uintp(column)] = square[np.uintp(column), np.uintp(row)]
-
-
-def room_for(size: int, dtype: np.dtype) -> np.ndarray:
-    """Like `aligned`. NumPy asks for huge pages for a large array, which spares most faults."""
-    if size * dtype.itemsize < _HUGE_BYTES:
-        return aligned(size, np.empty(0, dtype))
-    spare = np.empty(size + 16, dtype)
-    return spare[-spare.ctypes.data % 64 // dtype.itemsize :][:size]
 
 
 def split_rows(n_rows: int, work: float) -> list[tuple[int, int]]:

@@ -10,12 +10,14 @@ from typing import Any, Self
 
 import numpy as np
 
-from separatrix.compute.jit import compiled
+from separatrix.compute.crew import handed_out, lead, parts_for, stretch
+from separatrix.compute.jit import compiled, shared
 from separatrix.compute.row_access import row_copy, tile_add, tile_scores
-from separatrix.rows.gram import tiled_grams
+from separatrix.compute.scratch import add_up, own_sums, spares_for
+from separatrix.rows.gram import tiled_grams, tiled_time
 
 
-def accumulator(shape: tuple[int, ...]) -> np.ndarray:
+def accumulator(shape: int | tuple[int, ...]) -> np.ndarray:
     """Zeros to add to. `np.zeros` would fault each fresh page twice, to read and then to write."""
     out = np.empty(shape)
     out.fill(0.0)
@@ -25,23 +27,30 @@ def accumulator(shape: tuple[int, ...]) -> np.ndarray:
 def read_only(array: np.ndarray) -> np.ndarray:
     """A view that can't be written. Numba would compile twice if some inputs could be."""
     view = array.view(np.ndarray)
-    view.flags.writeable = False
+    view.setflags(False)
     return view
 
 
-@compiled
-def fill_scores(storage: Any, parameters: np.ndarray, scores: np.ndarray) -> None:
-    tile_scores(storage, 0, parameters, scores)
+@shared
+def fill_scores(turn: int, storage: Any, parameters: np.ndarray, scores: np.ndarray) -> None:
+    if not handed_out(turn):
+        first, last = stretch(turn, len(scores), 8)
+        tile_scores(storage, first, parameters, scores[first:last])
 
 
-@compiled
-def add_combination(storage: Any, factors: np.ndarray, out: np.ndarray) -> None:
-    for first in range(0, len(factors), 32):
+@shared
+def add_combination(
+    turn: int, storage: Any, factors: np.ndarray, result: np.ndarray, spares: np.ndarray
+) -> None:
+    if handed_out(turn):
+        return add_up(result, spares)
+    sums, (start, stop) = own_sums(turn, result, spares), stretch(turn, len(factors), 32)
+    for first in range(start, stop, 32):
         tile, factor_sum = factors[first : first + 32], 0.0
-        tile_add(storage, first, tile, out)
+        tile_add(storage, first, tile, sums)
         for factor in tile:
             factor_sum += factor
-        out[-1] += factor_sum
+        sums[-1] += factor_sum
 
 
 @compiled
@@ -56,13 +65,19 @@ class Matrix(ABC):
     n_rows: int
     n_columns: int
     entries: int  # the values stored
+    parts: int  # for a shared loop over all rows
+    may_share = True
+
+    def keep_to_one_thread(self) -> None:
+        """For one block of many, which have a thread each."""
+        self.parts, self.may_share = 1, False
 
     def scores(self, parameters: np.ndarray) -> np.ndarray:
         """X w + b."""
         if parameters.ndim == 2:
             return self._class_scores(parameters)
         scores = np.empty(self.n_rows)
-        fill_scores(self.storage, parameters, scores)
+        fill_scores(lead(self.parts), self.storage, parameters, scores)
         return scores
 
     @abstractmethod
@@ -73,7 +88,8 @@ class Matrix(ABC):
         if factors.ndim == 2:
             self._add_class_combinations(factors, out)
         else:
-            add_combination(self.storage, factors, out)
+            spares = spares_for(self.parts, len(out))
+            add_combination(lead(self.parts), self.storage, factors, out, spares)
 
     @abstractmethod
     def _add_class_combinations(self, factors: np.ndarray, out: np.ndarray) -> None: ...
@@ -99,6 +115,10 @@ class Matrix(ABC):
         `dtype` is the least precision that will do.
         """
         return tiled_grams(self.storage, self.n_columns + 1, rows, weights, bounds, dtype)
+
+    def draw_time(self, dtype: type) -> float:
+        """The nanoseconds that each row adds to `grams`, roughly."""
+        return tiled_time(self.n_columns + 1, dtype)
 
     def to_array(self) -> np.ndarray:
         """The centred rows in float64, with the implied 1 written out."""
@@ -139,4 +159,13 @@ class Matrix(ABC):
         """A matrix of this kind that holds the given rows, centred already."""
 
     def gram(self, rows: np.ndarray, weights: np.ndarray, dtype: type) -> np.ndarray:
-        return self.grams(rows, weights, np.array((0, len(rows))), dtype)[0]
+        """One of `grams`, over all of `rows`."""
+        count, size = len(rows), (self.n_columns + 1) ** 2
+        most = max(2, self.entries // (32 * size)) if self.may_share else 1  # to bound the memory
+        parts = min(parts_for(count * self.draw_time(dtype), size // 4), most)
+        bounds = np.array([count * part // parts for part in range(parts + 1)])
+        grams = self.grams(rows, weights, bounds, dtype)
+        gram = grams[0]
+        for part in range(1, parts):
+            gram = gram + grams[part]
+        return gram

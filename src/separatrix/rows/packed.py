@@ -9,22 +9,33 @@ from typing import Any
 
 import numpy as np
 
-from separatrix.compute.jit import borrowing, compiled
+from separatrix.compute.crew import handed_out, lead, part_of, parts_for, stretch
+from separatrix.compute.jit import borrowing, shared
 from separatrix.compute.registers import fma, lane_count, lanes_of, load, spread, store, total
 from separatrix.compute.row_access import DenseStorage
-from separatrix.compute.threads import parallel_map
+from separatrix.compute.scratch import (
+    LINE,
+    add_up,
+    cleared,
+    on_cache_line,
+    own_sums,
+    room_for,
+    spares_for,
+)
 from separatrix.problems.softmax import terms_by_class
 from separatrix.rows.fused import two_class_terms
+from separatrix.rows.matrix import Matrix, accumulator
 
 _LANES = lanes_of(np.float32)
 _HEIGHT = 4 * _LANES  # rows in a tile
-_WORTH_TWO_THREADS = 3e6  # products
 
 
-@compiled
-def _fill_tiles(storage: DenseStorage, tiles: np.ndarray) -> None:
-    values, centre = storage
-    for index in range(len(tiles)):
+@shared
+def _fill_tiles(turn: int, storage: DenseStorage, tiles: np.ndarray) -> None:
+    if handed_out(turn):
+        return
+    (values, centre), (start, stop) = storage, stretch(turn, len(tiles), 1)
+    for index in range(start, stop):
         tile, rows = tiles[index], values[index * _HEIGHT : (index + 1) * _HEIGHT]
         for column in range(len(centre)):
             middle = centre[column]
@@ -42,11 +53,13 @@ def _strip(array: np.ndarray, at: int) -> Any:
 
 
 @borrowing
-def _score_tile(tile: np.ndarray, weights: np.ndarray, k: int, scores: np.ndarray) -> None:
+def _score_tile(
+    tile: np.ndarray, weights: np.ndarray, k: int, n_scores: int, scores: np.ndarray
+) -> None:
     a = b = c = d = spread(tile, 0.0)
     for column in range(len(tile)):
         w, x, y, z = _strip(tile, column * _HEIGHT)
-        weight = spread(tile, weights[column, k])
+        weight = spread(tile, weights[np.uint64(column * n_scores + k)])
         a, b, c, d = fma(w, weight, a), fma(x, weight, b), fma(y, weight, c), fma(z, weight, d)
     store(scores, 0, a)
     store(scores, _LANES, b)
@@ -64,14 +77,15 @@ def _add_tile(tile: np.ndarray, slopes: np.ndarray, sums: np.ndarray) -> None:
 
 
 @borrowing
-def _move_out(sums: np.ndarray, gradient: np.ndarray) -> None:
-    for k in range(gradient.shape[1]):
-        for column in range(len(gradient)):
-            gradient[column, k] = total(load(sums, (k * len(gradient) + column) * _LANES))
+def _move_out(lane_sums: np.ndarray, width: int, n_scores: int, gradient: np.ndarray) -> None:
+    for k in range(n_scores):
+        for column in range(width):
+            gradient[column * n_scores + k] = total(load(lane_sums, (k * width + column) * _LANES))
 
 
-@compiled
+@shared
 def _two_class_pass(
+    turn: int,
     tiles: np.ndarray,
     shape: Any,
     weights: np.ndarray,
@@ -79,88 +93,90 @@ def _two_class_pass(
     costs: np.ndarray,
     scores: np.ndarray,
     scratch: np.ndarray,
-    gradient: np.ndarray,
-) -> float:
-    value, slopes, sums = 0.0, scratch[:_HEIGHT], scratch[_HEIGHT:]
-    for index in range(len(tiles)):
+    result: np.ndarray,
+    spares: np.ndarray,
+) -> None:
+    if handed_out(turn):
+        return add_up(result, spares)
+    own, (start, stop) = (
+        cleared(on_cache_line(scratch[part_of(turn)])),
+        stretch(turn, len(tiles), 1),
+    )
+    value, slopes, lane_sums = 0.0, own[:_HEIGHT], own[_HEIGHT:]
+    for index in range(start, stop):
         first, last = index * _HEIGHT, min((index + 1) * _HEIGHT, len(labels))
-        _score_tile(tiles[index], weights, 0, scores[first:])
-        own = scores[first:last], labels[first:last], costs[first:last]
-        value += two_class_terms(shape, own[0], own[1], own[2], slopes)
-        _add_tile(tiles[index], slopes, sums)
-    _move_out(sums, gradient)
-    return value
+        _score_tile(tiles[index], weights, 0, 1, scores[first:])
+        value += two_class_terms(
+            shape, scores[first:last], labels[first:last], costs[first:last], slopes
+        )
+        _add_tile(tiles[index], slopes, lane_sums)
+    sums = own_sums(turn, result, spares)
+    _move_out(lane_sums, len(weights), 1, sums)
+    sums[-1] = value
 
 
-@compiled
+@shared
 def _softmax_pass(
+    turn: int,
     tiles: np.ndarray,
     weights: np.ndarray,
     labels: np.ndarray,
     costs: np.ndarray,
+    planes: np.ndarray,
     scratch: np.ndarray,
-    sums: np.ndarray,
-    gradient: np.ndarray,
-) -> float:
-    value, scores, slopes, spare = 0.0, scratch[0], scratch[1], scratch[2]
-    for index in range(len(tiles)):
-        own = slice(index * _HEIGHT, (index + 1) * _HEIGHT)
+    result: np.ndarray,
+    spares: np.ndarray,
+) -> None:
+    if handed_out(turn):
+        return add_up(result, spares)
+    lane_sums, (start, stop) = (
+        cleared(on_cache_line(scratch[part_of(turn)])),
+        stretch(turn, len(tiles), 1),
+    )
+    own, width, value = planes[part_of(turn)], tiles.shape[1], 0.0
+    scores, slopes, spare = own[0], own[1], own[2]
+    for index in range(start, stop):
+        rows = slice(index * _HEIGHT, (index + 1) * _HEIGHT)
         for k in range(len(scores)):
-            _score_tile(tiles[index], weights, k, scores[k])
-        value += terms_by_class(scores, labels[own], costs[own], slopes, spare)
+            _score_tile(tiles[index], weights, k, len(scores), scores[k])
+        value += terms_by_class(scores, labels[rows], costs[rows], slopes, spare)
         for k in range(len(scores)):
-            _add_tile(tiles[index], slopes[k], sums[k])
-    _move_out(sums, gradient)
-    return value
+            _add_tile(tiles[index], slopes[k], lane_sums[k * width * _LANES :])
+    sums = own_sums(turn, result, spares)
+    _move_out(lane_sums, width, len(scores), sums)
+    sums[-1] = value
 
 
-def _aligned(shape: tuple[int, ...], allocate: Any = np.zeros) -> np.ndarray:
-    """In float32, and on a cache line, so that no load straddles two."""
-    spare = allocate(prod(shape) + 16, np.float32)
-    skip = -spare.__array_interface__["data"][0] % 64 // 4
-    return spare[skip : skip + prod(shape)].reshape(shape)
+def _room(*shape: int) -> np.ndarray:
+    return room_for(prod(shape), np.float32).reshape(shape)
 
 
 class PackedRows:
     """Zeros pad the last tile, so the slopes past the last row count for nothing."""
 
-    def __init__(self, storage: DenseStorage, labels: np.ndarray, costs: np.ndarray, n_scores: int):
-        (n_rows, n_columns), self._labels = storage.values.shape, labels
-        n_tiles, self._n_scores = -(-n_rows // _HEIGHT), n_scores
-        self._tiles = _aligned((n_tiles, n_columns + 1, _HEIGHT), np.empty)
+    def __init__(self, matrix: Matrix, labels: np.ndarray, costs: np.ndarray, n_scores: int):
+        n_tiles, width = -(-matrix.n_rows // _HEIGHT), matrix.n_columns + 1
+        self._labels, self._costs, self._n_scores = labels, costs.astype(np.float32), n_scores
+        self._tiles = _room(n_tiles, width, _HEIGHT)
         self._tiles[-1] = 0.0
-        self._costs = costs.astype(np.float32)
-        middle = n_tiles // 2 if n_rows * (n_columns + 20) * n_scores > _WORTH_TWO_THREADS else 0
-        self._parts = [(0, middle), (middle, n_tiles)] if middle else [(0, n_tiles)]
-
-        def fill(part: tuple[int, int]) -> None:
-            values = storage.values[part[0] * _HEIGHT : part[1] * _HEIGHT]
-            _fill_tiles(storage._replace(values=values), self._tiles[slice(*part)])
-
-        parallel_map(fill, self._parts)
+        _fill_tiles(lead(matrix.parts), matrix.storage, self._tiles)
+        nanoseconds = matrix.n_rows * n_scores * (0.1 * width + 2)
+        self._parts = min(parts_for(nanoseconds, width * n_scores * _LANES), 8)
+        self._scratch_shape = self._parts, _HEIGHT + width * n_scores * _LANES + LINE
 
     def evaluate(self, loss: Any, parameters: np.ndarray) -> tuple[float, np.ndarray, Any]:
         """The loss, its gradient, and with two classes the scores."""
-        width, n_scores = len(parameters), self._n_scores
-        weights = parameters.astype(np.float32).reshape(width, n_scores)
-        scores = np.empty(len(self._tiles) * _HEIGHT * (n_scores == 1), np.float32)
-
-        def evaluate_part(part: tuple[int, int]) -> tuple[float, np.ndarray]:
-            tiles, own = self._tiles[part[0] : part[1]], slice(part[0] * _HEIGHT, part[1] * _HEIGHT)
-            rows, gradient = (self._labels[own], self._costs[own]), np.empty((width, n_scores))
-            if n_scores == 1:
-                scratch = np.zeros(_HEIGHT + width * _LANES, np.float32)
-                value = _two_class_pass(
-                    tiles, loss.shape, weights, *rows, scores[own], scratch, gradient
-                )
-            else:
-                scratch = _aligned((3, n_scores, _HEIGHT))
-                sums = _aligned((n_scores, width * _LANES))
-                value = _softmax_pass(tiles, weights, *rows, scratch, sums, gradient)
-            return value, gradient
-
-        (value, gradient), *others = parallel_map(evaluate_part, self._parts)
-        for other_value, other_gradient in others:
-            value, gradient = value + other_value, gradient + other_gradient
-        kept = scores[: len(self._labels)] if n_scores == 1 else None
-        return value, gradient.reshape(parameters.shape), kept
+        tiles, turn, weights = self._tiles, lead(self._parts), parameters.astype(np.float32)
+        sums, scratch = accumulator(weights.size + 1), np.empty(self._scratch_shape, np.float32)
+        rows, room = (
+            (self._labels, self._costs),
+            (scratch, sums, spares_for(self._parts, len(sums))),
+        )
+        if self._n_scores == 1:
+            scores = np.empty(len(tiles) * _HEIGHT, np.float32)
+            _two_class_pass(turn, tiles, loss.shape, weights, *rows, scores, *room)
+            return sums.item(-1), sums[:-1], scores[: len(self._labels)]
+        planes = _room(self._parts, 3, self._n_scores, _HEIGHT)
+        planes.fill(0.0)
+        _softmax_pass(turn, tiles, weights.ravel(), *rows, planes, *room)
+        return sums.item(-1), sums[:-1].reshape(parameters.shape), None

@@ -4,18 +4,18 @@ The user's objective is `unit` times this one. `unit` is C, which so divides the
 multiplying the costs: one set of rows serves every C, and C = ∞ is a penalty of zero.
 """
 
-from dataclasses import dataclass, replace
 from functools import cached_property
-from math import isfinite, prod
+from math import isfinite
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from separatrix.compute.jit import compiled, portable, vectorised
+from separatrix.compute.precise import add_products
 from separatrix.problems.loss import Loss
 from separatrix.problems.penalty import Penalty
 from separatrix.rows.blocks import Block, MemoryRows, Rows
-from separatrix.rows.fused import add_two_flows, evaluate_tiles
+from separatrix.rows.fused import evaluate_two_classes, two_flows
 from separatrix.rows.matrix import accumulator
 
 
@@ -52,7 +52,9 @@ def _add_many_flows(slopes: np.ndarray, labels: np.ndarray, flows: np.ndarray) -
 def add_flows(slopes: np.ndarray, labels: np.ndarray, flows: np.ndarray) -> None:
     """flows[j, k] += the multipliers with which rows of class j push against class k."""
     if slopes.ndim == 1:
-        add_two_flows(slopes, flows)
+        up, down = two_flows(slopes)
+        flows[0, 1] += up
+        flows[1, 0] += down
     else:
         _add_many_flows(slopes, labels, flows)
 
@@ -60,14 +62,11 @@ def add_flows(slopes: np.ndarray, labels: np.ndarray, flows: np.ndarray) -> None
 def _evaluate(
     block: Block, loss: Any, parameters: np.ndarray, kept_scores: np.ndarray | None
 ) -> tuple[float, np.ndarray, np.ndarray]:
-    n_classes = 2 if parameters.ndim == 1 else parameters.shape[1]
-    total, gradient, flows = 0.0, accumulator(parameters.shape), np.zeros((n_classes, n_classes))
     if parameters.ndim == 1:
-        matrix, labels, costs, _ = block
-        tile = 32 * min(max(256 * matrix.n_rows // (matrix.entries + 1), 1), 8)
-        scores = np.empty(tile) if kept_scores is None else block.own(kept_scores)
-        arguments = labels, costs, scores, np.empty(tile), gradient, flows
-        return evaluate_tiles(matrix.storage, loss.shape, parameters, *arguments), gradient, flows
+        scores = None if kept_scores is None else block.own(kept_scores)
+        return evaluate_two_classes(block, loss.shape, parameters, scores)
+    n_classes = parameters.shape[1]
+    total, gradient, flows = 0.0, accumulator(parameters.shape), np.zeros((n_classes, n_classes))
     for chunk in block.chunks(n_classes):
         scores = chunk.matrix.scores(parameters)
         value, slopes = loss.evaluate(scores, chunk.labels, chunk.costs)
@@ -110,24 +109,31 @@ def gap_to_reach(tol: float, objective: float, baseline: float, l2_term: float) 
     return tol * min(objective, 10.0 * max(baseline - objective - 1e-14 * objective, l2_term))
 
 
-@dataclass(frozen=True)
 class Problem:
     """Parameters are the weights and then the intercept, which applies to *centred* rows."""
 
-    rows: Rows
-    loss: Loss
-    penalty: Penalty
-    fit_intercept: bool = True
-    unit: float = 1.0
-
-    @cached_property
-    def shape(self) -> tuple[int, ...]:
-        """Of the parameters."""
-        width, n_classes = self.rows.n_columns + 1, self.rows.n_classes
-        return (width,) if n_classes == 2 else (width, n_classes)
+    def __init__(
+        self,
+        rows: Rows,
+        loss: Loss,
+        penalty: Penalty,
+        fit_intercept: bool = True,
+        unit: float = 1.0,
+    ) -> None:
+        self.rows, self.loss, self.penalty = rows, loss, penalty
+        self.fit_intercept, self.unit = fit_intercept, unit
+        width, n_scores = rows.n_columns + 1, 1 if rows.n_classes == 2 else rows.n_classes
+        self.shape: tuple[int, ...] = (width,) if n_scores == 1 else (width, n_scores)
+        few_scores = rows.n_rows * n_scores <= max(1 << 19, rows.entries // 40)
+        self.keeps_scores = few_scores and isinstance(rows, MemoryRows)
+        # float32 can't tell separated rows apart, or find a hinge's narrow corner.
+        self.has_rough_pass = (
+            rows.is_worth_packing and getattr(loss, "width", 1.0) > 1e-3 and bool(penalty)
+        )
 
     def changed(self, **changes: Any) -> "Problem":
-        return replace(self, **changes)
+        names = "rows", "loss", "penalty", "fit_intercept", "unit"
+        return Problem(**{name: getattr(self, name) for name in names} | changes)
 
     def evaluate(self, parameters: np.ndarray, rough: bool = False) -> Evaluation:
         """One pass. A `rough` one is in float32, where that pays."""
@@ -150,18 +156,6 @@ class Problem:
             gradient[-1] = 0.0
         return Evaluation(parameters, value + penalty, gradient, flows, scores)
 
-    @property
-    def has_rough_pass(self) -> bool:
-        """float32 can't tell separated rows apart, or find a hinge's narrow corner."""
-        is_smooth = getattr(self.loss, "width", 1.0) > 1e-3
-        return self.rows.is_worth_packing and is_smooth and bool(self.penalty)
-
-    @cached_property
-    def keeps_scores(self) -> bool:
-        rows = self.rows
-        count = rows.n_rows * prod(self.shape[1:])
-        return isinstance(rows, MemoryRows) and count <= max(1 << 19, rows.entries // 40)
-
     def objective(self, parameters: np.ndarray) -> float:
         """Half a pass."""
         value = self.rows.sum(_loss_value, self.loss, parameters)
@@ -179,8 +173,10 @@ class Problem:
     @cached_property
     def baseline(self) -> float:
         """The objective of `intercept_alone`."""
-        class_costs, intercept = self.rows.class_costs, self.intercept_alone()[-1]
-        scores = np.array([intercept] * len(class_costs))
+        class_costs = self.rows.class_costs
+        scores = np.zeros((len(class_costs), *self.shape[1:]))
+        if self.fit_intercept:
+            scores[:] = self.loss.best_intercept(class_costs)
         labels = np.arange(len(class_costs), dtype=np.int32)
         return self.loss.evaluate(scores, labels, class_costs)[0]
 
@@ -189,20 +185,20 @@ class Problem:
         squares = np.vdot(weights, weights) if self.baseline < 1.1 * objective else 0.0
         return gap_to_reach(tol, objective, self.baseline, 0.5 * self.penalty.l2 * squares)
 
-    def intercept_of(self, parameters: np.ndarray) -> np.ndarray:
+    def intercept_of(self, parameters: np.ndarray) -> Any:
         """The intercept for the caller's own rows."""
-        return np.asarray(parameters[-1] - self._offset(parameters[:-1]), np.float64)
+        return self._offset(parameters[-1], -1.0, parameters)
 
     def rounded_intercept(self, parameters: np.ndarray) -> tuple[Any, Any]:
         """The last parameter once `intercept_of` has rounded it, and how far that moves it."""
-        offset = self._offset(parameters[:-1])
-        rounded = np.float64(np.float64(parameters[-1] - offset) + offset)
+        rounded = self._offset(self.intercept_of(parameters), 1.0, parameters)
         return rounded, rounded - parameters[-1]
 
     def parameters_of(self, weights: np.ndarray, intercept: Any) -> np.ndarray:
         parameters = np.empty(self.shape)
         parameters[:-1] = weights
-        parameters[-1] = intercept + self._offset(parameters[:-1])
+        parameters[-1] = intercept
+        parameters[-1] = self._offset(parameters[-1], 1.0, parameters)
         return parameters
 
     def start_from(self, coef: np.ndarray, intercept: np.ndarray) -> np.ndarray:
@@ -214,17 +210,16 @@ class Problem:
 
     def model_of(self, parameters: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """`coef_` and `intercept_` in scikit-learn's layout."""
-        coef = np.ascontiguousarray(parameters[:-1].reshape(len(parameters) - 1, -1).T)
-        return coef, self.intercept_of(parameters).reshape(-1)
+        intercept = self.intercept_of(parameters)
+        if parameters.ndim == 1:
+            return parameters[None, :-1].copy(), np.array([intercept])
+        return parameters[:-1].T.copy(), intercept
 
-    def _offset(self, weights: np.ndarray) -> Any:
-        """w·centre, in extended precision: the intercept all but cancels it on far-off data."""
-        centre, columns = self._far_centre
-        return centre @ (weights if columns is None else weights[columns])
-
-    @cached_property
-    def _far_centre(self) -> tuple[np.ndarray, np.ndarray | None]:
-        """The centre in extended precision. If it is long, only the columns where it isn't zero."""
+    def _offset(self, intercept: Any, sign: float, parameters: np.ndarray) -> Any:
+        """intercept ± w·centre, with all its digits: the two all but cancel on far-off data."""
         centre = self.rows.centre
-        columns = centre.nonzero()[0] if len(centre) > 1000 else None
-        return (centre if columns is None else centre[columns]).astype(np.longdouble), columns
+        if parameters.ndim == 1:
+            return add_products(intercept, sign, centre, parameters)
+        used = centre.nonzero()[0]
+        by_class = zip(intercept, parameters[used].T.copy(), strict=True)
+        return np.array([add_products(own, sign, centre[used], row) for own, row in by_class])

@@ -5,8 +5,12 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from separatrix.compute.jit import compiled, vectorised
-from separatrix.compute.row_access import SparseStorage, row_adds, row_dots
+from separatrix.compute.crew import handed_out, lead, part_of, parts_for, parts_of, stretch
+from separatrix.compute.jit import compiled, shared
+from separatrix.compute.lanes import LANES, add_product, load, spread, total
+from separatrix.compute.row_access import SparseStorage, row_adds, row_dots, row_prefetch
+from separatrix.compute.scratch import add_up, cleared, own_sums, spares_for
+from separatrix.rows.gram import group_parts, mirror
 from separatrix.rows.matrix import Matrix, accumulator, read_only
 
 # A scattered update of a Gram matrix takes about as long as this many products in a tile.
@@ -25,50 +29,67 @@ def _add_class_combinations(storage: SparseStorage, factors: np.ndarray, out: np
         row_adds(storage, row, factors, row * factors.shape[1], out)
 
 
-@compiled
+@shared
 def _add_moments(
-    storage: SparseStorage, factors: np.ndarray, first: np.ndarray, second: np.ndarray
+    turn: int, storage: SparseStorage, factors: np.ndarray, result: np.ndarray, spares: np.ndarray
 ) -> None:
+    """Each column's two sums lie side by side."""
+    if handed_out(turn):
+        return add_up(result, spares)
     values, columns, starts = storage
-    for row, factor in enumerate(factors):
+    sums, (first, last) = own_sums(turn, result, spares), stretch(turn, len(factors), 8)
+    for row in range(first, last):
         for position in range(starts[row], starts[row + 1]):
-            first[columns[position]] += factor * values[position]
-            second[columns[position]] += factor * values[position] ** 2
-        first[-1] += factor
-        second[-1] += factor
+            place, weighted = np.uint64(2) * columns[position], factors[row] * values[position]
+            sums[place] += weighted
+            sums[place + np.uint64(1)] += weighted * values[position]
 
 
-@vectorised
-def _fill_norms(storage: SparseStorage, column_weights: np.ndarray, norms: np.ndarray) -> None:
-    values, columns, starts = storage
-    for row in range(len(norms)):
+@shared
+def _fill_norms(
+    turn: int, storage: SparseStorage, column_weights: np.ndarray, norms: np.ndarray
+) -> None:
+    if handed_out(turn):
+        return
+    (values, columns, starts), (first, last) = storage, stretch(turn, len(norms), 8)
+    for row in range(first, last):
         norm = 0.0
         if len(column_weights):
             for position in range(starts[row], starts[row + 1]):
                 norm += column_weights[columns[position]] * values[position] ** 2
         else:
-            for position in range(starts[row], starts[row + 1]):
-                norm += values[position] ** 2
+            sums, stop = spread(0.0), np.int64(starts[row + 1])
+            for position in range(np.int64(starts[row]), stop, LANES):
+                entries = load(values, position, stop - position)
+                sums = add_product(sums, entries, entries)
+            norm = total(sums)
         norms[row] = norm
 
 
-@compiled
-def _fill_gram(
-    storage: SparseStorage, rows: np.ndarray, weights: np.ndarray, gram: np.ndarray
+@shared
+def _fill_grams(
+    turn: int,
+    storage: SparseStorage,
+    rows: np.ndarray,
+    weights: np.ndarray,
+    bounds: np.ndarray,
+    grams: np.ndarray,
 ) -> None:
-    values, columns, starts = storage
-    last = len(gram) - 1
-    for index in range(len(rows)):
-        start, stop = starts[rows[index]], starts[rows[index] + 1]
-        for position in range(start, stop):
-            column, weighted = columns[position], weights[index] * values[position]
-            for other in range(position, stop):
-                gram[column, columns[other]] += weighted * values[other]
-            gram[column, last] += weighted
-        gram[last, last] += weights[index]
-    for column in range(1, last + 1):
-        for other in range(column):
-            gram[column, other] = gram[other, column]
+    if handed_out(turn):
+        return
+    (values, columns, starts), last = storage, grams.shape[1] - 1
+    for group in range(part_of(turn), len(grams), parts_of(turn)):
+        gram = cleared(grams[group])
+        for index in range(bounds[group], bounds[group + 1]):
+            row_prefetch(storage, rows[min(index + 3, len(rows) - 1)])
+            start, stop = starts[rows[index]], starts[rows[index] + 1]
+            for position in range(start, stop):
+                line, weighted = gram[columns[position]], weights[index] * values[position]
+                for other in range(position, stop):
+                    line[columns[other]] += weighted * values[other]
+                line[last] += weighted
+            gram[last, last] += weights[index]
+        mirror(gram, last + 1, gram)
 
 
 @compiled
@@ -95,6 +116,11 @@ def _copy_columns(source: SparseStorage, places: np.ndarray, target: SparseStora
         target.starts[row + 1] = filled
 
 
+def scattered_time(length: float) -> float:
+    """The nanoseconds that a row of this length adds to `_fill_grams`."""
+    return 0.6 * length**2 + 2 * length + 10
+
+
 def _empty_storage(rows: int, entries: int) -> SparseStorage:
     starts = np.zeros(rows + 1, np.uint64)
     return SparseStorage(np.empty(entries), np.empty(entries, np.uint32), starts)
@@ -108,7 +134,8 @@ class SparseMatrix(Matrix):
         self.storage = SparseStorage(*map(read_only, storage)) if writeable else storage
         self.centre = centre
         self.n_rows, self.n_columns = len(storage.starts) - 1, len(centre)
-        self.entries = int(storage.starts[-1] - storage.starts[0])
+        self.entries = storage.starts.item(-1) - storage.starts.item(0)
+        self.parts = parts_for(1.8 * self.entries + 6 * self.n_rows, self.n_columns)
 
     @classmethod
     def from_scipy(cls, X: Any, centre: np.ndarray) -> "SparseMatrix":
@@ -139,27 +166,40 @@ class SparseMatrix(Matrix):
     def add_moments(self, factors: np.ndarray, first: np.ndarray, second: np.ndarray) -> None:
         if factors.ndim == 2:
             return super().add_moments(factors, first, second)
-        return _add_moments(self.storage, factors, first, second)
+        sums = accumulator(2 * self.n_columns)
+        spares = spares_for(self.parts, len(sums))
+        _add_moments(lead(self.parts), self.storage, factors, sums, spares)
+        for moment, of_columns in (first, sums[::2]), (second, sums[1::2]):
+            moment[:-1] += of_columns
+            moment[-1] += factors.sum()
+        return None
 
     def row_lengths(self) -> np.ndarray:
         return np.diff(self.storage.starts)
 
     def squared_norms(self, column_weights: np.ndarray | None = None) -> np.ndarray:
         norms = np.empty(self.n_rows)
-        _fill_norms(self.storage, np.zeros(0) if column_weights is None else column_weights, norms)
+        weights = np.empty(0) if column_weights is None else column_weights
+        _fill_norms(lead(self.parts), self.storage, weights, norms)
         return norms
 
     def grams(
         self, rows: np.ndarray, weights: np.ndarray, bounds: np.ndarray, dtype: type
     ) -> np.ndarray:
-        width = self.n_columns + 1
-        if SCATTER_COST * (self.entries / max(self.n_rows, 1)) ** 2 > width**2:
-            # Uncentred columns leave single precision too few digits.
+        if self._suits_tiles():  # uncentred columns leave single precision too few digits
             return super().grams(rows, weights, bounds, np.float64)
-        grams = accumulator((len(bounds) - 1, width, width))
-        for gram, start, stop in zip(grams, bounds, bounds[1:], strict=False):
-            _fill_gram(self.storage, rows[start:stop], weights[start:stop], gram)
+        grams = np.empty((len(bounds) - 1, self.n_columns + 1, self.n_columns + 1))
+        parts = group_parts(len(grams), len(rows) * self.draw_time(dtype))
+        _fill_grams(lead(parts), self.storage, rows, weights, bounds, grams)
         return grams
+
+    def _suits_tiles(self) -> bool:
+        return SCATTER_COST * (self.entries / max(self.n_rows, 1)) ** 2 > (self.n_columns + 1) ** 2
+
+    def draw_time(self, dtype: type) -> float:
+        if self._suits_tiles():
+            return super().draw_time(np.float64)
+        return scattered_time(self.entries / max(self.n_rows, 1))
 
     def inner_products(self) -> np.ndarray:
         rows = self.to_scipy()

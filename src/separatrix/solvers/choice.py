@@ -112,8 +112,8 @@ def _in_steady_order(
     if isinstance(answer.proposal, SlopesAt):
         return answer
     slopes = np.empty(rows.n_rows)
-    slopes[order] = answer.proposal.slopes_for(block)
-    return answer._replace(proposal=ListedSlopes(slopes))
+    slopes[order] = answer.slopes(problem.loss, block)
+    return answer._replace(proposal=ListedSlopes(slopes), balance=None)
 
 
 def _suits_row_space(rows: MemoryRows) -> bool:

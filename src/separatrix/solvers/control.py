@@ -1,6 +1,6 @@
 """When a solver must stop, and whom it tells how it is doing."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from math import inf
 from time import perf_counter
 
@@ -38,8 +38,8 @@ class Control:
 
     def sibling(self) -> "Control":
         """For another subproblem of the same fit: the same clock, and its own count."""
-        return replace(self, iterations=0)
+        return Control(self.tol, self.max_iter, self.max_time, self.listener, self.started)
 
     def subtask(self, tol: float, max_iter: float = inf) -> "Control":
         """For silent inner work, such as a first fit on a sample: only the clock is shared."""
-        return replace(self, tol=tol, max_iter=max_iter, listener=None, iterations=0)
+        return Control(tol, max_iter, self.max_time, None, self.started)

@@ -3,8 +3,12 @@
 They depend on the data's shape alone. A clock would make the choice, and so the result, vary.
 """
 
+import numpy as np
+
 from separatrix.rows.blocks import Rows
+from separatrix.rows.gram import tiled_time
 from separatrix.rows.problem import Problem
+from separatrix.rows.sparse import scattered_time
 
 _OVERHEAD = 40_000.0  # of Python around any step
 
@@ -31,10 +35,9 @@ def epoch_cost(rows: Rows) -> float:
 def gram_cost(rows: Rows, draws: float, single: bool, columns: int | None = None) -> float:
     """Of the outer products of `draws` rows, on all or some of the columns."""
     width = 1 + (rows.n_columns if columns is None else columns)
-    tiled = width * (width + 64) / (220 if single and not rows.sparse else 110) + 0.3 * width
-    length = min(rows.entries / rows.n_rows, width)
-    scattered = 0.6 * length**2 + 2 * length if rows.sparse else tiled
-    return _OVERHEAD + draws * (min(tiled, scattered) + 10)
+    tiled = tiled_time(width, np.float32 if single and not rows.sparse else np.float64)
+    scattered = scattered_time(min(rows.entries / rows.n_rows, width)) if rows.sparse else tiled
+    return _OVERHEAD + draws * min(tiled, scattered)
 
 
 def factor_cost(size: int, single: bool) -> float:

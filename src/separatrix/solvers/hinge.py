@@ -17,7 +17,7 @@ from separatrix.certificate.linear import (
     certify,
 )
 from separatrix.problems.hinge import rounded_hinge
-from separatrix.problems.loss import signs_of
+from separatrix.problems.loss import Loss, signs_of
 from separatrix.rows.blocks import Block, MemoryRows
 from separatrix.rows.problem import Problem
 from separatrix.solvers import costs
@@ -119,16 +119,16 @@ def _attempts(problem: Problem, control: Control, start: np.ndarray | None) -> I
 def _rounding_gap(problem: Problem, rounded: Problem, parameters: np.ndarray) -> float:
     """The share of the objective that would stay as a gap at the rounded problem's optimum."""
     proposal = SlopesAt(rounded.loss, parameters)
-    gap = problem.rows.sum(_loss_gap, problem.changed(rows=None), parameters, proposal)
+    gap = problem.rows.sum(_loss_gap, problem.loss, parameters, proposal)
     return gap / problem.objective(parameters)
 
 
-def _loss_gap(block: Block, problem: Problem, parameters: np.ndarray, proposal: Proposal) -> float:
+def _loss_gap(block: Block, loss: Loss, parameters: np.ndarray, proposal: Proposal) -> float:
     gap = 0.0
     for chunk in block.chunks():
         scores, slopes = chunk.matrix.scores(parameters), proposal.slopes_for(chunk)
-        gap += problem.loss.evaluate(scores, chunk.labels, chunk.costs)[0] - slopes @ scores
-        gap -= problem.loss.dual_value(slopes, chunk.labels, chunk.costs)
+        gap += loss.evaluate(scores, chunk.labels, chunk.costs)[0] - slopes @ scores
+        gap -= loss.dual_value(slopes, chunk.labels, chunk.costs)
     return gap
 
 
@@ -167,10 +167,10 @@ def _solve_boosted(problem: Problem, boost: float, control: Control) -> Answer:
     return certify(problem, parameters, control.tol, answer.proposal)
 
 
-def _intercept_limits(block: Block, problem: Problem, answer: Answer) -> list[tuple[float, float]]:
+def _intercept_limits(block: Block, loss: Loss, answer: Answer) -> list[tuple[float, float]]:
     limits = []
     for chunk in block.chunks():
-        shares = np.abs(answer.slopes(problem.loss, chunk)) / chunk.costs
+        shares = np.abs(answer.slopes(loss, chunk)) / chunk.costs
         signs = signs_of(chunk.labels)
         on_margin = signs - chunk.matrix.scores(answer.parameters)  # this shift puts a row there
         not_inside, not_outside = shares < 1 - 1e-9, shares > 1e-9
@@ -184,7 +184,7 @@ def _intercept_limits(block: Block, problem: Problem, answer: Answer) -> list[tu
 
 def with_middle_intercept(problem: Problem, answer: Answer, tol: float) -> Answer:
     """Where no row is held on the margin, an interval of intercepts is optimal. Take its middle."""
-    limits = np.array(problem.rows.sum(_intercept_limits, problem.changed(rows=None), answer))
+    limits = np.array(problem.rows.sum(_intercept_limits, problem.loss, answer))
     lowest, highest = limits[:, 0].max(), limits[:, 1].min()
     if not 0 < highest - lowest < np.inf:
         return answer

@@ -12,6 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from separatrix.compute.crew import lead
+from separatrix.compute.scratch import spares_for
 from separatrix.problems.hinge import Hinge
 from separatrix.problems.loss import signs_of
 from separatrix.rows.blocks import Block, MemoryRows
@@ -56,6 +58,8 @@ class Path:
             factor=_NO_FACTOR,
             move=np.empty(size),
             scratch=np.empty((4, len(costs))),
+            turn=lead(matrix.parts),
+            spares=spares_for(matrix.parts, size),
         )
         self._total_cost = float(costs.sum())
         self.gap, self.objective = (0.5 + capped) * self._total_cost, self._total_cost

@@ -28,6 +28,8 @@ class State(NamedTuple):
     factor: Cholesky  # of Σ cost × softness × x xᵀ, and the penalty
     move: np.ndarray  # of the parameters
     scratch: np.ndarray  # four numbers a row
+    turn: int  # for the shared loops over the rows
+    spares: np.ndarray
 
 
 @compiled
@@ -44,10 +46,10 @@ def newton_step(
     for row in range(len(signs)):
         share = shares[row] + state.softness[row] * demands[row]
         rises[row] = signs[row] * state.costs[row] * share
-    add_combination(state.storage, rises, move)
+    add_combination(state.turn, state.storage, rises, move, state.spares)
     solve_in_place(state.factor, move)
     lifts = state.scratch[3]
-    fill_scores(state.storage, move, lifts)
+    fill_scores(state.turn, state.storage, move, lifts)
     for row in range(len(signs)):
         rises[row] = state.softness[row] * (demands[row] - signs[row] * lifts[row])
 
@@ -113,7 +115,7 @@ def advance(state: State, gap: float, total_cost: float) -> tuple[float, float, 
             variables[kind, row] += step * changes[kind, row]
     for index in range(len(state.move)):
         state.parameters[index] += step * state.move[index]
-    fill_scores(state.storage, state.parameters, state.margins)
+    fill_scores(state.turn, state.storage, state.parameters, state.margins)
     objective = hinge_terms(state.hinge, state.margins, state.labels, costs, state.scratch[0])
     for weight in state.parameters[:-1]:
         objective += 0.5 * state.l2 * weight * weight

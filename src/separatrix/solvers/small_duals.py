@@ -14,9 +14,9 @@ from separatrix.certificate.kernel import Verdict
 from separatrix.certificate.kernel_bounds import EPS, judge_block
 from separatrix.compute.jit import borrowing, compiled
 from separatrix.compute.registers import padded
+from separatrix.compute.scratch import room_for
 from separatrix.compute.threads import parallel_map
 from separatrix.rows.kernel_matrix import KernelMatrix
-from separatrix.rows.kernel_tiles import room_for
 from separatrix.solvers.control import Control
 from separatrix.solvers.kernel_aims import (
     EXACT_TOL,

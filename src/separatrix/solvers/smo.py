@@ -11,7 +11,6 @@ import numpy as np
 
 from separatrix.compute.jit import borrowing, compiled, inlined
 from separatrix.compute.registers import (
-    aligned,
     fma,
     lane_count,
     largest,
@@ -22,6 +21,7 @@ from separatrix.compute.registers import (
     tag_of_largest,
     tagged,
 )
+from separatrix.compute.scratch import aligned
 
 _BARRED = -1e30
 

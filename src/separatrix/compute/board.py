@@ -1,0 +1,111 @@
+"""One array of integers that all threads' compiled code can see, and what may be done with it."""
+
+import ctypes
+import platform
+from typing import Any
+
+import numpy as np
+from llvmlite import binding, ir
+from numba import types
+
+from separatrix.compute.instructions import INT32, INT64, call, intrinsic
+
+_spare = np.zeros(264, np.int64)
+board = _spare[-_spare.ctypes.data % 64 // 8 :][:256]  # on a cache line
+binding.add_symbol("separatrix_board", board.ctypes.data)  # by name, so that code is cacheable
+
+ADDRESS = ir.IntType(8).as_pointer()
+TASK = ir.FunctionType(ir.VoidType(), [ADDRESS, INT64])
+
+_IS_X86 = platform.machine().lower() in ("x86_64", "amd64")
+
+
+def _slot(builder: Any, place: Any) -> Any:
+    module, name = builder.module, "separatrix_board"
+    return builder.gep(module.globals.get(name) or ir.GlobalVariable(module, INT64, name), [place])
+
+
+@intrinsic
+def read(typing: Any, place: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.load_atomic(_slot(builder, values[0]), "acquire", 8)
+
+    return types.int64(types.int64), generate
+
+
+@intrinsic
+def write(typing: Any, place: Any, value: Any) -> Any:
+    """Whoever reads this value also sees all that was written before it."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        builder.store_atomic(values[1], _slot(builder, values[0]), "release", 8)
+
+    return types.void(types.int64, types.int64), generate
+
+
+@intrinsic
+def add_one(typing: Any, place: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        builder.atomic_rmw("add", _slot(builder, values[0]), INT64(1), "seq_cst")
+
+    return types.void(types.int64), generate
+
+
+@intrinsic
+def swap(typing: Any, place: Any, expected: Any, value: Any) -> Any:
+    """Write `value` if `expected` is there, and say whether it was."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        outcome = builder.cmpxchg(_slot(builder, values[0]), *values[1:], "seq_cst")
+        return builder.extract_value(outcome, 1)
+
+    return types.boolean(types.int64, types.int64, types.int64), generate
+
+
+@intrinsic
+def pause(typing: Any) -> Any:
+    """Tell the processor that this loop only waits."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        if _IS_X86:
+            call(builder, "llvm.x86.sse2.pause", ir.VoidType())
+
+    return types.void(), generate
+
+
+@intrinsic
+def run_task(typing: Any, task: Any, arguments: Any, turn: Any) -> Any:
+    """Call the `TASK` at an address."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        task = builder.inttoptr(values[0], TASK.as_pointer())
+        builder.call(task, [builder.inttoptr(values[1], ADDRESS), values[2]])
+
+    return types.void(types.int64, types.int64, types.int64), generate
+
+
+def new_bell() -> int:
+    """One of Python's own locks, held. They work on every platform, and without the GIL."""
+    lock = ctypes.PYFUNCTYPE(ctypes.c_void_p)(("PyThread_allocate_lock", ctypes.pythonapi))()
+    hold = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_int)
+    hold(("PyThread_acquire_lock", ctypes.pythonapi))(lock, 0)
+    return int(lock)
+
+
+@intrinsic
+def sleep_on(typing: Any, bell: Any, microseconds: Any) -> Any:
+    """Until the bell rings or the time is up. A negative time has no end."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        lock = builder.inttoptr(values[0], ADDRESS)
+        call(builder, "PyThread_acquire_lock_timed", INT32, lock, values[1], INT32(0))
+
+    return types.void(types.int64, types.int64), generate
+
+
+@intrinsic
+def ring(typing: Any, bell: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        call(builder, "PyThread_release_lock", ir.VoidType(), builder.inttoptr(values[0], ADDRESS))
+
+    return types.void(types.int64), generate
