@@ -2,6 +2,7 @@
 
 import ctypes
 import platform
+import sys
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,12 @@ from separatrix.compute.instructions import INT32, INT64, call, intrinsic
 _spare = np.zeros(264, np.int64)
 board = _spare[-_spare.ctypes.data % 64 // 8 :][:256]  # on a cache line
 binding.add_symbol("separatrix_board", board.ctypes.data)  # by name, so that code is cacheable
+
+if sys.platform == "win32":
+    _yield = ctypes.windll.kernel32.SwitchToThread
+else:
+    _yield = ctypes.CDLL(None).sched_yield
+binding.add_symbol("separatrix_yield", ctypes.cast(_yield, ctypes.c_void_p).value)
 
 ADDRESS = ir.IntType(8).as_pointer()
 TASK = ir.FunctionType(ir.VoidType(), [ADDRESS, INT64])
@@ -74,6 +81,16 @@ def pause(typing: Any) -> Any:
 
 
 @intrinsic
+def give_way(typing: Any) -> Any:
+    """Let another thread have this core, if one is waiting for it."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        call(builder, "separatrix_yield", INT32)
+
+    return types.void(), generate
+
+
+@intrinsic
 def run_task(typing: Any, task: Any, arguments: Any, turn: Any) -> Any:
     """Call the `TASK` at an address."""
 
@@ -93,14 +110,15 @@ def new_bell() -> int:
 
 
 @intrinsic
-def sleep_on(typing: Any, bell: Any, microseconds: Any) -> Any:
-    """Until the bell rings or the time is up. A negative time has no end."""
+def sleep_on(typing: Any, bell: Any) -> Any:
+    """Until it rings."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        lock = builder.inttoptr(values[0], ADDRESS)
-        call(builder, "PyThread_acquire_lock_timed", INT32, lock, values[1], INT32(0))
+        call(
+            builder, "PyThread_acquire_lock", INT32, builder.inttoptr(values[0], ADDRESS), INT32(1)
+        )
 
-    return types.void(types.int64, types.int64), generate
+    return types.void(types.int64), generate
 
 
 @intrinsic

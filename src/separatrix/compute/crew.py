@@ -32,6 +32,7 @@ from separatrix.compute.board import (
     TASK,
     add_one,
     board,
+    give_way,
     new_bell,
     pause,
     read,
@@ -52,12 +53,10 @@ WHOLE = _PARTS_UNIT  # the turn that does everything itself
 
 # Places on the board. Those that different threads write are a cache line apart.
 _UNCLAIMED, _TASK, _ARGUMENTS, _LEAD_TURN, _DISMISSED = range(5)
-_FINISHED, _TAKEN, _SILENT_BELL = 16, 32, 33
+_FINISHED, _TAKEN = 16, 32
 _ASLEEP, _BELLS = 48, 48 + MOST_PARTS  # a place for each helper
 
-_IDLE_SPINS = 40_000
-_WAITING_SPINS = 20_000
-_NAP = 50  # microseconds
+_IDLE_SPINS, _SPINS_BETWEEN_YIELDS = 40_000, 256
 _LEAST_SHARED_TIME, _TIME_A_NUMBER = 25_000, 16  # nanoseconds: numbers are slow to change cores
 
 
@@ -69,11 +68,11 @@ def parts_for(nanoseconds: float, numbers_a_part: int = 0) -> int:
     return parts
 
 
-def lead(parts: int) -> int:
+def lead(parts: int, helped: bool = True) -> int:
     """The turn to call a shared loop with, so that the current team runs it in `parts`."""
     if parts == 1:
         return WHOLE
-    size = min(threads.team_size(), parts)
+    size = min(threads.team_size(), parts) if helped else 1
     if size - 1 > _helpers.count:
         _helpers.grow(size - 1)
     return size * _THREADS_UNIT + parts * _PARTS_UNIT
@@ -145,6 +144,14 @@ def _claim(from_front: bool) -> int:
     return part
 
 
+@pasted
+def _wait(spins: int) -> int:
+    pause()
+    if (spins + 1) % _SPINS_BETWEEN_YIELDS == 0:  # the thread that we wait for may share this core
+        give_way()
+    return spins + 1
+
+
 @summing
 def _distribute(task: int, arguments: int, turn: int) -> None:
     size, first_turn, left = turn // _THREADS_UNIT, turn % _THREADS_UNIT, parts_of(turn)
@@ -168,9 +175,7 @@ def _distribute(task: int, arguments: int, turn: int) -> None:
             left -= 1
     spins = 0
     while read(_FINISHED) < left:
-        pause()
-        if (spins := spins + 1) > _WAITING_SPINS:  # the helper may need this very core
-            sleep_on(read(_SILENT_BELL), _NAP)
+        spins = _wait(spins)
     write(_TAKEN, 0)
 
 
@@ -186,11 +191,10 @@ def _serve(helper: int) -> None:
             add_one(_FINISHED)
             idle = 0
         elif idle < _IDLE_SPINS and not read(_DISMISSED):
-            pause()
-            idle += 1
+            idle = _wait(idle)
         else:
             write(_ASLEEP + helper, 1)
-            sleep_on(read(_BELLS + helper), -1)
+            sleep_on(read(_BELLS + helper))
             idle = 0
 
 
@@ -202,7 +206,6 @@ class _Helpers:
     def grow(self, count: int) -> None:
         _serve(-1)  # compiles it here, where an error would be seen
         with self._lock:
-            board[_SILENT_BELL] = board[_SILENT_BELL] or new_bell()
             for helper in range(self.count, count):
                 board[_BELLS + helper] = new_bell()
                 threading.Thread(None, _serve, "separatrix", (helper,), daemon=True).start()

@@ -137,7 +137,7 @@ class LinearSVC(LinearClassifier):
         self.intercept_ = np.concatenate([fit.intercept for fit in fits])
         self.certificate_ = Certificate.total(fit.certificate for fit in fits)
         self.n_iter_ = max(fit.iterations for fit in fits)
-        norms = [sqrt(weights.dot(weights)) for weights in self.coef_]
+        norms = map(sqrt, np.square(self.coef_).sum(axis=1).tolist())  # BLAS would wake its threads
         margins = [2.0 / norm if norm else inf for norm in norms]
         self.margin_ = margins[0] if len(fits) == 1 else np.array(margins)
         for name in ("support_", "dual_coef_"):

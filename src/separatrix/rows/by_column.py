@@ -1,50 +1,41 @@
 """Chosen columns of rows in memory, stored column by column, for coordinate descent."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from separatrix.compute.crew import parts_for
-from separatrix.compute.jit import compiled
-from separatrix.compute.row_access import row_entry, row_span
-from separatrix.compute.threads import parallel_map
-from separatrix.rows.blocks import Block, MemoryRows
+from separatrix.compute.crew import handed_out, lead, part_of, parts_for
+from separatrix.compute.jit import shared
+from separatrix.compute.row_access import SparseStorage, row_entry, row_span
+from separatrix.compute.scratch import LINE, cleared
+from separatrix.rows.blocks import MemoryRows
 
 
-class Columns(NamedTuple):
-    """Column j's entries lie from starts[j] to stops[j]. The implied 1 is the last column."""
-
-    values: np.ndarray
-    rows: np.ndarray
-    starts: np.ndarray
-    stops: np.ndarray
-
-
-@compiled
-def _count(storage: Any, n_rows: int, counts: np.ndarray) -> None:
-    for row in range(n_rows):
+@shared
+def _count(turn: int, storage: Any, bounds: np.ndarray, counts: np.ndarray) -> None:
+    if handed_out(turn):
+        return
+    own = cleared(counts[part_of(turn)])
+    for row in range(bounds[part_of(turn)], bounds[part_of(turn) + 1]):
         start, stop = row_span(storage, row)
         for position in range(start, stop):
-            counts[row_entry(storage, row, position)[0]] += 1
+            own[row_entry(storage, row, position)[0]] += 1
 
 
-def _counts(block: Block) -> np.ndarray:
-    counts = np.zeros(block.matrix.n_columns, np.uint32)
-    _count(block.matrix.storage, len(block.labels), counts)
-    return counts
-
-
-@compiled
+@shared
 def _copy(
+    turn: int,
     storage: Any,
-    n_rows: int,
-    first_id: int,
+    bounds: np.ndarray,
     wanted: np.ndarray,
-    cursors: np.ndarray,
-    found: np.ndarray,
-    out: Columns,
+    scratch: np.ndarray,
+    out: SparseStorage,
 ) -> None:
-    for row in range(n_rows):
+    """Each part's `scratch` starts with its place in each column."""
+    if handed_out(turn):
+        return
+    cursors, found = scratch[part_of(turn), 0], scratch[part_of(turn), 1]
+    for row in range(bounds[part_of(turn)], bounds[part_of(turn) + 1]):
         start, stop = row_span(storage, row)
         count = np.uint64(0)
         for position in range(start, stop):  # first list them: a branch here would mispredict
@@ -52,43 +43,44 @@ def _copy(
             count += np.uint64(wanted[row_entry(storage, row, position)[0]])
         for position in found[:count]:
             column, value = row_entry(storage, row, position)
-            out.values[cursors[column]], out.rows[cursors[column]] = value, first_id + row
+            out.values[cursors[column]], out.columns[cursors[column]] = value, row
             cursors[column] += np.uint64(1)
 
 
 class ColumnStore:
-    """Copies each column when it is first asked for. Untouched pages take no memory."""
+    """Copies each column when it is first asked for. Untouched pages take no memory.
+
+    `halves` is transposed: its rows 2s and 2s + 1 are the early and the late part of the column in
+    slot s. The implied 1 has slot 0.
+    """
 
     def __init__(self, rows: MemoryRows) -> None:
-        n_rows = rows.n_rows
-        self._blocks = rows.block.split(min(parts_for(rows.entries / 12, rows.n_columns // 20), 8))
-        self._counts = parallel_map(_counts, self._blocks)
-        room, width = rows.entries + n_rows, rows.n_columns + 1
-        row_type = np.uint16 if n_rows <= 1 << 16 else np.uint32
-        places = np.zeros((2, width), np.uint64)
-        self.columns = Columns(np.empty(room), np.empty(room, row_type), *places)
-        self.columns.values[:n_rows], self.columns.rows[:n_rows] = 1.0, np.arange(n_rows)
-        self.columns.stops[-1] = self._filled = n_rows
-        self._held = np.zeros(rows.n_columns, np.bool_)
+        self._storage, n_rows, n_columns = rows.block.matrix.storage, rows.n_rows, rows.n_columns
+        self._parts = min(parts_for(rows.entries, n_columns), 4)
+        self._bounds = np.arange(self._parts + 1) * n_rows // self._parts
+        self._counts = np.empty((self._parts, n_columns + LINE), np.uint32)
+        _count(lead(self._parts), self._storage, self._bounds, self._counts)
+        room, row_type = rows.entries + n_rows, np.uint16 if n_rows <= 1 << 16 else np.uint32
+        starts = np.empty(2 * n_columns + 3, np.uint64)
+        self.halves = SparseStorage(np.empty(room), np.empty(room, row_type), starts)
+        self.halves.values[:n_rows], self.halves.columns[:n_rows] = 1.0, np.arange(n_rows)
+        starts[:3] = 0, self._bounds[self._parts // 2], n_rows
+        self.spare_values = np.empty(room)  # for a copy of `halves` with other values
+        self.is_halved = self._parts > 1  # or else the early parts are empty
+        self._slots, self._n_slots = np.zeros(n_columns, np.intp), 1
 
-    def hold(self, columns: np.ndarray) -> None:
-        new = columns[~self._held[columns]]
-        if not len(new):
-            return
-        lengths = np.array([counts[new] for counts in self._counts], np.uint64)
-        totals = lengths.sum(axis=0)
-        self.columns.stops[new] = stops = self._filled + np.cumsum(totals)
-        self.columns.starts[new] = starts = stops - totals
-        # Each block writes its own stretch of each column.
-        firsts = starts + np.cumsum(lengths, axis=0) - lengths
-        wanted = np.zeros_like(self._held)
-        wanted[new] = self._held[new] = True
-
-        def copy(index: int) -> None:
-            block, (cursors, found) = self._blocks[index], np.empty((2, len(wanted) + 1), np.uint64)
-            cursors[new] = firsts[index]
-            arguments = block.first_id, wanted, cursors, found, self.columns
-            _copy(block.matrix.storage, len(block.labels), *arguments)
-
-        parallel_map(copy, range(len(self._blocks)))
-        self._filled = int(stops[-1])
+    def hold(self, columns: np.ndarray) -> np.ndarray:
+        """Returns their slots."""
+        if len(new := columns[self._slots[columns] == 0]):
+            first, self._n_slots = self._n_slots, self._n_slots + len(new)
+            self._slots[new] = np.arange(first, self._n_slots)
+            starts = self.halves.starts[2 * first : 2 * self._n_slots + 1]
+            lengths = self._counts[:, new].T.astype(np.uint64)  # a stretch for each part
+            stops = starts[0] + lengths.cumsum().reshape(lengths.shape)
+            firsts = stops - lengths
+            starts[1::2], starts[2::2] = firsts[:, self._parts // 2], stops[:, -1]
+            wanted = np.zeros(len(self._slots), np.bool_)
+            scratch = np.empty((self._parts, 2, len(wanted) + LINE), np.uint64)
+            wanted[new], scratch[:, 0, new] = True, firsts.T
+            _copy(lead(self._parts), self._storage, self._bounds, wanted, scratch, self.halves)
+        return self._slots[columns]

@@ -7,7 +7,7 @@ import scipy.sparse as sp
 
 from separatrix.compute.crew import handed_out, lead, parts_for, stretch
 from separatrix.compute.jit import shared
-from separatrix.compute.lanes import LANES, add_product, load, minus, spread, times, total
+from separatrix.compute.lanes import LANES, add_product, load, minus, prefetch, spread, times, total
 from separatrix.compute.row_access import DenseStorage
 from separatrix.compute.threads import parallel_map, stop_if_abandoned
 from separatrix.rows.matrix import Matrix, read_only
@@ -28,6 +28,18 @@ def _fill_norms(
             centred = minus(load(values, row * width + column, left), load(centre, column, left))
             sums = add_product(sums, centred, times(centred, load(column_weights, column, left)))
         norms[row] = total(sums)
+
+
+@shared
+def _gather(turn: int, source: Any, rows: np.ndarray, columns: np.ndarray, out: np.ndarray) -> None:
+    if handed_out(turn):
+        return
+    first, last = stretch(turn, len(rows), 8)
+    for index in range(first, last):
+        row, upcoming = source[rows[index]], rows[min(index + 2, last - 1)] * source.shape[1]
+        for place, column in enumerate(columns):
+            prefetch(source, upcoming + column)
+            out[index, place] = row[np.uint64(column)]
 
 
 class DenseMatrix(Matrix):
@@ -98,8 +110,10 @@ class DenseMatrix(Matrix):
     def take(self, rows: np.ndarray) -> "DenseMatrix":
         return DenseMatrix(self.values.take(rows, axis=0), self.centre, self.near_origin)
 
-    def take_columns(self, columns: np.ndarray) -> "DenseMatrix":
-        values = self.values.take(columns, axis=1)
+    def take_columns(self, columns: np.ndarray, rows: np.ndarray | None = None) -> "DenseMatrix":
+        rows = np.arange(self.n_rows) if rows is None else rows
+        values = np.empty((len(rows), len(columns)), self.values.dtype)
+        _gather(lead(parts_for(2 * values.size)), self.values, rows, columns, values)
         return DenseMatrix(values, self.centre[columns], self.near_origin)
 
     def stacked(self, others: list["DenseMatrix"]) -> "DenseMatrix":

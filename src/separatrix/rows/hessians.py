@@ -19,6 +19,9 @@ class Sampling(NamedTuple):
     column_weights: np.ndarray | None = None  # for the norm: one over a Hessian's diagonal
     norms: np.ndarray | None = None  # of all rows, if they are known already
 
+    def drawing(self, draws_per_row: float) -> "Sampling":
+        return Sampling(draws_per_row, self.column_weights, self.norms)
+
     def by_diagonal(self, rows: Rows, diagonal: np.ndarray) -> "Sampling":
         """With norms from an earlier Hessian's diagonal, penalty included."""
         diagonal = diagonal if diagonal.ndim == 1 else diagonal.mean(axis=1)
@@ -70,10 +73,13 @@ def _gram(block: Block, request: _Request, weights: np.ndarray, norms: Any) -> n
         weights = weights[rows] / chances
     if request.columns is None:
         return matrix.gram(rows, weights, dtype)
-    piece = max(2 * len(request.columns), (1 << 20) * matrix.n_rows // (matrix.entries + 1))
+    piece = max(
+        2 * len(request.columns),
+        int((1 << 20) / min(matrix.entries / matrix.n_rows + 1, len(request.columns) + 1)),
+    )
     gram: Any = 0
     for first in range(0, max(len(rows), 1), piece):  # in pieces, to keep the copies small
-        some = matrix.take(rows[first : first + piece]).take_columns(request.columns)
+        some = matrix.take_columns(request.columns, rows[first : first + piece])
         gram += some.gram(np.arange(some.n_rows), weights[first : first + piece], dtype)
     return gram
 

@@ -147,8 +147,8 @@ class Matrix(ABC):
         """A copy of some rows."""
 
     @abstractmethod
-    def take_columns(self, columns: np.ndarray) -> Self:
-        """A copy of some columns, given in rising order."""
+    def take_columns(self, columns: np.ndarray, rows: np.ndarray | None = None) -> Self:
+        """A copy of some columns, given in rising order, of all rows or of some."""
 
     @abstractmethod
     def stacked(self, others: list[Self]) -> Self:
@@ -162,7 +162,7 @@ class Matrix(ABC):
         """One of `grams`, over all of `rows`."""
         count, size = len(rows), (self.n_columns + 1) ** 2
         most = max(2, self.entries // (32 * size)) if self.may_share else 1  # to bound the memory
-        parts = min(parts_for(count * self.draw_time(dtype), size // 4), most)
+        parts = min(parts_for(count * self.draw_time(dtype), size // 3), most)
         bounds = np.array([count * part // parts for part in range(parts + 1)])
         grams = self.grams(rows, weights, bounds, dtype)
         gram = grams[0]

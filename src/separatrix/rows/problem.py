@@ -40,6 +40,11 @@ class Evaluation(NamedTuple):
         return self.flows is None and not decrease > 1e-10 * self.objective
 
 
+def inner(left: np.ndarray, right: np.ndarray) -> float:
+    """`np.vdot` at half its overhead."""
+    return float(left.dot(right) if left.ndim == 1 else np.vdot(left, right))
+
+
 @compiled
 def _add_many_flows(slopes: np.ndarray, labels: np.ndarray, flows: np.ndarray) -> None:
     for row in range(len(slopes)):
@@ -218,6 +223,8 @@ class Problem:
     def _offset(self, intercept: Any, sign: float, parameters: np.ndarray) -> Any:
         """intercept ± w·centre, with all its digits: the two all but cancel on far-off data."""
         centre = self.rows.centre
+        if not self.fit_intercept:  # then the rows are not centred
+            return intercept
         if parameters.ndim == 1:
             return add_products(intercept, sign, centre, parameters)
         used = centre.nonzero()[0]

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from separatrix.compute.elementary import like
 from separatrix.compute.jit import compiled, inlined, vectorised
 
 _GOLDEN_RATIO = (5**0.5 - 1) / 2
@@ -62,19 +61,24 @@ def draw_rows(importances: np.ndarray, rate: float) -> tuple[np.ndarray, np.ndar
 
 
 @vectorised
-def rate_for(importances: np.ndarray, count: float) -> float:
-    """The rate at which about `count` rows are drawn, allowing for those that are certain."""
-    rate, zero = 1e-300, like(importances[0], 0)
+def _rate_for(importances: np.ndarray, count: float) -> float:
+    rate = 1e-300
     for _ in range(12):
-        certain, uncertain, least_certain = zero, zero, like(zero, 1 / rate)
+        certain, uncertain, least_certain = 0.0, 0.0, 1 / rate
         for row in range(len(importances)):
             is_certain = importances[row] >= least_certain
-            certain += like(zero, 1) if is_certain else zero
-            uncertain += zero if is_certain else importances[row]
+            certain += 1.0 if is_certain else 0.0
+            uncertain += 0.0 if is_certain else importances[row]
         if certain + rate * uncertain >= 0.8 * count or not uncertain > 0.0:
             break
         rate = min((count - certain) / uncertain, 1e290)
-    return rate
+    return rate if rate > 1e-300 else 1e290
+
+
+def rate_for(importances: np.ndarray, count: float) -> float:
+    """The rate at which about `count` rows are drawn, allowing for those that are certain."""
+    stride = next((prime for prime in (61, 23, 11, 7, 3) if count > 100 * prime), 1)
+    return _rate_for(np.ascontiguousarray(importances[::stride]), count / stride)
 
 
 @compiled

@@ -104,16 +104,18 @@ def _copy_rows(
 
 
 @compiled
-def _copy_columns(source: SparseStorage, places: np.ndarray, target: SparseStorage) -> None:
+def _copy_columns(
+    source: SparseStorage, rows: np.ndarray, places: np.ndarray, target: SparseStorage
+) -> None:
     """`places` gives each column's new number, or -1. The target has one entry to spare."""
     filled = np.uint64(0)
-    for row in range(len(source.starts) - 1):
+    for index, row in enumerate(rows):
         for position in range(source.starts[row], source.starts[row + 1]):
             # Always write, and advance only for a kept column: a branch would be unpredictable.
             place = places[source.columns[position]]
             target.values[filled], target.columns[filled] = source.values[position], place
             filled += np.uint64(place >= 0)
-        target.starts[row + 1] = filled
+        target.starts[index + 1] = filled
 
 
 def scattered_time(length: float) -> float:
@@ -228,11 +230,12 @@ class SparseMatrix(Matrix):
             _copy_rows(values, starts, rows, target.values)
         return SparseMatrix(target, self.centre)
 
-    def take_columns(self, columns: np.ndarray) -> "SparseMatrix":
+    def take_columns(self, columns: np.ndarray, rows: np.ndarray | None = None) -> "SparseMatrix":
+        rows, starts = np.arange(self.n_rows) if rows is None else rows, self.storage.starts
         places = np.full(self.n_columns, -1, np.int32)
         places[columns] = np.arange(len(columns))
-        target = _empty_storage(self.n_rows, self.entries + 1)  # untouched pages cost nothing
-        _copy_columns(self.storage, places, target)
+        target = _empty_storage(len(rows), int((starts[rows + 1] - starts[rows]).sum()) + 1)
+        _copy_columns(self.storage, rows, places, target)
         return SparseMatrix(target, self.centre[columns])
 
     def stacked(self, others: list["SparseMatrix"]) -> "SparseMatrix":

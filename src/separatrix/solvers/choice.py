@@ -1,11 +1,12 @@
 """Which method suits a linear problem, from its loss, penalty, shape and density."""
 
 from collections.abc import Callable
+from math import inf
 
 import numpy as np
 
 from separatrix.certificate.linear import Answer, ListedSlopes, SlopesAt, best_answer, certify
-from separatrix.problems.hinge import HARD_MARGIN, HINGE, SQUARED_HINGE
+from separatrix.problems.hinge import HARD_MARGIN, HINGE, SQUARED_HINGE, Hinge
 from separatrix.rows.blocks import MemoryRows, Rows
 from separatrix.rows.problem import Problem
 from separatrix.rows.sampling import spaced_rows
@@ -57,13 +58,16 @@ def _solve_l2(problem: Problem, control: Control, start: np.ndarray | None) -> A
     rows = problem.rows
     if not isinstance(rows, MemoryRows):
         return _solve_primal(problem, control, start)
-    if (answer := _try_dual(problem, rows, control, start)) is not None:
+    stiffness = _typical_stiffness(problem, rows)
+    if (answer := _try_dual(problem, rows, stiffness, control, start)) is not None:
         if is_good(problem, answer, control.tol) or control.exhausted():
             return answer
         start = answer.parameters
     if problem.loss != HINGE and _suits_row_space(rows):
         return _solve_in_row_space(problem, rows, control)
     if rows.n_rows * rows.n_columns * min(rows.n_rows, rows.n_columns) > MOST_QR_WORK:
+        if stiffness < _LIMP:  # too few passes to repay a copy
+            return _solve_primal(problem, control, start)
         return _in_steady_order(_solve_primal, problem, control, start)
     # Dependent columns of very different sizes defeat a Hessian's factor, but not a QR basis.
     answer = _limited(_solve_primal, _STEPS_BEFORE_QR, problem, control, start)
@@ -73,32 +77,41 @@ def _solve_l2(problem: Problem, control: Control, start: np.ndarray | None) -> A
 
 
 def _try_dual(
-    problem: Problem, rows: MemoryRows, control: Control, start: np.ndarray | None
+    problem: Problem, rows: MemoryRows, stiffness: float, control: Control, start: np.ndarray | None
 ) -> Answer | None:
     """Dual descent, if it has a chance, for as many epochs as the primal methods would cost."""
-    patience = _primal_cost(problem) / costs.epoch_cost(rows) if rows.entries > 2e4 else 0
-    if problem.loss == HINGE and rows.n_rows > 2000 and _is_soft(problem, rows):
-        patience = max(patience, 15.0)
-    if patience <= 10 or not (rows.sparse or rows.n_classes == 2):
+    if stiffness == inf:
         return None
-    norms, wide = row_norms(rows), rows.n_columns > rows.n_rows
-    # On tall data, the epochs needed grow with the stiffness of a typical row.
-    stiffness = np.vdot(norms, rows.block.costs) / (rows.n_rows * problem.penalty.l2)
+    patience, wide = _primal_cost(problem) / costs.epoch_cost(rows), rows.n_columns > rows.n_rows
+    if problem.loss == HINGE and rows.n_rows > 2000 and stiffness < 1.0:
+        patience = max(patience, 15.0)  # one visit takes most multipliers to a bound
+    if patience <= 10:
+        return None
     if problem.loss == SQUARED_HINGE and wide and rows.n_rows >= LARGEST_SYSTEM:
         patience *= max(1.0, 0.3 * stiffness**0.5)  # near a hard margin, L-BFGS is slow too
     if problem.loss != HINGE and stiffness < _LIMP:
         return None
     # The hinges' sweeps soon skip most rows, however stiff they are.
     skipping = patience > 150 and problem.loss in ((HINGE, SQUARED_HINGE) if wide else (HINGE,))
+    if wide and rows.sparse and not isinstance(problem.loss, Hinge):
+        stiffness = stiffness**0.5  # the stiffer the rows, the surer, and so the less curved
     if skipping or stiffness < patience * min(max(2 * rows.n_columns / rows.n_rows, 0.3), 100):
-        return solve_dual(problem, control, start, norms, min(patience, 1000.0))
+        most = 4000.0 if problem.loss == HINGE and rows.n_columns >= LARGEST_SYSTEM else 1000.0
+        return solve_dual(problem, control, start, row_norms(rows), min(patience, most))
     return None
 
 
-def _is_soft(problem: Problem, rows: MemoryRows) -> bool:
-    """Is C so small that one visit takes most multipliers to a bound?"""
-    some = rows.block.take(spaced_rows(rows.n_rows, 100))
-    return bool(np.mean(some.matrix.squared_norms() * some.costs) < problem.penalty.l2)
+def _typical_stiffness(problem: Problem, rows: MemoryRows) -> float:
+    """How far a row can move its own score. On tall data, dual descent's epochs grow with it.
+
+    Infinite where it would decide nothing.
+    """
+    narrow = problem.loss != HINGE and not rows.sparse and rows.n_columns < 200
+    if rows.entries <= 2e4 or narrow or not (rows.sparse or rows.n_classes == 2):
+        return inf
+    matrix, _, row_costs, _ = rows.block
+    some = spaced_rows(rows.n_rows, min(max(rows.n_rows // 40, 10), 400))
+    return matrix.take(some).squared_norms().dot(row_costs[some]) / len(some) / problem.penalty.l2
 
 
 def _in_steady_order(
@@ -130,7 +143,9 @@ def _primal_cost(problem: Problem) -> float:
         steps = 20 if problem.loss == HINGE else 5
         return products + 3 * steps * costs.factor_cost(rows.n_rows, single=False) + 3e6
     if rows.n_columns >= LARGEST_SYSTEM:
-        return (2000 if problem.loss == HINGE else 60) * passes
+        if problem.loss == HINGE:  # each working set is solved in its own row space
+            return 2000 * passes + 200 * costs.factor_cost(working_set_size(rows.n_columns), False)
+        return 60 * passes
     if problem.loss == HINGE:
         return 20 * _interior_step_cost(rows) + 30 * passes
     if rows.n_columns * costs.outputs(rows) < 200:

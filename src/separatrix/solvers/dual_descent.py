@@ -7,18 +7,20 @@ augmented Lagrangian: it moves like the weight of one more column, and again aft
 from collections.abc import Iterator
 from itertools import count
 from math import inf, log
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from separatrix.certificate.linear import Answer, ListedSlopes, certify
 from separatrix.problems.hinge import Hinge
 from separatrix.rows.blocks import MemoryRows
+from separatrix.rows.matrix import accumulator
 from separatrix.rows.problem import Problem, add_flows
 from separatrix.rows.sampling import shuffle
 from separatrix.solvers import dual_steps
 from separatrix.solvers.control import Control
-from separatrix.solvers.dual_sweeps import Sweeper, sweep
+from separatrix.solvers.dual_sweeps import Sweeper
+from separatrix.solvers.dual_tail import Momentum, busiest_rows, keep_restless
 
 _INTERCEPT_SHARE = 0.02  # the squared value of the intercept's column, beside a typical row's
 
@@ -38,37 +40,6 @@ def row_norms(rows: MemoryRows) -> np.ndarray:
     return norms
 
 
-class _Momentum:
-    """Nesterov's push between epochs, for the hinge's long tail. Restarts if the dual falls."""
-
-    def __init__(self, storage: Any, loss: Hinge, state: dual_steps.State) -> None:
-        self._storage, self._cap, self._state = storage, loss.cap, state
-        self._earlier = state.slopes.copy(), state.parameters[:-1].copy()
-        self._dual, self._run = -inf, 0
-
-    def push(self, dual: float, slow: bool) -> None:
-        self._run = self._run + slow if dual > self._dual else 0
-        self._dual, share = dual, self._run / (self._run + 8)
-        dual_steps.push(self._storage, self._state, self._earlier, share, self._cap)
-
-
-def _revisit(
-    storage: Any, loss: Hinge, state: dual_steps.State, order: np.ndarray, gains: np.ndarray
-) -> None:
-    """If a few rows made most of an epoch's moves, give them an epoch of their own.
-
-    Like rows with opposite labels need about C visits to reach their multipliers.
-    """
-    moved, few = (gains > 0).nonzero()[0], max(16, len(state.costs) // 200)
-    if len(moved) < 2 * few:
-        return
-    gains = gains[moved]
-    busiest = np.argpartition(gains, -few)[-few:]
-    if gains[busiest].sum() > 0.7 * gains.sum():
-        order = np.tile(np.sort(order[moved[busiest]]), min(len(moved) // few, 200))
-        sweep(storage, loss, state, order, inf, np.empty(len(order)))
-
-
 def epochs(
     problem: Problem, norms: np.ndarray, start: np.ndarray | None, control: Control
 ) -> Iterator[Epoch]:
@@ -82,26 +53,28 @@ def epochs(
     intercept_rate = problem.fit_intercept * max(_INTERCEPT_SHARE * norms.mean() / l2, keeping_up)
     stiffness = norms / l2 + intercept_rate
     state = dual_steps.State(labels, costs, stiffness, slopes, parameters, 1 / l2, intercept_rate)
-    sweeper = Sweeper(matrix, loss, state)
+    sweeper = Sweeper(matrix, loss.shape, state, norms)  # type: ignore[attr-defined]
     order = everyone = np.arange(rows.n_rows)
-    momentum = _Momentum(matrix.storage, loss, state) if isinstance(loss, Hinge) else None
+    momentum = Momentum(matrix.storage, loss.cap, state) if isinstance(loss, Hinge) else None
     threshold, work, gap, gap_of_all = inf, 0.0, inf, inf
     for seed in count():
         shuffle(order, seed)
-        earlier_gap, gains = gap, np.zeros(len(order))
+        earlier_gap, gains = gap, accumulator(len(order))
         gap, violation = sweeper.run(order, threshold, gains, control)
         slow = gap > 0.5 * earlier_gap  # quick epochs need no help
-        sweeper.may_share &= not slow or seed < 2  # halves disturb the fine work of a long tail
-        if slow and isinstance(loss, Hinge):
-            _revisit(matrix.storage, loss, state, order, gains)
-        parameters[-1] -= state.intercept_rate * slopes.sum(axis=0)
+        if slow and momentum and len(busiest := busiest_rows(order, gains, rows.n_rows)):
+            sweeper.run_in_turn(busiest)
+        if intercept_rate:
+            parameters[-1] -= intercept_rate * slopes.sum(axis=0)
         work += len(order) / rows.n_rows
         dual = loss.dual_value(slopes, labels, costs) - problem.penalty.value(parameters[:-1])
         yield Epoch(parameters, slopes, dual, gap, work)
-        if momentum is not None:
-            momentum.push(dual, slow)
+        if momentum is None:
+            continue
+        momentum.push(order, dual, slow)
         gap_of_all = gap if len(order) == rows.n_rows else gap_of_all
-        order, threshold = order[gains >= 0], 0.5 * violation
+        kept, threshold = np.empty_like(order), 0.5 * violation
+        order = kept[: keep_restless(order, gains, kept)]
         if gap < 0.003 * gap_of_all or not len(order):
             order = everyone  # some that rested may have been disturbed since
 

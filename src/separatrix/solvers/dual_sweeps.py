@@ -1,11 +1,6 @@
-"""One epoch of dual descent: row after row, or on two threads that each take half of the rows.
+"""One epoch of dual descent: row after row, or on long sparse rows in `lockstep` batches.
 
-Each half then moves its own copy of the weights, and the copies are merged a few times an epoch.
-Unaware of each other, both would correct what all rows have in common, and so overshoot it twice
-over. So each counts its own moves for more than they are, which damps that (compare
-CoCoA+: Ma and others, 2015). Unlike there, each row still takes its full step, so nothing
-guarantees progress: the caller clears `may_share` once an epoch is slow. There are always two
-halves, so the threads never change a result.
+A row in a batch still sees the earlier steps' effect on the intercept, and along the mean row.
 """
 
 from math import ceil
@@ -13,86 +8,132 @@ from typing import Any
 
 import numpy as np
 
-from separatrix.compute.jit import compiled
-from separatrix.compute.threads import parallel_map
-from separatrix.problems.hinge import Hinge
-from separatrix.problems.loss import Loss
+from separatrix.compute.jit import compiled, inlined, shared
+from separatrix.compute.lanes import prefetch
+from separatrix.compute.row_access import (
+    row_add,
+    row_dot_ahead,
+    row_prefetch_span,
+)
+from separatrix.compute.scratch import cleared
 from separatrix.rows.matrix import Matrix
-from separatrix.solvers import dual_steps
 from separatrix.solvers.control import Control
-from separatrix.solvers.dual_steps import State
+from separatrix.solvers.dual_batches import Batches, plan_batches
+from separatrix.solvers.dual_steps import State, best_slope, step_classes
+from separatrix.solvers.lockstep import next_batch
 
-_OVERCOUNT = 1.7
 _WORK_BETWEEN_CHECKS = 1 << 24
-_LEAST_SHARED_WORK = 300_000  # entries between merges
-_WORK_A_WEIGHT = 3  # entries between merges, for each weight to merge
-_FEWEST_MERGES, _MOST_MERGES = 2, 16
 
 
-def sweep(
-    storage: Any, loss: Loss, state: State, order: np.ndarray, threshold: float, gains: np.ndarray
+@inlined
+def _look_ahead(storage: Any, state: State, order: np.ndarray, place: int) -> None:
+    """Rows come in random order, so without this each would begin by waiting for memory."""
+    later = order[min(place + 6, len(order) - 1)]
+    row_prefetch_span(storage, later)
+    prefetch(state.labels, later)
+    prefetch(state.costs, later)
+    prefetch(state.stiffness, later)
+    prefetch(state.slopes, later * (state.slopes.size // len(state.costs)))
+
+
+@shared
+def _sweep_two_classes(
+    shape: Any,
+    storage: Any,
+    state: State,
+    batches: Batches,
+    order: np.ndarray,
+    threshold: float,
+    gains: np.ndarray,
 ) -> tuple[float, float]:
-    """The sum of the gaps that the rows saw. A hinge adds its worst violation, and the `gains`."""
-    if isinstance(loss, Hinge):
-        return dual_steps.sweep_hinge(storage, state, order, loss.width, loss.cap, threshold, gains)
-    of_kind = dual_steps.sweep_logistic if state.slopes.ndim == 1 else dual_steps.sweep_softmax
-    return of_kind(storage, state, order), 0.0
+    (size, common, (turn, moves, dots)), parameters = batches, state.parameters
+    gap = violation = 0.0
+    intercept, step = parameters[-1], size if size > 1 else len(order) + 1
+    for first in range(0, len(order) + step, step):
+        begin, stop, drift = min(first, len(order)), min(first + step, len(order)), 0.0
+        if size > 1:
+            bounds = max(first - size, 0), begin, stop
+            next_batch(turn, storage, parameters, order, bounds, moves, dots)
+        for place in range(begin, stop):
+            row = order[place]
+            _look_ahead(storage, state, order, place)
+            if size > 1:
+                score = dots[0, place - first] + dots[1, place - first] + drift * common[row]
+                prefetch(common, order[min(place + 6, len(order) - 1)])
+            else:
+                score = row_dot_ahead(storage, row, parameters, order[min(place + 2, stop - 1)])
+            slope, own_gap, own_violation, gains[place] = best_slope(
+                shape, state, row, score + intercept, threshold
+            )
+            gap, violation = gap + own_gap, max(violation, own_violation)
+            fall, state.slopes[row] = state.slopes[row] - slope, slope
+            if size > 1:
+                moves[place - first] = fall * state.weight_rate
+                drift += fall * state.weight_rate * common[row]
+                intercept += fall * state.intercept_rate
+            elif fall != 0.0:
+                row_add(storage, row, fall * state.weight_rate, parameters)
+                intercept += fall * state.intercept_rate
+    parameters[-1] = intercept
+    return gap, violation
 
 
 @compiled
-def _merge(shared: np.ndarray, first: np.ndarray, second: np.ndarray) -> None:
-    for index in range(len(shared)):
-        moves = (first[index] - shared[index]) + (second[index] - shared[index])
-        shared[index] = first[index] = second[index] = shared[index] + moves * (1 / _OVERCOUNT)
+def _sweep_many_classes(
+    shape: Any,
+    storage: Any,
+    state: State,
+    batches: Batches,
+    order: np.ndarray,
+    threshold: float,
+    gains: np.ndarray,
+) -> tuple[float, float]:
+    (size, _, (turn, moves, dots)), parameters = batches, state.parameters
+    gap, n_classes = 0.0, parameters.shape[1]
+    scratch, intercepts = np.empty((5, n_classes)), parameters[-1].copy()
+    scores, falls = scratch[3], scratch[4]
+    cleared(parameters[-1])  # or each half's scores would count it
+    for first in range(0, len(order) + size, size):
+        begin, stop = min(first, len(order)), min(first + size, len(order))
+        bounds = max(first - size, 0), begin, stop
+        next_batch(turn, storage, parameters, order, bounds, moves, dots)
+        for place in range(begin, stop):
+            _look_ahead(storage, state, order, place)
+            at = (place - first) * n_classes
+            for k in range(n_classes):
+                scores[k] = dots[0, at + k] + dots[1, at + k] + intercepts[k]
+            gap += step_classes(state, order[place], scores, scratch, falls)
+            for k in range(n_classes):
+                moves[at + k] = falls[k] * state.weight_rate
+                intercepts[k] += falls[k] * state.intercept_rate
+    for k in range(n_classes):
+        parameters[-1, k] = intercepts[k]
+    return gap, 0.0
 
 
 class Sweeper:
-    def __init__(self, matrix: Matrix, loss: Loss, state: State) -> None:
-        self._storage, self._loss, self._state = matrix.storage, loss, state
-        self._row_work = (matrix.entries / matrix.n_rows + 20) * state.slopes[0].size
-        self._copies = np.empty((2, *state.parameters.shape))  # untouched, they take no memory
-        # Halves cost the plain hinge more epochs than they save, and softmax waits for memory.
-        self.may_share = state.slopes.ndim == 1 and getattr(loss, "width", 1.0) > 0
+    def __init__(self, matrix: Matrix, shape: Any, state: State, norms: np.ndarray) -> None:
+        self._matrix, self._shape, self._state = matrix, shape, state
+        n_scores = state.slopes[0].size
+        self._row_work = (matrix.entries / matrix.n_rows + 20) * n_scores
+        self._sweep = _sweep_two_classes if n_scores == 1 else _sweep_many_classes
+        self._storage, self._batches = plan_batches(matrix, norms, n_scores)
 
     def run(
         self, order: np.ndarray, threshold: float, gains: np.ndarray, control: Control
     ) -> tuple[float, float]:
-        """As `sweep`."""
-        state, work = self._state, len(order) * self._row_work
-        merges = int(work / max(_LEAST_SHARED_WORK, _WORK_A_WEIGHT * state.parameters.size))
-        states, pieces = [state], ceil(work / _WORK_BETWEEN_CHECKS)
-        if merges >= _FEWEST_MERGES and self.may_share:
-            states, pieces = (
-                parallel_map(self._half, list(self._copies)),
-                max(pieces, min(merges, _MOST_MERGES)),
-            )
-        length = ceil(len(order) / (pieces * len(states)))
-
-        def sweep_part(part: tuple[State, int]) -> tuple[float, float]:
-            turns = slice(part[1], part[1] + length)
-            return sweep(self._storage, self._loss, part[0], order[turns], threshold, gains[turns])
-
-        results = []
-        for first in range(0, len(order), length * len(states)):
-            parts = [(each, first + index * length) for index, each in enumerate(states)]
-            results += parallel_map(sweep_part, parts)
-            if len(states) > 1:
-                self._merge()
+        """The sum of the gaps that the rows saw, and the worst violation. See `best_slope`."""
+        gap = violation = 0.0
+        length = ceil(_WORK_BETWEEN_CHECKS / self._row_work)
+        for first in range(0, len(order), length):
+            own = order[first : first + length], threshold, gains[first : first + length]
+            seen = self._sweep(self._shape, self._storage, self._state, self._batches, *own)
+            gap, violation = gap + seen[0], max(violation, seen[1])
             if control.out_of_time():
                 break
-        return sum(gap for gap, _ in results), max(violation for _, violation in results)
+        return gap, violation
 
-    def _half(self, copy: np.ndarray) -> State:
-        state = self._state
-        copy[:] = state.parameters
-        return state._replace(
-            parameters=copy,
-            weight_rate=_OVERCOUNT * state.weight_rate,
-            intercept_rate=_OVERCOUNT * state.intercept_rate,
-        )
-
-    def _merge(self) -> None:
-        arrays = self._state.parameters, *self._copies
-        middle = len(arrays[0]) // 2
-        parts = [slice(middle), slice(middle, None)] if middle > 50_000 else [slice(None)]
-        parallel_map(lambda part: _merge(*(array[part] for array in arrays)), parts)
+    def run_in_turn(self, order: np.ndarray) -> None:
+        """Without batches, for an order in which rows repeat."""
+        alone, gains = self._batches._replace(size=1), np.empty(len(order))
+        self._sweep(self._shape, self._matrix.storage, self._state, alone, order, np.inf, gains)

@@ -43,6 +43,8 @@ def _exact_step(
     sizes = l1 * np.abs(direction)
     corners = -values[crossing] / direction[crossing]
     order = np.argsort(corners)
-    rises = np.append(0.0, 2 * np.cumsum(sizes[crossing][order]))
+    rises = np.concatenate([[0.0], 2 * sizes[crossing][order].cumsum()])
     stationary = -(slope + sizes.sum() - rises[-1] + rises) / (curvature + 1e-300)
-    return float(np.minimum(stationary, np.append(corners[order], np.inf)).max(initial=0.0))
+    return float(
+        np.minimum(stationary, np.concatenate([corners[order], [np.inf]])).max(initial=0.0)
+    )

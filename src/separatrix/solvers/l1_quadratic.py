@@ -25,17 +25,30 @@ def coordinate_change(value: float, slope: float, curvature: float, l1: float) -
 
 @summing
 def _sweep(
-    matrix: np.ndarray, l1: np.ndarray, values: np.ndarray, slopes: np.ndarray, sweeps: int
-) -> None:
+    matrix: np.ndarray,
+    l1: np.ndarray,
+    values: np.ndarray,
+    slopes: np.ndarray,
+    sweeps: int,
+    accuracy: float,
+) -> bool:
+    """True once the sweeps converge quickly, and one has gained under `accuracy` of the first."""
+    first = gain = 0.0
     for _ in range(sweeps):
+        earlier, gain = gain, 0.0
         for index in range(len(values)):
             change = coordinate_change(
                 values[index], slopes[index], matrix[index, index], l1[index]
             )
             if change != 0.0:
                 values[index] += change
+                gain += matrix[index, index] * change * change
                 for other in range(len(values)):
                     slopes[other] += change * matrix[index, other]
+        first = first or gain
+        if gain < accuracy * first and gain < 0.7 * earlier:
+            return True
+    return False
 
 
 @summing
@@ -112,6 +125,7 @@ def minimise_quadratic(
     gradient: np.ndarray,
     values: np.ndarray,
     enough: float,
+    accuracy: float,
     first_round: int,
     last_round: int,
 ) -> bool:
@@ -132,9 +146,9 @@ def minimise_quadratic(
             return True
         if round > last_round:
             break
-        _sweep(
-            matrix, l1, values, slopes, 1 if round else 3 + min(size // 25, _MOST_WORK // size**2)
-        )
+        sweeps = 1 if round else 3 + min(size // 25, _MOST_WORK // size**2)
+        if _sweep(matrix, l1, values, slopes, sweeps, accuracy):
+            return True
         count = _order_support(matrix, l1, values, pulls, support)
         blocks = np.empty((count, count)), np.empty((count, count))
         for place in range(count):

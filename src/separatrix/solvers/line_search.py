@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from separatrix.problems.penalty import l1_slope
-from separatrix.rows.problem import Evaluation, Problem
+from separatrix.rows.problem import Evaluation, Problem, inner
 from separatrix.solvers.control import Control
 
 _MOST_TRIALS = 40
@@ -60,7 +60,7 @@ def search_line(
 
 def _slope(problem: Problem, at: Evaluation, direction: np.ndarray, side: float) -> float:
     """The objective's derivative along the line, just after the point (1) or just before (-1)."""
-    slope = float(np.vdot(at.gradient, direction))
+    slope = inner(at.gradient, direction)
     if problem.penalty.l1:
         weights, moves = at.parameters[:-1].ravel(), direction[:-1].ravel()
         slope += problem.penalty.l1 * l1_slope(weights, moves, side)

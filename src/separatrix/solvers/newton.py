@@ -10,7 +10,7 @@ import numpy as np
 
 from separatrix.certificate.linear import Answer, certify, certify_last
 from separatrix.problems.penalty import Penalty
-from separatrix.rows.problem import Evaluation, Problem
+from separatrix.rows.problem import Evaluation, Problem, inner
 from separatrix.solvers import costs
 from separatrix.solvers.control import Control
 from separatrix.solvers.history import History
@@ -39,7 +39,7 @@ def descend(
         if here.is_rough and (idle > 2 or here.has_outrun_precision(decrement)):
             here, idle, lowest = problem.evaluate(here.parameters), 0, np.inf
             direction = history.turn(here.parameters, here.gradient, solve(here.gradient))
-            decrement = -float(np.vdot(here.gradient, direction))
+            decrement = -inner(here.gradient, direction)
         yield Point(here, direction, decrement)
         if is_due:  # only now: the caller may have been content with that point
             solve, is_due = preconditioner.build(here), False
@@ -60,7 +60,7 @@ def descend(
             direction, decrement = _restart(history, here, solve)
         else:
             direction = history.turn(there.parameters, there.gradient, solve(there.gradient))
-            decrement, earlier = -float(np.vdot(there.gradient, direction)), decrement
+            decrement, earlier = -inner(there.gradient, direction), decrement
             helped = there.objective < here.objective * (1 - here.noise) or decrement < 0.5 * lowest
             idle, lowest = 0 if helped else idle + 1, min(lowest, decrement)
             here = there
@@ -70,7 +70,7 @@ def descend(
 def _restart(history: History, here: Evaluation, solve: Solve) -> tuple[np.ndarray, float]:
     solved = solve(here.gradient)
     history.restart(here.parameters, here.gradient, solved)
-    return -solved, float(np.vdot(here.gradient, solved))
+    return -solved, inner(here.gradient, solved)
 
 
 def approach(
@@ -144,7 +144,7 @@ def finish_smooth(problem: Problem, points: Iterator[Point], control: Control) -
     for steps, (here, step, decrement) in enumerate(points):
         # The gap of the loss's own slopes, apart from balancing them.
         gradient = here.gradient[:-1]
-        gap = max(np.vdot(gradient, gradient) / (2 * l2), decrement) if l2 else np.inf
+        gap = max(inner(gradient, gradient) / (2 * l2), decrement) if l2 else np.inf
         if steps:
             bound = here.objective - (gap if l2 else decrement / 2)
             control.record(problem.unit * here.objective, problem.unit * max(bound, 0.0))

@@ -157,7 +157,7 @@ class Preconditioner:
         rows = self.problem.rows
         if self._sampling.column_weights is None and self._diagonal is not None:
             self._sampling = self._sampling.by_diagonal(rows, self._diagonal)
-        return self._sampling._replace(draws_per_row=draws / rows.n_rows)
+        return self._sampling.drawing(draws / rows.n_rows)
 
     def _build_diagonal(self, parameters: np.ndarray) -> None:
         if not self.problem.penalty:  # columns whose rows are all certain would get endless steps

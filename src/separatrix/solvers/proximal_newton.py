@@ -12,10 +12,11 @@ import numpy as np
 
 from separatrix.certificate.linear import Answer, best_answer, certify, certify_last
 from separatrix.rows.hessians import hessian
-from separatrix.rows.problem import Evaluation, Problem
+from separatrix.rows.problem import Evaluation, Problem, inner
 from separatrix.solvers import costs
 from separatrix.solvers.cholesky import LARGEST_SYSTEM, Cholesky
 from separatrix.solvers.control import Control
+from separatrix.solvers.l1_vectors import l1_growth, survey_pulls
 from separatrix.solvers.l1_working_set import Modeller
 from separatrix.solvers.line_search import search_line
 from separatrix.solvers.newton import AT_ROUNDING, evaluate_start, on_sample
@@ -53,8 +54,9 @@ def _first_point(problem: Problem, start: np.ndarray | None, control: Control) -
 
 def _needs_no_weight(problem: Problem, here: Evaluation) -> bool:
     """Is this the intercept alone, and the penalty so strong that it is the optimum?"""
-    is_intercept_alone = np.array_equal(here.parameters, problem.intercept_alone())
-    return is_intercept_alone and np.abs(here.gradient[:-1]).max() <= problem.penalty.l1
+    if np.abs(here.gradient[:-1]).max() > problem.penalty.l1:
+        return False
+    return np.array_equal(here.parameters, problem.intercept_alone())
 
 
 def _follow_path(problem: Problem, control: Control) -> np.ndarray:
@@ -144,20 +146,18 @@ def _last_step(problem: Problem, here: Evaluation) -> np.ndarray | None:
 
 def _estimated_gap(problem: Problem, here: Evaluation) -> tuple[float, float]:
     """That of the loss's own slopes, and by how much to shrink them to reach it."""
-    weights, (l1, l2) = here.parameters[:-1], problem.penalty
-    pulls = l2 * weights - here.gradient[:-1] if l2 else -here.gradient[:-1]
-    slack = problem.penalty.value(weights) - np.vdot(pulls, weights)
-    all_slopes = 0.5 * here.objective if here.flows is None else here.flows.sum()
-    imbalance = np.abs(here.gradient[-1]).sum() / (all_slopes + 1e-300)
+    (l1, l2), objective = problem.penalty, here.objective
+    weights, gradient = here.parameters[:-1].ravel(), here.gradient.ravel()
+    penalty, work, largest, squares = survey_pulls(weights, gradient, l1, l2)
+    all_slopes = 0.5 * objective if here.flows is None else sum(here.flows.ravel().tolist())
+    imbalance = sum(map(abs, gradient[len(weights) :].tolist())) / (all_slopes + 1e-300)
     # Pulls beyond l1 are either paid for through the L2 term, or shrunk away.
-    excess = 1.5 * max(1.0 - l1 / max(pulls.max(), -pulls.min(), l1), imbalance)
-    shrunk = abs(slack) + excess * problem.penalty.value(weights) + excess**2 * here.objective
-    paid = slack + problem.penalty.conjugate(pulls) + imbalance**2 * here.objective if l2 else inf
-    return (paid, 1.0) if paid < shrunk else (min(shrunk, here.objective), max(1.0 - excess, 0.5))
+    excess = 1.5 * max(1.0 - l1 / largest, imbalance)
+    shrunk = abs(penalty - work) + excess * (penalty + excess * objective)
+    paid = penalty - work + 0.5 * squares / l2 + imbalance * imbalance * objective if l2 else inf
+    return (paid, 1.0) if paid < shrunk else (min(shrunk, objective), max(1.0 - excess, 0.5))
 
 
 def _expected_decrease(problem: Problem, here: Evaluation, direction: np.ndarray) -> float:
-    moved = direction[:-1] != 0
-    weights = here.parameters[:-1][moved]
-    growth = (np.abs(weights + direction[:-1][moved]) - np.abs(weights)).sum()
-    return max(-float(np.vdot(here.gradient, direction) + problem.penalty.l1 * growth), 0.0)
+    growth = l1_growth(here.parameters[:-1].ravel(), direction.ravel())
+    return max(-(inner(here.gradient, direction) + problem.penalty.l1 * growth), 0.0)

@@ -1,0 +1,96 @@
+"""How `dual_sweeps` shares its rows between two threads: their halves, and the batches' length."""
+
+from math import sqrt
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from separatrix.compute.crew import WHOLE, handed_out, lead, stretch
+from separatrix.compute.jit import compiled, shared
+from separatrix.compute.row_access import SparseStorage, row_add, row_dot
+from separatrix.compute.scratch import LINE
+from separatrix.compute.threads import is_one_of_many
+from separatrix.rows.matrix import Matrix, accumulator, read_only
+from separatrix.rows.sampling import spaced_rows
+from separatrix.solvers.lockstep import BEST_WORK, LEAST_WORK, LONGEST_BATCH, Exchange
+
+_SHORTEST = 16  # rows, if their overlap allows
+_NEIGHBOURS = 4
+
+
+class Batches(NamedTuple):
+    size: int
+    common: np.ndarray  # each row's length along the mean row, or zero if that is not needed
+    exchange: Exchange
+
+
+@shared
+def _fill_halves(turn: int, storage: SparseStorage, middle: int, starts: np.ndarray) -> None:
+    if handed_out(turn):
+        return
+    first, last = stretch(turn, len(storage.starts) - 1, 8)
+    for row in range(first, last):
+        starts[2 * row], place = storage.starts[row], np.int64(storage.starts[row])
+        for position in range(storage.starts[row], storage.starts[row + 1]):
+            place += storage.columns[position] < np.uint32(middle)  # quicker than a search
+        starts[2 * row + 1] = place
+
+
+def _halves(matrix: Matrix, balanced: bool) -> SparseStorage:
+    """Twice as many rows: the early columns of row i are row 2i, and the rest are row 2i + 1."""
+    values, columns, starts = matrix.storage
+    some = columns[starts[0] : starts[-1]][spaced_rows(matrix.entries, 1000)]
+    middle = int(np.sort(some)[len(some) // 2]) // LINE * LINE if balanced else 0
+    half_starts = np.empty(2 * matrix.n_rows + 1, np.uint64)
+    _fill_halves(lead(matrix.parts), matrix.storage, middle, half_starts)
+    half_starts[-1] = starts[-1]
+    return SparseStorage(values, columns, read_only(half_starts))
+
+
+@compiled
+def _overlap(storage: Any, rows: Any, norms: Any, common: Any, zeros: np.ndarray) -> float:
+    """The mean squared cosine between the rows, apart from what they have in `common`."""
+    total = 0.0
+    for index in range(len(rows) - _NEIGHBOURS):
+        row = rows[index]
+        row_add(storage, row, 1.0, zeros)
+        for other in rows[index + 1 : index + 1 + _NEIGHBOURS]:
+            product = row_dot(storage, other, zeros) - common[row] * common[other]
+            lengths = (norms[row] - common[row] ** 2) * (norms[other] - common[other] ** 2)
+            total += min(product * product / (abs(lengths) + 1e-300), 1.0)
+        row_add(storage, row, -1.0, zeros)
+    return total / (_NEIGHBOURS * max(len(rows) - _NEIGHBOURS, 1))
+
+
+def _batch_size(matrix: Matrix, norms: np.ndarray, common: np.ndarray, n_scores: int) -> int:
+    """Fills `common`, if that allows longer batches."""
+    work = matrix.entries / matrix.n_rows * n_scores + 1
+    wanted = min(max(BEST_WORK / work, _SHORTEST), LONGEST_BATCH)
+    if wanted * work < 2 * LEAST_WORK or matrix.n_rows < 16 * wanted:
+        return 1
+    scratch, rows = accumulator(matrix.n_columns + 1), spaced_rows(matrix.n_rows, 64)
+
+    def allowed() -> float:
+        """A batch overshoots by at most its size × the rows' typical cosine."""
+        return 0.8 / sqrt(_overlap(matrix.storage, rows, norms, common, scratch) + 1e-9)
+
+    size = allowed()
+    if size < 0.3 * wanted and n_scores == 1:
+        some = matrix.take(spaced_rows(matrix.n_rows, 400))
+        some.add_combination(np.ones(some.n_rows), scratch)
+        scratch[-1] = 0.0
+        common[:] = matrix.scores(scratch) / (np.linalg.norm(scratch) + 1e-300)
+        scratch.fill(0.0)
+        size = allowed()
+    return int(min(size, wanted)) if size * work >= LEAST_WORK and size >= 2 else 1
+
+
+def plan_batches(matrix: Matrix, norms: np.ndarray, n_scores: int) -> tuple[Any, Batches]:
+    """The rows in halves, unless they have two classes and come one at a time."""
+    common, size = np.zeros(matrix.n_rows), 1
+    if isinstance(matrix.storage, SparseStorage) and not is_one_of_many():
+        size = _batch_size(matrix, norms, common, n_scores)
+    if size == 1 and n_scores == 1:
+        return matrix.storage, Batches(1, common, Exchange.of(WHOLE, 1))
+    exchange = Exchange.of(lead(2, helped=size > 1), n_scores)
+    return _halves(matrix, balanced=size > 1), Batches(size, common, exchange)
