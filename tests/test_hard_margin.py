@@ -157,8 +157,9 @@ def test_wide_text_is_separated():
 
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("classes", [2, 3])
-def test_collinear_columns_and_confident_rows_are_not_separation(classes):
-    X, y = many_classes(0, 2000, 3, classes)
+@pytest.mark.parametrize("seed", range(6))
+def test_collinear_columns_and_confident_rows_are_not_separation(classes, seed):
+    X, y = many_classes(seed, 2000, 3, classes)
     X[:20] *= 30
     y[:20] = LogisticRegression().fit(X[20:], y[20:]).predict(X[:20])
     groups = np.eye(3)[np.arange(2000) % 3]

@@ -60,6 +60,17 @@ def hashed(rows, columns, length):
     return X, (2 * (scores - scores.mean()) + rng.logistic(size=rows) > 1).astype(int)
 
 
+def embedded(rows, columns, classes=2):
+    """Unit vectors about a common mean, with a falling spectrum, like a text encoder's."""
+    rng = np.random.default_rng(3)
+    factors = rng.standard_normal((rows, columns))
+    turn = np.linalg.qr(rng.standard_normal((columns, columns)))[0]
+    X = (factors * np.arange(1, columns + 1) ** -0.4) @ turn + 0.1 * rng.standard_normal(columns)
+    scores = factors[:, :60] @ rng.standard_normal((60, classes))
+    y = (scores + 2 * rng.gumbel(size=scores.shape)).argmax(axis=1)
+    return X / np.linalg.norm(X, axis=1, keepdims=True), y
+
+
 def bundled(name):
     return getattr(datasets, f"load_{name}")(return_X_y=True)
 
@@ -85,6 +96,7 @@ TWO_CLASS = {
     "1%-positive": lambda: gaussian(200_000, 30, shift=7.5),
     "near-separable": lambda: gaussian(20_000, 200, signal=60.0),
     "4000x1500": lambda: gaussian(4000, 1500),
+    "embeddings": lambda: embedded(20_000, 768),
     "200x20000": lambda: gaussian(200, 20_000),
     "200000x1M": lambda: hashed(200_000, 1_000_000, 30),
     "100000x3000": lambda: hashed(100_000, 3000, 20),
@@ -99,6 +111,7 @@ MANY_CLASS = {
     "shuttle": lambda: scaled(npz("shuttle")),
     "dna": lambda: npz("dna"),
     "fashion": lambda: sources.fashion(10_000),
+    "embeddings": lambda: embedded(20_000, 768, classes=20),
     "100-classes": lambda: gaussian(30_000, 50, classes=100),
     "hashed": lambda: (hashed(30_000, 20_000, 20)[0], np.arange(30_000) % 5),
 }
@@ -109,6 +122,7 @@ KERNEL = {
     "musk-raw": TWO_CLASS["musk-raw"],
     "svmguide1": lambda: scaled(dense(libsvm("svmguide1.gz"))),
     "1%-positive": lambda: gaussian(20_000, 30, shift=7.5),
+    "embeddings": lambda: embedded(8000, 768),
     "2000x1500": lambda: gaussian(2000, 1500),
     **{name: MANY_CLASS[name] for name in ("iris", "digits-raw", "satellite", "shuttle", "dna")},
 }

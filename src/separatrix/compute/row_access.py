@@ -35,8 +35,19 @@ class SparseStorage(NamedTuple):
     starts: np.ndarray
 
 
-def _by_storage(dense: Callable[..., Any], sparse: Callable[..., Any]) -> Callable[..., Any]:
-    return by_kind({DenseStorage: dense, SparseStorage: sparse})
+class DenseHalves(NamedTuple):
+    """A `DenseStorage` whose row i is cut at the column `middle`, into rows 2i and 2i + 1.
+
+    Each half has an array of weights to itself.
+    """
+
+    values: np.ndarray
+    centre: np.ndarray
+    middle: int
+
+
+def _by_storage(dense: Any, sparse: Any, halves: Any = None) -> Callable[..., Any]:
+    return by_kind({DenseStorage: dense, SparseStorage: sparse, DenseHalves: halves})
 
 
 def _dense_span(storage: DenseStorage, row: int) -> Any:
@@ -192,15 +203,36 @@ def _sparse_prefetch_span(storage: SparseStorage, row: int) -> None:
     prefetch(storage.starts, row)
 
 
+def _half_add(storage: DenseHalves, half: int, step: float, weights: np.ndarray) -> None:
+    values, centre, middle = storage
+    own = slice(middle * (half & 1), len(centre) if half & 1 else middle)
+    row_add(DenseStorage(values[half >> 1, own], centre[own]), 0, step, weights)
+
+
+def _half_dot_ahead(storage: DenseHalves, half: int, weights: np.ndarray, upcoming: int) -> float:
+    values, centre, middle = storage
+    first, width = middle * (half & 1), len(centre) - middle if half & 1 else middle
+    at, ahead = (half >> 1) * len(centre) + first, (upcoming >> 1) * len(centre) + first
+    sums = others = spread(0.0)
+    for column in range(0, width, LANES):
+        left = width - column
+        prefetch(values, ahead + column)
+        centred = minus(load(values, at + column, left), load(centre, first + column, left))
+        # Two sums take turns, so that each addition need not wait for the last.
+        sums, others = others, add_product(sums, centred, load(weights, column, left))
+    return total(sums) + total(others)
+
+
 row_span = _by_storage(_dense_span, _sparse_span)  # the range of positions for `row_entry`
 row_entry = _by_storage(_dense_entry, _sparse_entry)  # the column and the value at a position
 row_dot = _by_storage(_dense_dot, _sparse_dot)  # x·weights
-row_add = _by_storage(_dense_add, _sparse_add)  # weights += step × x
+row_add = _by_storage(_dense_add, _sparse_add, _half_add)  # weights += step × x
 row_add_rescaled = _by_storage(_dense_add_rescaled, _sparse_add_rescaled)  # and × scales
 row_copy = _by_storage(_dense_copy, _sparse_copy)  # out = factor × x, and then the factor
-row_prefetch = _by_storage(_dense_prefetch, _sparse_prefetch)  # for rows taken in random order
-row_dot_ahead = _by_storage(_dense_dot_ahead, _sparse_dot_ahead)  # `row_dot`, fetching another row
-row_prefetch_span = _by_storage(_dense_prefetch_span, _sparse_prefetch_span)  # earlier still
+# For rows in random order: fetch one, `row_dot` while fetching another, and an earlier warning.
+row_prefetch = _by_storage(_dense_prefetch, _sparse_prefetch)
+row_dot_ahead = _by_storage(_dense_dot_ahead, _sparse_dot_ahead, _half_dot_ahead)
+row_prefetch_span = _by_storage(_dense_prefetch_span, _sparse_prefetch_span, _dense_prefetch_span)
 
 
 def _dense_tile_scores(

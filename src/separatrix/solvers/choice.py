@@ -82,7 +82,12 @@ def _try_dual(
     """Dual descent, if it has a chance, for as many epochs as the primal methods would cost."""
     if stiffness == inf:
         return None
-    patience, wide = _primal_cost(problem) / costs.epoch_cost(rows), rows.n_columns > rows.n_rows
+    near_hard = problem.loss == SQUARED_HINGE and stiffness > 100 and _suits_interior(rows)
+    patience, wide = (
+        _primal_cost(problem.changed(loss=HINGE) if near_hard else problem)
+        / costs.epoch_cost(rows),
+        rows.n_columns > rows.n_rows,
+    )
     if problem.loss == HINGE and rows.n_rows > 2000 and stiffness < 1.0:
         patience = max(patience, 15.0)  # one visit takes most multipliers to a bound
     if patience <= 10:
@@ -92,7 +97,9 @@ def _try_dual(
     if problem.loss != HINGE and stiffness < _LIMP:
         return None
     # The hinges' sweeps soon skip most rows, however stiff they are.
-    skipping = patience > 150 and problem.loss in ((HINGE, SQUARED_HINGE) if wide else (HINGE,))
+    skipping = patience > 150 and (
+        problem.loss == HINGE or (problem.loss == SQUARED_HINGE and (wide or near_hard))
+    )
     if wide and rows.sparse and not isinstance(problem.loss, Hinge):
         stiffness = stiffness**0.5  # the stiffer the rows, the surer, and so the less curved
     if skipping or stiffness < patience * min(max(2 * rows.n_columns / rows.n_rows, 0.3), 100):
@@ -107,7 +114,7 @@ def _typical_stiffness(problem: Problem, rows: MemoryRows) -> float:
     Infinite where it would decide nothing.
     """
     narrow = problem.loss != HINGE and not rows.sparse and rows.n_columns < 200
-    if rows.entries <= 2e4 or narrow or not (rows.sparse or rows.n_classes == 2):
+    if rows.entries <= 2e4 or narrow:
         return inf
     matrix, _, row_costs, _ = rows.block
     some = spaced_rows(rows.n_rows, min(max(rows.n_rows // 40, 10), 400))
@@ -153,6 +160,11 @@ def _primal_cost(problem: Problem) -> float:
     return min(60 * passes, 3 * Preconditioner(problem).cost(Kind.SAMPLED) + 10 * passes)
 
 
+def _suits_interior(rows: Rows) -> bool:
+    narrow = isinstance(rows, MemoryRows) and rows.n_columns < LARGEST_SYSTEM
+    return narrow and rows.n_rows <= 2 * working_set_size(rows.n_columns)
+
+
 def _interior_step_cost(rows: Rows) -> float:
     draws = min(rows.n_rows, working_set_size(rows.n_columns))
     return costs.gram_cost(rows, draws, False) + costs.factor_cost(rows.n_columns, False)
@@ -162,12 +174,7 @@ def _solve_primal(problem: Problem, control: Control, start: np.ndarray | None) 
     if problem.loss == HINGE:
         return solve_hinge(problem, control, start)
     rows = problem.rows
-    small = isinstance(rows, MemoryRows) and rows.n_columns < LARGEST_SYSTEM
-    if (
-        problem.loss != SQUARED_HINGE
-        or not small
-        or rows.n_rows > 2 * working_set_size(rows.n_columns)
-    ):
+    if problem.loss != SQUARED_HINGE or not _suits_interior(rows):
         return solve_smooth(problem, control, start)
     # Near a hard margin, Newton's method meets the support vectors one at a time.
     steps = _NEWTON_STEPS_BEFORE_INTERIOR + int(_interior_step_cost(rows) / costs.pass_cost(rows))

@@ -7,7 +7,7 @@ import numpy as np
 
 from separatrix.compute.crew import WHOLE, handed_out, lead, stretch
 from separatrix.compute.jit import compiled, shared
-from separatrix.compute.row_access import SparseStorage, row_add, row_dot
+from separatrix.compute.row_access import DenseHalves, SparseStorage, row_add, row_dot
 from separatrix.compute.scratch import LINE
 from separatrix.compute.threads import is_one_of_many
 from separatrix.rows.matrix import Matrix, accumulator, read_only
@@ -36,8 +36,10 @@ def _fill_halves(turn: int, storage: SparseStorage, middle: int, starts: np.ndar
         starts[2 * row + 1] = place
 
 
-def _halves(matrix: Matrix, balanced: bool) -> SparseStorage:
+def _halves(matrix: Matrix, balanced: bool) -> SparseStorage | DenseHalves:
     """Twice as many rows: the early columns of row i are row 2i, and the rest are row 2i + 1."""
+    if not isinstance(matrix.storage, SparseStorage):
+        return DenseHalves(*matrix.storage, balanced * matrix.n_columns // (2 * LINE) * LINE)
     values, columns, starts = matrix.storage
     some = columns[starts[0] : starts[-1]][spaced_rows(matrix.entries, 1000)]
     middle = int(np.sort(some)[len(some) // 2]) // LINE * LINE if balanced else 0
@@ -64,7 +66,8 @@ def _overlap(storage: Any, rows: Any, norms: Any, common: Any, zeros: np.ndarray
 
 def _batch_size(matrix: Matrix, norms: np.ndarray, common: np.ndarray, n_scores: int) -> int:
     """Fills `common`, if that allows longer batches."""
-    work = matrix.entries / matrix.n_rows * n_scores + 1
+    per_entry = 1.0 if isinstance(matrix.storage, SparseStorage) else 0.3
+    work = per_entry * matrix.entries / matrix.n_rows * n_scores + 1
     wanted = min(max(BEST_WORK / work, _SHORTEST), LONGEST_BATCH)
     if wanted * work < 2 * LEAST_WORK or matrix.n_rows < 16 * wanted:
         return 1
@@ -88,7 +91,7 @@ def _batch_size(matrix: Matrix, norms: np.ndarray, common: np.ndarray, n_scores:
 def plan_batches(matrix: Matrix, norms: np.ndarray, n_scores: int) -> tuple[Any, Batches]:
     """The rows in halves, unless they have two classes and come one at a time."""
     common, size = np.zeros(matrix.n_rows), 1
-    if isinstance(matrix.storage, SparseStorage) and not is_one_of_many():
+    if not is_one_of_many():
         size = _batch_size(matrix, norms, common, n_scores)
     if size == 1 and n_scores == 1:
         return matrix.storage, Batches(1, common, Exchange.of(WHOLE, 1))

@@ -1,4 +1,4 @@
-"""One epoch of dual descent: row after row, or on long sparse rows in `lockstep` batches.
+"""One epoch of dual descent: row after row, or on long rows in `lockstep` batches.
 
 A row in a batch still sees the earlier steps' effect on the intercept, and along the mean row.
 """
@@ -11,11 +11,12 @@ import numpy as np
 from separatrix.compute.jit import compiled, inlined, shared
 from separatrix.compute.lanes import prefetch
 from separatrix.compute.row_access import (
+    DenseHalves,
     row_add,
     row_dot_ahead,
     row_prefetch_span,
 )
-from separatrix.compute.scratch import cleared
+from separatrix.compute.scratch import LINE, cleared, room_for
 from separatrix.rows.matrix import Matrix
 from separatrix.solvers.control import Control
 from separatrix.solvers.dual_batches import Batches, plan_batches
@@ -23,6 +24,7 @@ from separatrix.solvers.dual_steps import State, best_slope, step_classes
 from separatrix.solvers.lockstep import next_batch
 
 _WORK_BETWEEN_CHECKS = 1 << 24
+_GAP = 256  # weights
 
 
 @inlined
@@ -42,6 +44,7 @@ def _sweep_two_classes(
     storage: Any,
     state: State,
     batches: Batches,
+    total: np.ndarray,
     order: np.ndarray,
     threshold: float,
     gains: np.ndarray,
@@ -53,7 +56,7 @@ def _sweep_two_classes(
         begin, stop, drift = min(first, len(order)), min(first + step, len(order)), 0.0
         if size > 1:
             bounds = max(first - size, 0), begin, stop
-            next_batch(turn, storage, parameters, order, bounds, moves, dots)
+            next_batch(turn, storage, total, order, bounds, moves, dots)
         for place in range(begin, stop):
             row = order[place]
             _look_ahead(storage, state, order, place)
@@ -84,6 +87,7 @@ def _sweep_many_classes(
     storage: Any,
     state: State,
     batches: Batches,
+    total: np.ndarray,
     order: np.ndarray,
     threshold: float,
     gains: np.ndarray,
@@ -96,7 +100,7 @@ def _sweep_many_classes(
     for first in range(0, len(order) + size, size):
         begin, stop = min(first, len(order)), min(first + size, len(order))
         bounds = max(first - size, 0), begin, stop
-        next_batch(turn, storage, parameters, order, bounds, moves, dots)
+        next_batch(turn, storage, total, order, bounds, moves, dots)
         for place in range(begin, stop):
             _look_ahead(storage, state, order, place)
             at = (place - first) * n_classes
@@ -118,22 +122,36 @@ class Sweeper:
         self._row_work = (matrix.entries / matrix.n_rows + 20) * n_scores
         self._sweep = _sweep_two_classes if n_scores == 1 else _sweep_many_classes
         self._storage, self._batches = plan_batches(matrix, norms, n_scores)
+        self._total, self._sides = state.parameters, []
+        if isinstance(self._storage, DenseHalves):
+            # Side by side, each core would keep fetching ahead into the other's weights.
+            middle, by_class = self._storage.middle, state.parameters[:-1].reshape(-1, n_scores).T
+            pitch = (matrix.n_columns - middle + _GAP) // LINE * LINE + LINE
+            self._total = room_for(2 * n_scores * pitch, float).reshape(2, n_scores, pitch)
+            self._total.fill(0.0)
+            sides = zip((by_class[:, :middle], by_class[:, middle:]), self._total, strict=True)
+            self._sides = [(own, apart[:, : own.shape[1]]) for own, apart in sides]
 
     def run(
         self, order: np.ndarray, threshold: float, gains: np.ndarray, control: Control
     ) -> tuple[float, float]:
         """The sum of the gaps that the rows saw, and the worst violation. See `best_slope`."""
         gap = violation = 0.0
-        length = ceil(_WORK_BETWEEN_CHECKS / self._row_work)
+        length, total = ceil(_WORK_BETWEEN_CHECKS / self._row_work), self._total
+        for own, apart in self._sides:
+            apart[:] = own
         for first in range(0, len(order), length):
-            own = order[first : first + length], threshold, gains[first : first + length]
-            seen = self._sweep(self._shape, self._storage, self._state, self._batches, *own)
+            some = order[first : first + length], threshold, gains[first : first + length]
+            seen = self._sweep(self._shape, self._storage, self._state, self._batches, total, *some)
             gap, violation = gap + seen[0], max(violation, seen[1])
             if control.out_of_time():
                 break
+        for own, apart in self._sides:
+            own[:] = apart
         return gap, violation
 
     def run_in_turn(self, order: np.ndarray) -> None:
         """Without batches, for an order in which rows repeat."""
-        alone, gains = self._batches._replace(size=1), np.empty(len(order))
-        self._sweep(self._shape, self._matrix.storage, self._state, alone, order, np.inf, gains)
+        state, alone = self._state, self._batches._replace(size=1)
+        some = order, np.inf, np.empty(len(order))
+        self._sweep(self._shape, self._matrix.storage, state, alone, state.parameters, *some)

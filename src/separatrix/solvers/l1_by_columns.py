@@ -16,6 +16,7 @@ from separatrix.solvers.l1_sweeps import REVISITS, ManyClasses, Sweeps, TwoClass
 
 _MOST_ROUNDS = 100
 _MEMORY = 4
+_ROUND_OVERHEAD = 250_000
 _ENTRIES_BETWEEN_CHECKS = 1 << 26
 
 
@@ -51,12 +52,17 @@ class ColumnModel:
     def __init__(self, problem: Problem, store: ColumnStore, columns: np.ndarray) -> None:
         self.problem, self.columns, self._store = problem, columns, store
 
-    def step(self, here: Evaluation, accuracy: float, control: Control) -> np.ndarray:
-        """Sweep until one gains less than `accuracy` of the first."""
+    def step(
+        self, here: Evaluation, accuracy: float, budget: float, control: Control
+    ) -> tuple[np.ndarray, float]:
+        """Sweep until one gains less than `accuracy` of the first, or the `budget` is spent.
+
+        Returns the move, and what it cost in the unit of `costs`.
+        """
         kind = TwoClasses if here.parameters.ndim == 1 else ManyClasses
         sweeps = kind(self.problem, here, self._store, self.columns)
         values, _, gradient, l1, _, gains = sweeps.coordinates
-        first, seeds, trail = 0.0, count(), _Trail(sweeps)
+        first, spent, seeds, trail = 0.0, 0.0, count(), _Trail(sweeps)
 
         def sweep(chosen: np.ndarray, times: int, work: float) -> float:
             pieces = 1 + int(times * work) // _ENTRIES_BETWEEN_CHECKS
@@ -73,11 +79,11 @@ class ColumnModel:
             chosen = wanted[: sweeps.n_free].nonzero()[0]
             work = sweeps.work[chosen]
             decrease = sweep(chosen, 1, all_work := work.sum())
-            first = first or decrease
-            if decrease <= accuracy * first:
+            first, spent = first or decrease, spent + 3 * all_work + _ROUND_OVERHEAD
+            if decrease <= accuracy * first or spent > budget:
                 break
             # Rare columns that nearly repeat each other converge slowest, and are cheap to revisit.
             ranks, share = (-gains[chosen] / work).argsort(), 0.6 * all_work / REVISITS
             sweep(chosen[ranks[: work[ranks].cumsum().searchsorted(share)]], REVISITS, share)
             trail.extrapolate()
-        return sweeps.so_far().parameters.reshape(-1, *self.problem.shape[1:])
+        return sweeps.so_far().parameters.reshape(-1, *self.problem.shape[1:]), spent

@@ -84,14 +84,18 @@ class HessianModel:
         # Without curvature, a weight would leap. Let it take a step of ordinary size.
         np.copyto(diagonal, np.abs(gradient) + self._l1 + 1e-100, where=diagonal <= 1e-100)
 
-    def step(self, here: Evaluation, restraint: float, slow: bool, control: Control) -> np.ndarray:
-        """`slow` says that the last steps converged slowly, which calls for a new Hessian.
+    def step(
+        self, here: Evaluation, restraint: float, contraction: float, control: Control
+    ) -> np.ndarray:
+        """`contraction` is that of the expected decrease. A poor one calls for a new Hessian.
 
         Rows that are all but certain give a rare column next to no curvature. So it gets more,
         until no weight alone moves a score by over 1 / `restraint`. That ends at the optimum.
         """
         origin = here.parameters.take(self._own, axis=0).ravel()
         gradient, l1 = here.gradient.take(self._own, axis=0).ravel(), self._l1
+        is_whole = self._draws > 0.5 * self.problem.rows.n_rows  # then a new one all but finishes
+        slow = contraction > (0.02 if is_whole else 0.12)
         if self._last is None or slow or self._is_cheap:
             self._build(here, gradient)
         else:

@@ -20,14 +20,14 @@ from separatrix.solvers.l1_vectors import list_candidates
 _LONGEST_MOVE = 5.0
 _FIRST_COLUMNS = 128
 _FIRST_SPARSE_COLUMNS = 1000
-_COLUMN_STEPS = 25  # before Hessians take over, where they fit: the columns must be ill-conditioned
+_COLUMN_STEPS = 25  # after which Hessians take over, where they fit
 
 
 class Modeller:
     def __init__(self, problem: Problem) -> None:
         self._problem, self._outputs = problem, costs.outputs(problem.rows)
         self._model: HessianModel | ColumnModel | None = None
-        self._steps = self._column_steps = 0
+        self._steps, self._column_step_cost = 0, 0.0
 
     def step(
         self, here: Evaluation, decrease: float, earlier_decrease: float, control: Control
@@ -38,10 +38,11 @@ class Modeller:
         if isinstance(model, HessianModel):
             # The restraint must fade, or it would hold back collinear columns for ever.
             restraint = 0.25 ** max(self._steps - 8, 0) / _LONGEST_MOVE
-            move = model.step(here, restraint, decrease > 0.25 * earlier_decrease, control)
+            move = model.step(here, restraint, decrease / (earlier_decrease + 1e-300), control)
         else:
-            self._column_steps += 1
-            move = model.step(here, min(max(decrease / here.objective, 1e-3), 0.05), control)
+            accuracy = min(max(decrease / here.objective, 1e-3), 0.05)
+            budget = 3 * self._hessian_step_cost(len(model.columns))
+            move, self._column_step_cost = model.step(here, accuracy, budget, control)
         if len(move) == len(here.parameters):
             return move
         step = accumulator(self._problem.shape)
@@ -84,7 +85,17 @@ class Modeller:
             return True
         if size > LARGEST_SYSTEM:
             return False
-        return not rows.sparse or size <= 500 or self._column_steps > _COLUMN_STEPS
+        if not rows.sparse or size <= 500 or self._steps > _COLUMN_STEPS:
+            return True
+        return self._column_step_cost > self._hessian_step_cost(n_columns)
+
+    def _hessian_step_cost(self, n_columns: int) -> float:
+        """Sweeps that take longer show that the columns are ill-conditioned."""
+        rows, size = self._problem.rows, (n_columns + 1) * self._outputs
+        if size > LARGEST_SYSTEM:
+            return np.inf
+        grams = costs.gram_cost(rows, min(10 * size, rows.n_rows * self._outputs), True, n_columns)
+        return grams + costs.factor_cost(size, single=False)
 
     @cached_property
     def _store(self) -> ColumnStore:

@@ -1,4 +1,4 @@
-"""Coordinate descent on two threads, for sparse vectors: rows in the dual, or columns with L1.
+"""Coordinate descent on two threads, over long vectors: rows in the dual, or columns with L1.
 
 Each vector is cut in two, and each thread keeps to its own half of the sum that the vectors add up
 to, so none of that ever changes cores. Together they take a batch's products with the sum. Then
@@ -24,7 +24,7 @@ from separatrix.compute.scratch import LINE
 
 LONGEST_BATCH = 64
 
-# In entries × scores. With less the threads mostly wait, and with more they outgrow their caches.
+# In sparse entries × scores. With less the threads mostly wait, and more outgrows their caches.
 LEAST_WORK, BEST_WORK = 1500, 5000
 
 
@@ -51,15 +51,19 @@ def next_batch(
 ) -> None:
     """Apply the moves of one batch, and take the next one's products.
 
-    Vector i's halves are rows 2i and 2i + 1. With many classes, `total` has a column for each, and
-    its last row is added to every product.
+    Vector i's halves are rows 2i and 2i + 1. Sparse ones with many classes have a column of
+    `total` for each, and its last row is added to each product. Dense ones use total[side, class].
     """
     if handed_out(turn):
         return
     side, (earlier, first, stop) = part_of(turn), bounds
     for place in range(earlier, first):
         half, at = 2 * order[place] + side, place - earlier
-        if total.ndim == 2:
+        if total.ndim == 3:
+            for k in range(total.shape[1]):
+                if moves[at * total.shape[1] + k] != 0.0:
+                    row_add(halves, half, moves[at * total.shape[1] + k], total[side, k])
+        elif total.ndim == 2:
             row_adds(halves, half, moves, at * total.shape[1], total)
         elif moves[at] != 0.0:
             row_add(halves, half, moves[at], total)
@@ -67,7 +71,11 @@ def next_batch(
         half, at = 2 * order[place] + side, place - first
         row_prefetch_span(halves, 2 * order[min(place + 8, len(order) - 1)] + side)
         later = 2 * order[min(place + 3, len(order) - 1)] + side
-        if total.ndim == 2:
+        if total.ndim == 3:
+            for k in range(total.shape[1]):
+                product = row_dot_ahead(halves, half, total[side, k], later)
+                dots[side, at * total.shape[1] + k] = product
+        elif total.ndim == 2:
             row_prefetch(halves, later)
             row_dots(halves, half, total, dots[side], at * total.shape[1])
         else:

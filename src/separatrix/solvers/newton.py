@@ -8,14 +8,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from separatrix.certificate.linear import Answer, certify, certify_last
+from separatrix.certificate.linear import Answer, best_answer, certify, certify_last
 from separatrix.problems.penalty import Penalty
+from separatrix.rows.hessians import hessian
 from separatrix.rows.problem import Evaluation, Problem, inner
 from separatrix.solvers import costs
+from separatrix.solvers.cholesky import LARGEST_SYSTEM, Cholesky
 from separatrix.solvers.control import Control
 from separatrix.solvers.history import History
 from separatrix.solvers.line_search import search_line
-from separatrix.solvers.preconditioners import Kind, Preconditioner, Solve
+from separatrix.solvers.preconditioners import Kind, Preconditioner, Solve, ridge_of
 from separatrix.solvers.small_newton import is_small, solve_small, wants_every_digit
 
 AT_ROUNDING = 1e-25  # an expected relative decrease at which the gradient is all rounding error
@@ -163,4 +165,26 @@ def finish_smooth(problem: Problem, points: Iterator[Point], control: Control) -
             if answer.certificate.status == "optimal":
                 return answer
             next_look = 1e-3 * decrement / here.objective
-    return certify_last(problem, here, None if control.out_of_time() else step, tol)
+    answer = certify_last(problem, here, None if control.out_of_time() else step, tol)
+    if answer.certificate.status == "optimal" or control.exhausted():
+        return answer
+    # Dependent columns turn rounding error into long moves, which spoil the history's step.
+    return best_answer([answer, certify_last(problem, here, exact_step(problem, here), tol)])
+
+
+def exact_step(problem: Problem, here: Evaluation) -> np.ndarray | None:
+    """Newton's step on the weights in use. It may be far below their last digit."""
+    columns = np.flatnonzero(here.parameters[:-1].reshape(problem.shape[0] - 1, -1).any(axis=1))
+    if (len(columns) + 1) * costs.outputs(problem.rows) > LARGEST_SYSTEM:
+        return None
+    own = np.append(columns, -1)
+    signs, ridge = np.sign(here.parameters[own]), ridge_of(problem, problem.shape)[own]
+    signs[-1] = 0.0
+    ridge[:-1][signs[:-1] == 0] = np.inf
+    try:
+        factor = Cholesky.of(hessian(problem, here.parameters, None, columns), ridge.ravel())
+    except FloatingPointError:
+        return None
+    step, pulls = np.zeros(problem.shape), -here.gradient[own] - problem.penalty.l1 * signs
+    step[own] = factor.solve(pulls.ravel()).reshape(pulls.shape)
+    return step

@@ -11,16 +11,12 @@ from math import inf
 import numpy as np
 
 from separatrix.certificate.linear import Answer, best_answer, certify, certify_last
-from separatrix.rows.hessians import hessian
 from separatrix.rows.problem import Evaluation, Problem, inner
-from separatrix.solvers import costs
-from separatrix.solvers.cholesky import LARGEST_SYSTEM, Cholesky
 from separatrix.solvers.control import Control
 from separatrix.solvers.l1_vectors import l1_growth, survey_pulls
 from separatrix.solvers.l1_working_set import Modeller
 from separatrix.solvers.line_search import search_line
-from separatrix.solvers.newton import AT_ROUNDING, evaluate_start, on_sample
-from separatrix.solvers.preconditioners import ridge_of
+from separatrix.solvers.newton import AT_ROUNDING, evaluate_start, exact_step, on_sample
 from separatrix.solvers.small_newton import is_small, solve_small, wants_every_digit
 
 _DIRECT_STEPS = 60
@@ -122,26 +118,8 @@ def _finish(
                 return answer
             optimism = min(1e4, 2 * answer.gap(problem) / max(gap, 1e-300))
     return certify_last(
-        problem, here, None if control.exhausted() else _last_step(problem, here), tol
+        problem, here, None if control.exhausted() else exact_step(problem, here), tol
     )
-
-
-def _last_step(problem: Problem, here: Evaluation) -> np.ndarray | None:
-    """Newton's step on the weights in use. It may be far below their last digit."""
-    columns = np.flatnonzero(here.parameters[:-1].reshape(problem.shape[0] - 1, -1).any(axis=1))
-    if (len(columns) + 1) * costs.outputs(problem.rows) > LARGEST_SYSTEM:
-        return None
-    own = np.append(columns, -1)
-    signs, ridge = np.sign(here.parameters[own]), ridge_of(problem, problem.shape)[own]
-    signs[-1] = 0.0
-    ridge[:-1][signs[:-1] == 0] = inf
-    try:
-        factor = Cholesky.of(hessian(problem, here.parameters, None, columns), ridge.ravel())
-    except FloatingPointError:
-        return None
-    step, pulls = np.zeros(problem.shape), -here.gradient[own] - problem.penalty.l1 * signs
-    step[own] = factor.solve(pulls.ravel()).reshape(pulls.shape)
-    return step
 
 
 def _estimated_gap(problem: Problem, here: Evaluation) -> tuple[float, float]:
