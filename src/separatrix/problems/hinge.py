@@ -56,11 +56,12 @@ def _curvatures(
     width: float,
     cap: float,
     goal: float,
+    reach: float,
     curvatures: np.ndarray,
 ) -> None:
     for row in range(len(scores)):
         shortfall = goal - sign_of(labels[row]) * scores[row]
-        curvatures[row] = costs[row] / width if 0.0 <= shortfall <= width * cap else 0.0
+        curvatures[row] = costs[row] / width if -reach <= shortfall <= width * cap else 0.0
 
 
 @dataclass(frozen=True)
@@ -74,6 +75,7 @@ class Hinge(Loss):
     width: float
     cap: float
     goal: float = 1.0
+    reach: float = 0.0  # how far outside the margin `curvatures` still counts a row
 
     @cached_property
     def shape(self) -> HingeShape:
@@ -87,7 +89,7 @@ class Hinge(Loss):
 
     def curvatures(self, scores: np.ndarray, labels: np.ndarray, costs: np.ndarray) -> np.ndarray:
         curvatures = np.empty(len(scores))
-        _curvatures(scores, labels, costs, self.width, self.cap, self.goal, curvatures)
+        _curvatures(scores, labels, costs, self.width, self.cap, self.goal, self.reach, curvatures)
         return curvatures
 
     def feasible(self, slopes: np.ndarray, labels: np.ndarray, costs: np.ndarray) -> np.ndarray:

@@ -102,8 +102,13 @@ def _sample(block: Block, chances_per_cost: np.ndarray) -> list[Block]:
     return pieces
 
 
+def _largest(numbers: np.ndarray) -> float:
+    """NaN if any is. Quicker than `max` on a few."""
+    return numbers.item(numbers.argmax())
+
+
 def _survey(block: Block) -> list[float]:
-    return [chunk.matrix.squared_norms().max() for chunk in block.chunks()]
+    return [_largest(chunk.matrix.squared_norms()) for chunk in block.chunks()]
 
 
 class UnusableValuesError(ValueError):
@@ -146,7 +151,7 @@ class Rows(ABC):
     @cached_property
     def squared_radius(self) -> float:
         """Of the longest centred row. Asking for it also checks that the values are usable."""
-        squared_radius = float(np.max(self.sum(_survey)))
+        squared_radius = _largest(np.array(self.sum(_survey)))
         if not squared_radius < LARGEST_VALUE**2:
             raise UnusableValuesError
         return squared_radius
@@ -243,5 +248,5 @@ def _squared_norms(block: Block, column_weights: np.ndarray | None) -> list[np.n
 def _class_costs(block: Block, n_classes: int) -> np.ndarray:
     if n_classes > 2 or len(block.labels) < 1000:
         return np.bincount(block.labels, block.costs, n_classes)
-    positive = block.costs * block.labels
-    return np.array([(block.costs - positive).sum(), positive.sum()])
+    labels = block.labels.astype(np.float64)
+    return np.array([block.costs.dot(1.0 - labels), block.costs.dot(labels)])

@@ -89,13 +89,19 @@ class DenseMatrix(Matrix):
             products = np.zeros((self.n_rows, self.n_rows))
             for start in starts:
                 stop_if_abandoned()
-                strip = self.values[:, start : start + width] - self.centre[start : start + width]
+                strip = self.values[:, start : start + width]
+                if not self.near_origin:
+                    strip = strip - self.centre[start : start + width]
                 products += strip @ strip.T
             return products
 
         width = max(512, min(self.n_rows, 2048))
         starts = range(0, self.n_columns, width)
-        return np.add(*parallel_map(of_columns, [starts[::2], starts[1::2]]))
+        products = np.add(*parallel_map(of_columns, [starts[::2], starts[1::2]]))
+        if self.near_origin and self.centre.any():
+            overlaps = self.scores(np.append(self.centre, 0.5 * self.centre @ self.centre))
+            products -= overlaps + overlaps[:, None]
+        return products
 
     def to_scipy(self) -> Any:
         return sp.csr_array(self.values - self.centre)

@@ -49,7 +49,7 @@ def mirror(sums: np.ndarray, pitch: int, gram: np.ndarray) -> None:
 
 
 @shared
-def _fill_grams(
+def fill_grams(
     turn: int,
     storage: Any,
     rows: np.ndarray,
@@ -85,28 +85,28 @@ def group_parts(n_groups: int, nanoseconds: float) -> int:
     return 1 if n_groups == 1 else min(n_groups, parts_for(nanoseconds))
 
 
+def room_for_grams(width: int, parts: int, dtype: Any) -> tuple[int, np.ndarray]:
+    """The `pitch` and the `scratch` of `fill_grams`."""
+    pitch = -(-width // MOST_LANES) * MOST_LANES + 16  # at a power of two, rows evict each other
+    return pitch, np.empty((parts, (_TILE_ROWS + width + 3) * pitch + LINE), dtype)
+
+
 def tiled_grams(
     storage: Any, width: int, rows: np.ndarray, weights: np.ndarray, bounds: np.ndarray, dtype: type
 ) -> np.ndarray:
     """One for each run of `rows` between neighbouring `bounds`. `width` counts the implied 1."""
-    pitch = -(-width // MOST_LANES) * MOST_LANES + 16  # at a power of two, rows evict each other
     grams: np.ndarray = np.empty((len(bounds) - 1, width, width), dtype)
     nanoseconds = len(rows) * tiled_time(width, dtype)
-    if (pieces := min(ceil(nanoseconds / _LONGEST_CALL), len(rows) // len(grams))) > 1:
-        grams.fill(0.0)
-        for piece in range(pieces):  # each takes a share of every run
-            stop_if_abandoned()
-            own_bounds = (bounds + pieces - 1 - piece) // pieces
-            own = rows[piece::pieces].copy(), weights[piece::pieces].copy(), own_bounds
-            grams += _in_one_call(storage, *own, pitch, np.empty_like(grams), nanoseconds)
-        return grams
-    return _in_one_call(storage, rows, weights, bounds, pitch, grams, nanoseconds)
-
-
-def _in_one_call(
-    storage: Any, rows: Any, weights: Any, bounds: Any, pitch: int, grams: Any, nanoseconds: float
-) -> np.ndarray:
     parts = group_parts(len(grams), nanoseconds)
-    scratch = np.empty((parts, (_TILE_ROWS + grams.shape[1] + 3) * pitch + LINE), grams.dtype)
-    _fill_grams(lead(parts), storage, rows, weights, bounds, pitch, scratch, grams)
-    return grams
+    turn, room = lead(parts), room_for_grams(width, parts, dtype)
+    pieces = min(ceil(nanoseconds / _LONGEST_CALL), len(rows) // len(grams))
+    if pieces <= 1:
+        fill_grams(turn, storage, rows, weights, bounds, *room, grams)
+        return grams
+    sums = np.zeros_like(grams)
+    for piece in range(pieces):  # each takes a share of every run
+        stop_if_abandoned()
+        own = rows[piece::pieces].copy(), weights[piece::pieces].copy()
+        fill_grams(turn, storage, *own, (bounds + pieces - 1 - piece) // pieces, *room, grams)
+        sums += grams
+    return sums

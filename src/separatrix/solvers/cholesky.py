@@ -26,15 +26,21 @@ class Cholesky(NamedTuple):
         if matrix.dtype == np.float32:
             damping = max(damping, _SINGLE_DAMPING)
         factor = Cholesky(np.empty(matrix.shape, dtype), np.empty(len(matrix)))
-        matrix, attempts = matrix.astype(dtype, copy=False), attempts_at_once(len(matrix))
-        while not factorise(matrix, ridge, damping, attempts, factor):
-            damping *= 10.0**attempts
-            if damping >= 1e3:
-                raise FloatingPointError
+        if not factor.fill(matrix.astype(dtype, copy=False), ridge, damping):
+            raise FloatingPointError
         return factor
 
+    def fill(self, matrix: np.ndarray, ridge: np.ndarray, damping: float) -> bool:
+        """Like `of`, in this one's memory. False on an overflow."""
+        attempts = attempts_at_once(len(matrix))
+        while not factorise(matrix, ridge, damping, attempts, self):
+            damping *= 10.0**attempts
+            if damping >= 1e3:
+                return False
+        return True
+
     def solve(self, vector: np.ndarray) -> np.ndarray:
-        solution = np.array(vector)
+        solution = vector.copy()
         solve_in_place(self, solution)
         return solution
 

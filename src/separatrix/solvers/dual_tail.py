@@ -25,7 +25,9 @@ def _push(
         state.parameters[column] += share * (weight - weights[column])
         weights[column] = weight
     rise = 0.0
-    for row in rows:
+    in_order = 8 * len(rows) > len(slopes)  # then all rows are quicker than some at random
+    for place in range(len(slopes) if in_order else len(rows)):
+        row = place if in_order else rows[place]
         slope = state.slopes[row]
         pushed, slopes[row] = slope + share * (slope - slopes[row]), slope
         state.slopes[row] = held = held_slope(pushed, state.labels[row], cap * state.costs[row])

@@ -152,7 +152,8 @@ def _exact_attempts(
 def _boost(problem: Problem) -> float:
     """How many times larger C could be with |w·x| still below ½ on every row."""
     rows = problem.rows
-    pulling = 2 * rows.class_costs.min() if problem.fit_intercept else rows.class_costs.sum()
+    class_costs = rows.class_costs.tolist()
+    pulling = 2 * min(class_costs) if problem.fit_intercept else sum(class_costs)
     reach = pulling * rows.squared_radius / problem.penalty.l2
     return 0.5 / reach if 1e-250 < reach < 0.25 else 1.0
 

@@ -17,15 +17,24 @@ from separatrix.compute.scratch import spares_for
 from separatrix.problems.hinge import Hinge
 from separatrix.problems.loss import signs_of
 from separatrix.rows.blocks import Block, MemoryRows
+from separatrix.rows.gram import room_for_grams
 from separatrix.rows.problem import Problem
 from separatrix.solvers.cholesky import Cholesky
 from separatrix.solvers.control import Control
-from separatrix.solvers.interior_steps import SHARE, State, advance, aim, newton_step
+from separatrix.solvers.interior_steps import (
+    DAMPING,
+    SHARE,
+    State,
+    advance,
+    follow_briefly,
+    land,
+)
 from separatrix.solvers.preconditioners import ridge_of
 from separatrix.solvers.row_space import RowSpace, is_worth_reducing
 
 _MOST_STEPS = 150
-_NO_FACTOR = Cholesky(np.empty((0, 0)), np.empty(0))
+_FEASIBLE = 1e-6
+_DEAREST_BRIEF_STEP = 60_000  # nanoseconds, for the products
 
 
 def _gram(block: Block, weights: np.ndarray) -> np.ndarray:
@@ -40,8 +49,11 @@ class Path:
         assert isinstance(problem.rows, MemoryRows) and isinstance(problem.loss, Hinge)
         matrix, labels, costs, _ = problem.rows.block
         width, capped, size = problem.loss.width, problem.loss.cap < np.inf, problem.shape[0]
+        self._rows = problem.rows
         self.problem, self._ridge = problem, ridge_of(problem, problem.shape)
         self.parameters, self.margins = np.zeros(size), np.zeros(len(costs))  # both go on changing
+        variables = np.empty((4, len(costs)))
+        variables[::2], variables[1], variables[3] = 0.5, 1.0, 2.0 * capped
         self._state = State(
             storage=matrix.storage,
             labels=labels,
@@ -52,10 +64,10 @@ class Path:
             l2=problem.penalty.l2,
             parameters=self.parameters,
             margins=self.margins,
-            variables=np.repeat([[0.5], [1.0], [0.5], [2.0 * capped]], len(costs), axis=1),
+            variables=variables,
             changes=np.zeros((4, len(costs))),
             softness=np.full(len(costs), 1.0 / (2.0 + 4.0 * capped + width)),
-            factor=_NO_FACTOR,
+            factor=Cholesky(np.empty((size, size)), np.empty(size)),
             move=np.empty(size),
             scratch=np.empty((4, len(costs))),
             turn=lead(matrix.parts),
@@ -69,8 +81,24 @@ class Path:
     def slopes(self) -> np.ndarray:
         return -self._state.signs * self._state.costs * self._state.variables[SHARE]
 
-    def steps(self) -> Iterator[None]:
-        for _ in range(_MOST_STEPS):
+    def steps_to(self, accuracy: float, most: float) -> Iterator[None]:
+        """Like `steps`, but the parameters may run ahead: to that relative gap, or `most` steps."""
+        matrix, size = self._rows.block.matrix, len(self.parameters)
+        if self._rows.sparse or matrix.n_rows * matrix.draw_time(np.float64) > _DEAREST_BRIEF_STEP:
+            yield from self.steps()
+            return
+        trace, rows = np.empty((int(min(most, _MOST_STEPS)) + 1, 3)), np.arange(matrix.n_rows)
+        trace[0], grams = (0.0, self.gap, self.objective), np.empty((1, size, size))
+        room = rows, np.array((0, len(rows))), *room_for_grams(size, 1, np.float64), grams
+        aims = accuracy, _FEASIBLE
+        taken = follow_briefly(self._state, self._ridge, room, trace, self._total_cost, aims)
+        for step, self.gap, self.objective in trace[1 : taken + 1].tolist():
+            self.infeasibility *= 1.0 - step
+            yield
+        yield from self.steps(_MOST_STEPS - taken)
+
+    def steps(self, most: int = _MOST_STEPS) -> Iterator[None]:
+        for _ in range(most):
             if not self._linearise():
                 return
             step, gap, objective = advance(self._state, self.gap, self._total_cost)
@@ -81,32 +109,17 @@ class Path:
             yield
 
     def _linearise(self) -> bool:
-        self._state = state = self._state._replace(factor=_NO_FACTOR)  # frees its memory first
-        gram = self.problem.rows.sum(
-            _gram, state.costs * state.softness, part_size=state.move.size**2
-        )
-        try:
-            self._state = state._replace(factor=Cholesky.of(gram, self._ridge, damping=1e-15))
-        except FloatingPointError:
-            return False
-        return True
+        state = self._state
+        gram = self._rows.sum(_gram, state.costs * state.softness, part_size=state.move.size**2)
+        return state.factor.fill(gram, self._ridge, DAMPING)
 
     def vertex(self) -> tuple[np.ndarray, np.ndarray]:
         """The parameters and slopes at the path's end, with exact zeros off the support vectors."""
         if not self._linearise():
             return self.parameters.copy(), self.slopes
         state, parameters = self._state, self.parameters.copy()
-        aim(state, 0.0, False)
-        # Of two variables whose product vanishes, the one that a full step would halve is zero.
-        vanishing = state.changes[::2] < -0.5 * state.variables[::2]
-        shares = np.where(vanishing[0], 0.0, np.where(vanishing[1], 1.0, state.variables[SHARE]))
-        state = state._replace(softness=np.where(vanishing[0] | vanishing[1], 0.0, state.softness))
-        demands = 1.0 - self.margins - state.hinge.width * shares
-        for _ in range(3):
-            newton_step(state, parameters, shares, demands)
-            parameters += state.move
-            shares += state.changes[SHARE]
-            demands[:] = 0.0
+        shares = state.variables[SHARE].copy()
+        land(state._replace(softness=state.softness.copy()), parameters, shares)
         if state.capped and self.problem.penalty:
             # With a huge C, a margin that rounds to just under 1 would swamp the objective.
             parameters *= 1.0 + min(1e-8, 1e-14 * self._total_cost / (self.objective + 1e-300))
@@ -127,10 +140,11 @@ def solve_exactly(problem: Problem, control: Control) -> list[Candidate]:
         narrow = solve_exactly(problem.changed(rows=MemoryRows(space.block, 2)), control)
         return [Candidate(space.widen(parameters), slopes) for parameters, slopes in narrow]
     path, accuracy = Path(problem), min(1e-9, 0.01 * control.tol)
-    for _ in path.steps() if not control.exhausted() else ():
+    steps = path.steps_to(max(accuracy, 1e-13), control.max_iter - control.iterations)
+    for _ in steps if not control.exhausted() else ():
         objective = path.objective
         control.record(problem.unit * objective, problem.unit * max(objective - path.gap, 0.0))
-        if path.infeasibility <= 1e-6 and path.gap <= max(accuracy, 1e-13) * objective:
+        if path.infeasibility <= _FEASIBLE and path.gap <= max(accuracy, 1e-13) * objective:
             goal = problem.gap_to_reach(accuracy, path.parameters, objective)
             if path.gap <= max(goal, 1e-13 * objective):
                 return [Candidate(*path.vertex()), Candidate(path.parameters, path.slopes)]

@@ -4,12 +4,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from separatrix.compute.crew import WHOLE
 from separatrix.compute.jit import compiled, summing, vectorised
 from separatrix.problems.hinge import HingeShape, hinge_terms
+from separatrix.rows.gram import fill_grams
 from separatrix.rows.matrix import add_combination, fill_scores
-from separatrix.solvers.cholesky import Cholesky, solve_in_place
+from separatrix.solvers.cholesky import Cholesky, factorise, solve_in_place
 
 SHARE, SURPLUS, ROOM, SLACK = range(4)  # the rows of `variables` and of `changes`
+DAMPING = 1e-15
 
 
 class State(NamedTuple):
@@ -124,3 +127,50 @@ def advance(state: State, gap: float, total_cost: float) -> tuple[float, float, 
         stiffness = variables[SURPLUS, row] / variables[SHARE, row] + state.hinge.width
         state.softness[row] = 1.0 / (stiffness + variables[SLACK, row] / variables[ROOM, row])
     return step, new_gap, objective
+
+
+@compiled
+def follow_briefly(
+    state: State, ridge: np.ndarray, gram_room: Any, trace: np.ndarray, total_cost: float, aims: Any
+) -> int:
+    """For few dense rows, on which Python would take longer than the steps.
+
+    Goes on from the (step, gap, objective) in the first row of `trace`, and adds a row a step
+    until `aims`, the relative gap and the infeasibility, are met. Returns how many it took.
+    """
+    rows, bounds, pitch, scratch, grams = gram_room
+    weights, infeasibility = state.scratch[0], 1.0
+    for done in range(len(trace) - 1):
+        for row in range(len(weights)):
+            weights[row] = state.costs[row] * state.softness[row]
+        fill_grams(WHOLE, state.storage, rows, weights, bounds, pitch, scratch, grams)
+        if not factorise(grams[0], ridge, DAMPING, 18, state.factor):
+            return done
+        step, gap, objective = advance(state, trace[done, 1], total_cost)
+        if not step:
+            return done
+        trace[done + 1, 0], trace[done + 1, 1], trace[done + 1, 2] = step, gap, objective
+        infeasibility *= 1.0 - step
+        if gap <= aims[0] * objective and infeasibility <= aims[1]:
+            return done + 1
+    return len(trace) - 1
+
+
+@compiled
+def land(state: State, parameters: np.ndarray, shares: np.ndarray) -> None:
+    """Move them from the path's last point to its end. The state's `softness` is spoilt."""
+    aim(state, 0.0, np.bool_(False))
+    variables, changes, demands = state.variables, state.changes, state.scratch[0]
+    for row in range(len(shares)):
+        # Of two variables whose product vanishes, the one that a full step would halve is zero.
+        if changes[SHARE, row] < -0.5 * variables[SHARE, row]:
+            shares[row] = state.softness[row] = 0.0
+        elif changes[ROOM, row] < -0.5 * variables[ROOM, row]:
+            shares[row], state.softness[row] = 1.0, 0.0
+        demands[row] = 1.0 - state.margins[row] - state.hinge.width * shares[row]
+    for _ in range(3):
+        newton_step(state, parameters, shares, demands)
+        for index in range(len(parameters)):
+            parameters[index] += state.move[index]
+        for row in range(len(shares)):
+            shares[row], demands[row] = shares[row] + changes[SHARE, row], 0.0

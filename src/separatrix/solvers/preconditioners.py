@@ -41,7 +41,10 @@ def ridge_of(problem: Problem, shape: tuple[int, ...]) -> np.ndarray:
 
 class Preconditioner:
     def __init__(self, problem: Problem) -> None:
-        self.problem = problem
+        self.problem = self._steered = problem
+        if isinstance(loss := problem.loss, Hinge):
+            # A row just outside the margin may be all that holds a rare column's weight.
+            self._steered = problem.changed(loss=Hinge(*loss.shape, reach=0.01 * loss.width))
         self.solve: Solve | None = None
         self._ridge = ridge_of(problem, problem.shape)
         self.pass_cost = costs.step_cost(problem)
@@ -128,7 +131,8 @@ class Preconditioner:
 
     def upgrade(self) -> bool:
         """Go to the best kind, after a step has failed. False if that is in use already."""
-        improved, self.kind = self.kind < self._kinds[-1], self._kinds[-1]
+        improved = self.kind < self._kinds[-1] or self._steered is not self.problem
+        self.kind, self._steered = self._kinds[-1], self.problem
         return improved
 
     def build(self, here: Evaluation) -> Solve:
@@ -144,7 +148,9 @@ class Preconditioner:
                 self._build_by_class(here, self._sample(self._draws / self.problem.shape[1]))
             else:
                 sampling = None if self.kind == Kind.EXACT else self._sample(self._draws)
-                self._factorise(hessian(self.problem, here.parameters, sampling, None, here.scores))
+                self._factorise(
+                    hessian(self._steered, here.parameters, sampling, None, here.scores)
+                )
         except FloatingPointError:  # the squares overflow single precision
             self.problem.rows.check_values()
             self._kinds = [kind for kind in self._kinds if kind in (Kind.DIAGONAL, Kind.EXACT)]

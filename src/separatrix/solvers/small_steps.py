@@ -64,6 +64,18 @@ _curvature = by_kind(
 
 
 @summing
+def _four_dots(vector: np.ndarray, columns: np.ndarray, first: int) -> Any:
+    """With four columns from `first`, which share each load. The last column stands in for more."""
+    last = len(columns) - 1
+    second, third, fourth = min(first + 1, last), min(first + 2, last), min(first + 3, last)
+    a = b = c = d = 0.0
+    for row in range(len(vector)):
+        a, b = a + vector[row] * columns[first, row], b + vector[row] * columns[second, row]
+        c, d = c + vector[row] * columns[third, row], d + vector[row] * columns[fourth, row]
+    return a, b, c, d
+
+
+@summing
 def _fill_hessian(
     shape: Any, columns: Any, labels: Any, row_costs: Any, per_row: Any, hessian: np.ndarray
 ) -> None:
@@ -81,10 +93,12 @@ def _fill_hessian(
             for first in range(len(columns)):
                 for row in range(len(labels)):
                     weighted[row] = weights[row] * columns[first, row]
-                for second in range(first, len(columns)):
-                    top, left = first * n_scores, second * n_scores
-                    entry = dot(weighted, columns[second])
-                    hessian[top + k, left + other] = hessian[top + other, left + k] = entry
+                for group in range(first, len(columns), 4):
+                    entries = _four_dots(weighted, columns, group)
+                    for second in range(group, min(group + 4, len(columns))):
+                        top, left = first * n_scores, second * n_scores
+                        entry = entries[second - group]
+                        hessian[top + k, left + other] = hessian[top + other, left + k] = entry
 
 
 def _newton_step(penalty: Any, n_scores: int, vectors: Any, matrices: Any) -> bool:
