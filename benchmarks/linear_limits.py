@@ -55,10 +55,14 @@ def epoch():
             print(f"{name}, rate {rate}: {ours / 5 * 1e3:.1f} ms an epoch, {theirs / ours:.1f}x")
 
 
+def named(X):
+    return pd.DataFrame(X).add_prefix("x")
+
+
 def predict():
     for classes in (2, 10):
         X, y = many_classes(0, 200_000, 50, classes)
-        for kind, convert in (("array", np.asarray), ("frame", pd.DataFrame)):
+        for kind, convert in (("array", np.asarray), ("frame", named)):
             pair = LogisticRegression(), linear_model.LogisticRegression()
             pair = [model.fit(convert(X[:2000]), y[:2000]) for model in pair]
             for rows, number in ((convert(X[:1]), 200), (convert(X), 1)):

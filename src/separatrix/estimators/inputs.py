@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_array, column_or_1d, validate_data
 
 _CSR = (sp.csr_array, sp.csr_matrix)
 _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
+_LARGEST_SMALL_FRAME = 1 << 20  # cells
 
 # Past this, classes that average under two rows are an identifier, and models are absurdly large.
 _MOST_NEARLY_UNIQUE_CLASSES = 1000
@@ -25,6 +26,8 @@ def as_features(estimator: Any, X: Any, *, reset: bool) -> Any:
         if reset:
             estimator.n_features_in_ = X.shape[1]
         return X
+    if (values := _small_frame_values(estimator, X, reset)) is not None:
+        return values
     if is_dask(X):  # scikit-learn's checks would gather it, however large it is
         raise TypeError(
             f"{type(estimator).__name__} needs its rows in memory, and X is a Dask collection. If "
@@ -69,6 +72,23 @@ def _needs_no_conversion(estimator: Any, X: Any, reset: bool) -> bool:
         and "feature_names_in_" not in vars(estimator)
         and (reset or X.shape[1] == getattr(estimator, "n_features_in_", None))
     )
+
+
+def _small_frame_values(estimator: Any, X: Any, reset: bool) -> np.ndarray | None:
+    """Those of a pandas frame of numbers with the right names, on which checks outlast the work."""
+    is_pandas = type(X).__name__ == "DataFrame" and type(X).__module__.startswith("pandas")
+    if not is_pandas or not 0 < X.shape[0] * X.shape[1] <= _LARGEST_SMALL_FRAME:
+        return None
+    names, known = X.columns.tolist(), getattr(estimator, "feature_names_in_", None)
+    if reset and (set(map(type, names)) != {str} or len(set(names)) < len(names)):
+        return None
+    if not reset and (known is None or names != known.tolist()):
+        return None
+    if (values := X.to_numpy()).dtype not in _FLOATS:
+        return None
+    if reset:
+        estimator.feature_names_in_, estimator.n_features_in_ = np.array(names, object), len(names)
+    return values
 
 
 class Targets(NamedTuple):
@@ -162,6 +182,8 @@ def encode_labels(y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
 def classes_in(y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
     if y is None:
         raise ValueError("This classifier requires y to be passed, but the target y is None.")
+    if type(y).__name__ == "Series" and isinstance(y.dtype, np.dtype) and y.dtype.kind in "iubf":
+        y = np.asarray(y)
     if not (type(y) is np.ndarray and y.ndim == 1):
         y = column_or_1d(y, warn=True)
     if len(y) != n_rows:

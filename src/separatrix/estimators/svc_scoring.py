@@ -1,11 +1,15 @@
-"""A kernel model's scores for many rows, through the solvers' compiled tiles."""
+"""A kernel model's scores through compiled code, where that pays: for many rows, or for one."""
 
 from collections.abc import Callable
+from math import isfinite
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
+from separatrix.compute.elementary import exp_of_negative
+from separatrix.compute.jit import brief
+from separatrix.compute.row_access import SparseStorage, row_dot
 from separatrix.compute.threads import team
 from separatrix.models.checks import refuse_nonfinite
 from separatrix.models.kernel import KernelModel
@@ -13,7 +17,17 @@ from separatrix.rows.kernel_matrix import ComputedKernel
 from separatrix.rows.kernel_tiles import Tiles
 
 _BATCH_CELLS = 1 << 23
-_FEWEST_COMPILED_ROWS = 256
+_FEWEST_COMPILED_ROWS, _FEWEST_COMPILED_VECTORS = 256, 500
+
+
+@brief
+def _add_pair_scores(exponents: np.ndarray, pair_rows: Any, scores: np.ndarray) -> None:
+    """For one row, on which NumPy's exponential and SciPy's product would take most of the time."""
+    for vector in range(len(exponents)):
+        exponents[vector] = exp_of_negative(exponents[vector])
+    weights = SparseStorage(pair_rows[0], pair_rows[1], pair_rows[2])
+    for pair in range(scores.shape[1]):
+        scores[0, pair] += row_dot(weights, pair, exponents)
 
 
 def map_pair_scores(
@@ -21,6 +35,13 @@ def map_pair_scores(
 ) -> np.ndarray:
     """As the model's own method, but a large batch goes through the solvers' compiled tiles."""
     n_rows, n_vectors = X.shape[0], len(model.support)
+    is_one_dense_row = n_rows == 1 and isinstance(X, np.ndarray)
+    if is_one_dense_row and n_vectors >= _FEWEST_COMPILED_VECTORS and model.kernel.name == "rbf":
+        if not isfinite(np.vdot(X, X)):
+            refuse_nonfinite(X)
+        kernel, scores = model.kernel_values, model.intercept[None].copy()
+        _add_pair_scores(kernel.before_link(kernel.prepared(X))[0], model.pair_rows, scores)
+        return finish(scores)
     is_large = n_rows >= _FEWEST_COMPILED_ROWS and n_rows * n_vectors > 1e6 and n_vectors > 128
     if not is_large or model.kernel.name in ("linear", "precomputed"):
         return model.map_pair_scores(X, finish, n_jobs)

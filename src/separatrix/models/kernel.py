@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, fields
 from functools import cached_property
 from itertools import pairwise
-from math import isfinite
+from math import isfinite, prod
 from typing import Any
 
 import numpy as np
@@ -72,7 +72,7 @@ class KernelModel:
             return finish(self._pair_scores(X))
         step = _TILE if self.coef is None else _CELLS_AT_ONCE // (64 * len(self.coef))
         if self.coef is None and self.kernel.name != "precomputed" and len(self.support):
-            step = min(step, _CELLS_AT_ONCE // self._values.tile_width(_TILE))
+            step = min(step, _CELLS_AT_ONCE // self.kernel_values.tile_width(_TILE))
         step = max(1, min(step, _CELLS_AT_ONCE // len(self.intercept)))
         with team(n_jobs):
             blocks = parallel_map(
@@ -98,7 +98,7 @@ class KernelModel:
             leads *= -sides
             top = leads.max(axis=2, initial=0.0)
             return -top - np.log(np.exp(-top) + np.exp(leads - top[:, :, None]).sum(axis=2))
-        votes = np.vecdot((leads >= 0.0).astype(np.float64), sides)
+        votes = np.vecdot(leads >= 0.0, sides)
         lead = np.vecdot(leads, sides)
         return votes + self._votes_if_all_negative + lead / (3.0 * abs(lead) + 3.0)  # breaks ties
 
@@ -121,23 +121,23 @@ class KernelModel:
             return np.tile(self.intercept, (n_rows, 1))
         if self.kernel.name == "precomputed":
             values = X[:, self.support].astype(np.float64, copy=False)
-        elif n_vectors <= (width := self._values.tile_width(_TILE * _TILE // n_rows)):
-            values = self._values.values(self._values.prepared(X))
+        elif n_vectors <= (width := self.kernel_values.tile_width(_TILE * _TILE // n_rows)):
+            values = self.kernel_values.values(self.kernel_values.prepared(X))
         else:
             return self.from_class_sums(self._tiled_class_sums(X, width))
         return self._pair_weights.dot(values.T).T + self.intercept
 
     def _tiled_class_sums(self, X: Any, width: int) -> np.ndarray:
-        prepared = self._values.prepared(X)
+        prepared = self.kernel_values.prepared(X)
         sums = np.zeros((X.shape[0], len(self.n_support), len(self.dual_coef)))
         for owner, span in enumerate(self.spans):
             for first in range(span.start, span.stop, width):
                 tile = slice(first, min(first + width, span.stop))
-                sums[:, owner] += self._values.values(prepared, tile) @ self._weights[tile]
+                sums[:, owner] += self.kernel_values.values(prepared, tile) @ self._weights[tile]
         return sums
 
     @cached_property
-    def _values(self) -> KernelValues:
+    def kernel_values(self) -> KernelValues:
         return KernelValues(self.kernel, self.support_vectors)
 
     @cached_property
@@ -145,15 +145,23 @@ class KernelModel:
         return np.ascontiguousarray(self.dual_coef.T)
 
     @cached_property
+    def pair_rows(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The values, columns and starts of a sparse row of λy for each pair."""
+        weights = self._sparse_pair_weights()
+        return weights.data, weights.indices.astype(np.uint32), weights.indptr.astype(np.uint64)
+
+    @cached_property
     def _pair_weights(self) -> Any:
-        """A row of λy for each pair. With many classes most of it is zero."""
+        weights = self._sparse_pair_weights()
+        return weights if prod(weights.shape) > 6 * weights.nnz + 30_000 else weights.toarray()
+
+    def _sparse_pair_weights(self) -> Any:
         others, vectors = self.dual_coef.nonzero()
         owners = np.arange(len(self.n_support)).repeat(self.n_support)[vectors]
         pairs = self.contests[0][owners, others].astype(np.int32)
         shape = len(self.intercept), len(self.support)
         entries = self.dual_coef[others, vectors], (pairs, vectors.astype(np.int32))
-        weights = sp.csr_array(entries, shape=shape)
-        return weights if shape[0] * shape[1] > 6 * weights.nnz + 30_000 else weights.toarray()
+        return sp.csr_array(entries, shape=shape)
 
     @cached_property
     def halves(self) -> tuple[np.ndarray, np.ndarray]:

@@ -51,20 +51,25 @@ class KernelValues:
         return self.centres.shape[0] if self.is_sparse else wanted
 
     def values(self, prepared: tuple[Any, Any], columns: slice = slice(None)) -> np.ndarray:
+        inner = self.before_link(prepared, columns)
+        return np.exp(inner, out=inner) if self.is_rbf else self.kernel.of_products(inner)
+
+    def before_link(self, prepared: tuple[Any, Any], columns: slice = slice(None)) -> np.ndarray:
+        """The RBF kernel's exponents, or for the others x·z."""
         X, extended = prepared
         if self.is_sparse:
             products = (extended @ self.factors).toarray()[:, columns]
         else:
             products = extended @ self.factors[:, columns]
         if not self.is_rbf:
-            return self.kernel.of_products(products)
+            return products
         if self.is_sparse:
             products *= 2 * self.kernel.gamma
             products -= self.reach[columns]
             products -= self.kernel.gamma * _squared_lengths(X)[:, None]
         if self.is_far:
             self._subtract_where_close(X, columns, products)
-        return np.exp(products, out=products)
+        return products
 
     def _subtract_where_close(self, X: Any, columns: slice, exponents: np.ndarray) -> None:
         """Redo, from the rows' differences, each exponent that cancellation may have spoilt."""

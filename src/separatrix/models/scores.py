@@ -2,6 +2,8 @@
 
 import numpy as np
 
+_CELLS_AT_ONCE = 1 << 15
+
 
 def top_class(scores: np.ndarray) -> np.ndarray:
     """The index of each row's predicted class. A score of exactly zero is the positive class."""
@@ -27,6 +29,11 @@ def probabilities(scores: np.ndarray) -> np.ndarray:
         np.exp(np.minimum(result, 709.0, out=result), out=result)
         result += 1.0
         return np.reciprocal(result, out=result)
-    result = np.exp(scores - scores.max(axis=1, keepdims=True))
-    result /= result.sum(axis=1, keepdims=True)
+    result, step = np.empty(scores.shape), 1 + _CELLS_AT_ONCE // scores.shape[1]
+    for first in range(0, len(scores), step):  # NumPy is slow along short rows, so turn them
+        by_class = scores[first : first + step].T.copy()
+        by_class -= by_class.max(axis=0)
+        np.exp(by_class, out=by_class)
+        by_class /= by_class.sum(axis=0)
+        result[first : first + step] = by_class.T
     return result
