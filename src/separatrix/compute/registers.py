@@ -26,11 +26,13 @@ from separatrix.compute.instructions import (
     pick,
     prefetcher,
     repeat,
+    shuffle,
 )
 from separatrix.compute.jit import brief
 
 # Six values and one more must fit in the registers together.
 _BITS = 2048 if "+avx512f" in get_host_cpu_features() else 512
+HAS_PAIR_PRODUCTS = "+avx2" in get_host_cpu_features()  # at twice the rate of float32's
 
 MOST_LANES = 64  # a multiple of the lane count for every machine and precision
 
@@ -154,6 +156,39 @@ def add_into(_: Any, array: Any, offset: Any, lanes: Any) -> Any:
 def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
     """a × b + c."""
     return _lanewise(fused, a, b, c)
+
+
+@intrinsic
+def add_products(_: Any, lanes: Any, entry: Any, sums: Any) -> Any:
+    """`fma` with one entry of an array.
+
+    An int32 entry holds two 16-bit integers, and so does each lane. Then both products are added,
+    and the sums' bits are integers until `as_floats`.
+    """
+    if entry != types.int32:
+        return _lanewise(fused, lanes, entry, sums)
+    halves, wide = (ir.VectorType(ir.IntType(bits), 2 * lanes.count) for bits in (16, 32))
+
+    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        words = arguments[0], repeat(builder, arguments[1], lanes.count)
+        products = builder.mul(*(builder.sext(builder.bitcast(w, halves), wide) for w in words))
+        pairs = (shuffle(builder, products, list(range(at, wide.count, 2))) for at in (0, 1))
+        total = builder.add(builder.bitcast(arguments[2], lanes.integers), builder.add(*pairs))
+        return builder.bitcast(total, lanes.floats)
+
+    return lanes(lanes, entry, sums), generate
+
+
+@intrinsic
+def as_floats(_: Any, array: Any, sums: Any) -> Any:
+    """Of `add_products` with this array's entries."""
+
+    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        if array.dtype != types.int32:
+            return arguments[1]
+        return builder.sitofp(builder.bitcast(arguments[1], sums.integers), sums.floats)
+
+    return sums(array, sums), generate
 
 
 @intrinsic

@@ -11,6 +11,8 @@ import numpy as np
 from separatrix.compute.jit import borrowing, compiled
 from separatrix.compute.registers import (
     add_into,
+    add_products,
+    as_floats,
     exp2,
     fma,
     lane_count,
@@ -125,10 +127,12 @@ def _dense_products(data: Any, panel: Any, centres: Any, first: int, count: int,
                         prefetch(data, centre * data.shape[1] + column)
             for column in range(begin, end):
                 x, k = load(panel, column * width), np.uintp(column)
-                s0, s1 = fma(x, data[c0, k], s0), fma(x, data[c1, k], s1)
-                s2, s3 = fma(x, data[c2, k], s2), fma(x, data[c3, k], s3)
-                s4, s5 = fma(x, data[c4, k], s4), fma(x, data[c5, k], s5)
+                s0, s1 = add_products(x, data[c0, k], s0), add_products(x, data[c1, k], s1)
+                s2, s3 = add_products(x, data[c2, k], s2), add_products(x, data[c3, k], s3)
+                s4, s5 = add_products(x, data[c4, k], s4), add_products(x, data[c5, k], s5)
             to = (j - first) * width
+            s0, s1, s2 = as_floats(data, s0), as_floats(data, s1), as_floats(data, s2)
+            s3, s4, s5 = as_floats(data, s3), as_floats(data, s4), as_floats(data, s5)
             if begin:
                 s0, s1 = s0 + load(tile, to), s1 + load(tile, to + width)
                 s2, s3 = s2 + load(tile, to + 2 * width), s3 + load(tile, to + 3 * width)
@@ -191,8 +195,8 @@ def _dense_panel(data: Any, form: Any, task: Any, at: int, scratch: Any) -> None
 @compiled
 def sweep_dense(data: np.ndarray, form: Any, task: Any, begin: int, end: int) -> None:
     """Carry out the task for positions `begin` to `end` of its rows."""
-    width = lane_count(data)
-    panel, tile = aligned(data.shape[1] * width, data), aligned(CHUNK * width, data)
-    scratch = panel, tile, aligned(width, data), np.empty(width, np.intp)
+    width, like = lane_count(data), form.offsets
+    panel, tile = aligned(data.shape[1] * width, like), aligned(CHUNK * width, like)
+    scratch = panel, tile, aligned(width, like), np.empty(width, np.intp)
     for at in range(begin, end, width):
         _dense_panel(data, form, task, at, scratch)

@@ -11,6 +11,7 @@ from separatrix.compute.jit import compiled, vectorised
 from separatrix.compute.threads import parallel_map
 from separatrix.problems.kernels import FAR_FROM_CENTRE, Kernel, central_row
 from separatrix.rows import kernel_loops as loops
+from separatrix.rows.kernel_grid import on_grid
 from separatrix.rows.kernel_loops import Form
 from separatrix.rows.kernel_sparse import SparseRows, sweep_sparse
 from separatrix.rows.kernel_stored import stored_tiles
@@ -129,6 +130,8 @@ class ComputedKernel(KernelMatrix):
             return self.exact
         if isinstance(data := self.exact.data, SparseRows):
             data = data._replace(values=data.values.astype(np.float32))
+        elif self.is_rbf and (grid := on_grid(self.X, self.centre)) is not None:
+            return self._tiles(grid[0], self.factor * (grid[1] * self.scale) ** 2, self.reach)
         else:
             data = self._moved(np.float32)
         return self._tiles(data, self.factor, self.reach)
@@ -187,7 +190,8 @@ class ComputedKernel(KernelMatrix):
             loop, dtype = sweep_sparse, data.values.dtype
             cost = _NONZERO_COST * len(data.values) / len(reach)
         else:
-            loop, dtype, cost = loops.sweep_dense, data.dtype, data.shape[1]
+            loop, cost = loops.sweep_dense, data.shape[1]
+            dtype = np.dtype(f"f{data.itemsize}")
         form = Form(_LINKS[kernel.name], factor, kernel.degree, subtract, offsets.astype(dtype))
         return Tiles(loop, data, form, (cost + _LINK_COST) * dtype.itemsize / 4)
 
