@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 
 from separatrix.certificate.kernel import KernelJudge, KernelProblem
 from separatrix.certificate.kernel_bounds import best_intercept
+from separatrix.compute.registers import HAS_PAIR_PRODUCTS
 from separatrix.problems.kernels import Kernel
 from separatrix.rows.kernel_cache import KernelCache
 from separatrix.rows.kernel_matrix import ComputedKernel
@@ -80,3 +81,16 @@ def test_the_intercept_is_the_midpoint_of_the_best_ones(seed):
     best = residuals[losses == losses.min()]
     intercept, _ = best_intercept(residuals, residuals.argsort(), signs, costs, np.zeros(9))
     assert intercept == (best.min() + best.max()) / 2
+
+
+@pytest.mark.parametrize(("step", "levels", "offset"), [(1 / 255, 256, 0), (3, 3000, 1e6)])
+def test_rows_on_a_grid_stay_within_the_bound(step, levels, offset):
+    X = offset + step * np.random.default_rng(0).integers(0, levels, size=(1200, 301))
+    gamma, rows = 1 / (301 * X.var()), np.arange(0, 1200, 7)
+    K = gram(X[rows] - offset, X[rows] - offset, "rbf", gamma)
+    for stray, kind in [(0, np.int32 if HAS_PAIR_PRODUCTS else np.float32), (1e-6, np.float32)]:
+        X[1100, 5] += stray * step
+        matrix = ComputedKernel(X, Kernel("rbf", gamma))
+        assert matrix.rough.data.dtype == kind
+        errors = np.abs(matrix.rough.block(rows)[:, : len(rows)] - K)
+        assert (errors <= np.outer(matrix.screening[rows], matrix.screening[rows]) * K).all()

@@ -88,3 +88,15 @@ def test_the_libsvm_guides_figures():
     X, new = scaler.transform(X), scaler.transform(new)
     assert SVC(gamma=0.25).fit(X, y).score(new, truth) == pytest.approx(0.9615, abs=1e-3)
     assert SVC(C=2, gamma=2).fit(X, y).score(new, truth) == pytest.approx(0.96875, abs=1e-3)
+
+
+@pytest.mark.parametrize("n_classes", [2, 7])
+def test_one_row_scores_as_it_does_among_others(n_classes):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(700, 5)), rng.integers(n_classes, size=700)
+    model = SVC(decision_function_shape="ovo").fit(X, y)
+    new = np.r_[X[:3] + 0.1, [[1e3] * 5]]
+    singly = np.concatenate([model.decision_function(row[None]) for row in new])
+    np.testing.assert_allclose(singly, model.decision_function(new), atol=1e-12)
+    with pytest.raises(ValueError, match="NaN at row 0, column 1"):
+        model.predict([[0, np.nan, 0, 0, 0]])

@@ -11,55 +11,17 @@ loosen the bound.
 
 from collections.abc import Callable, Iterable, Iterator
 from math import isfinite
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from separatrix.certificate import Certificate
+from separatrix.certificate.linear_sums import ROUNDING, Claim, balanced, balanced_sums
+from separatrix.certificate.proposals import ListedSlopes, Proposal, SlopesAt
 from separatrix.problems.loss import Loss
 from separatrix.problems.penalty import Penalty
-from separatrix.rows.blocks import Block, add_parts
-from separatrix.rows.fused import PassSums, weigh_two_classes
-from separatrix.rows.matrix import accumulator
-from separatrix.rows.problem import Evaluation, Problem, add_flows
-
-# A sum counts as zero when it is this small beside the sizes of its terms. Then it is exactly
-# zero for data that differs from the caller's in the last few bits of each value.
-ROUNDING = 2.0**-40
-
-
-class Proposal(Protocol):
-    def slopes_for(self, block: Block) -> np.ndarray:
-        """A new array of slopes for the block's rows."""
-
-
-class ListedSlopes(NamedTuple):
-    """Proposes slopes that a solver holds for every row."""
-
-    slopes: np.ndarray
-
-    def slopes_for(self, block: Block) -> np.ndarray:
-        return block.own(self.slopes).copy()
-
-
-class SlopesAt(NamedTuple):
-    """Proposes the slopes of a smooth loss at some parameters.
-
-    A Newton `step` is applied to the slopes to first order. That cancels their rounding error too,
-    which no parameters in float64 could.
-    """
-
-    loss: Loss
-    parameters: np.ndarray
-    step: np.ndarray | None = None
-
-    def slopes_for(self, block: Block) -> np.ndarray:
-        matrix, labels, costs, _ = block
-        scores = matrix.scores(self.parameters)
-        slopes = self.loss.evaluate(scores, labels, costs)[1]
-        if self.step is not None:
-            slopes += self.loss.slope_changes(scores, matrix.scores(self.step), labels, costs)
-        return slopes
+from separatrix.rows.blocks import Block
+from separatrix.rows.problem import Evaluation, Problem
 
 
 class Answer(NamedTuple):
@@ -78,114 +40,7 @@ class Answer(NamedTuple):
         slopes = self.proposal.slopes_for(block)
         if self.balance is None:
             return slopes
-        return _balanced(
-            loss.feasible(slopes, block.labels, block.costs), block, loss, self.balance
-        )
-
-
-def _balanced(slopes: np.ndarray, block: Block, loss: Loss, balance: list[float]) -> np.ndarray:
-    factors = np.array(balance).take(block.labels)
-    slopes *= factors if slopes.ndim == 1 else factors[:, None]
-    return loss.feasible(slopes, block.labels, block.costs)
-
-
-def _weigh(
-    block: Block, loss: Any, slopes: np.ndarray, balance: list[float], so_far: PassSums | None
-) -> PassSums:
-    """Balance the slopes in place. Adds their dual value, Xᵀ r and flows to the sums `so_far`."""
-    if slopes.ndim == 1:
-        sums = weigh_two_classes(block, loss.shape, slopes, balance)
-        return sums if so_far is None else PassSums(*add_parts(so_far, sums))
-    (matrix, labels, costs, _), n_classes = block, len(balance)
-    value, combination, flows = so_far or PassSums(
-        0.0, accumulator((matrix.n_columns + 1, n_classes)), np.zeros((n_classes, n_classes))
-    )
-    _balanced(slopes, block, loss, balance)
-    matrix.add_combination(slopes, combination)
-    add_flows(slopes, labels, flows)
-    return PassSums(value + loss.dual_value(slopes, labels, costs), combination, flows)
-
-
-class _Claim(NamedTuple):
-    """What is being judged."""
-
-    loss: Loss
-    parameters: np.ndarray
-    intercept_error: np.ndarray | None
-    proposal: Proposal | None
-
-    def on(self, block: Block) -> tuple[float, np.ndarray]:
-        """The loss, and the proposed slopes made feasible."""
-        matrix, labels, costs, _ = block
-        scores = matrix.scores(self.parameters)
-        value, slopes = self.loss.evaluate(scores, labels, costs)
-        if self.intercept_error is not None:
-            value = self.loss.evaluate(scores + self.intercept_error, labels, costs)[0]
-        if self.proposal is not None:
-            slopes = self.loss.feasible(self.proposal.slopes_for(block), labels, costs)
-        return value, slopes
-
-
-def _preview(
-    block: Block, claim: _Claim, n_classes: int, kept: np.ndarray
-) -> tuple[float, np.ndarray]:
-    """The first half of a pass: the loss, and the flows of the slopes, which it keeps."""
-    total, flows = 0.0, np.zeros((n_classes, n_classes))
-    for chunk in block.chunks(n_classes - 1):
-        value, slopes = claim.on(chunk)
-        chunk.own(kept)[:] = slopes
-        add_flows(slopes, chunk.labels, flows)
-        total += value
-    return total, flows
-
-
-def _examine(
-    block: Block,
-    claim: _Claim,
-    kept: np.ndarray | None,
-    is_previewed: bool,
-    balance: list[float],
-    with_sizes: bool,
-) -> tuple[Any, ...]:
-    """The loss (zero after a preview), |X|ᵀ |r| if that is wanted, and the sums of `_weigh`."""
-    total, sums = 0.0, None
-    sizes: Any = np.zeros(claim.parameters.shape) if with_sizes else 0.0
-    for chunk in block.chunks(len(balance) - 1):
-        value, slopes = (0.0, chunk.own(kept)) if is_previewed else claim.on(chunk)
-        total, sums = total + value, _weigh(chunk, claim.loss, slopes, balance, sums)
-        if kept is not None and not is_previewed:
-            chunk.own(kept)[:] = slopes
-        if with_sizes:
-            chunk.matrix.transformed(np.absolute).add_combination(np.abs(slopes), sizes)
-    return total, sizes, *(sums or ())
-
-
-def balancing_factors(flows: np.ndarray) -> list[float]:
-    """Factors near 1 on each class's slopes, after which all slopes sum to zero.
-
-    They are the stationary distribution of the flows, found by elimination without a subtraction
-    (Grassmann, Taksar and Heyman), so that small flows keep their digits.
-    """
-    outgoing = list(map(sum, flows.tolist()))
-    flows = flows + 1e-150
-    for k in range(len(flows) - 1, 1, -1):
-        flows[:k, k] /= flows[k, :k].sum()
-        flows[:k, :k] += np.multiply.outer(flows[:k, k], flows[k, :k])
-    factors = [1.0, flows.item(0, 1) / flows.item(1, 0)]
-    for k in range(2, len(flows)):
-        factors.append(float(factors @ flows[:k, k]))
-    # A class whose rows are all but certain has room to grow, and must not shrink the others.
-    least = 1e-6 * max(outgoing)
-    largest = max([f for f, out in zip(factors, outgoing, strict=True) if not out < least])
-    return [factor / (largest or 1.0) for factor in factors]
-
-
-def _is_balanced(flows: np.ndarray) -> bool:
-    table = flows.tolist()
-    for outgoing, incoming in zip(table, zip(*table, strict=True), strict=True):
-        if not abs(sum(outgoing) - sum(incoming)) <= ROUNDING * sum(outgoing):
-            return False
-    return True
+        return balanced(loss.feasible(slopes, block.labels, block.costs), block, loss, self.balance)
 
 
 def best_bound(dual_value: float, pulls: np.ndarray, penalty: Penalty) -> float:
@@ -223,8 +78,8 @@ def certify(
     # Judge the model as it will be returned, with its intercept rounded to float64.
     intercept, error = problem.rounded_intercept(parameters)
     moves = _inner(error, error) > 1e-28
-    claim = _Claim(problem.loss, parameters, error if moves else None, proposal)
-    sums = _balanced_sums(problem, claim, flows, shrink, allow_rounding)
+    claim = Claim(problem.loss, parameters, error if moves else None, proposal)
+    sums = balanced_sums(problem, claim, flows, shrink, allow_rounding)
 
     weights, pulls, dual_value = parameters[:-1], -sums.combination[:-1], sums.dual_value
     if problem.fit_intercept:
@@ -249,41 +104,6 @@ def certify(
 def _inner(left: Any, right: Any) -> float:
     """Of two intercepts: numbers with two classes, and otherwise arrays."""
     return left * right if isinstance(left, float) else left @ right
-
-
-class _Sums(NamedTuple):
-    loss: float
-    dual_value: float
-    combination: np.ndarray  # Xᵀ r
-    sizes: Any  # |X|ᵀ |r|
-    is_feasible: bool
-    balance: list[float]
-    kept: np.ndarray | None  # r itself, where keeping it costs little
-
-
-def _balanced_sums(
-    problem: Problem, claim: _Claim, flows: np.ndarray | None, shrink: float, with_sizes: bool
-) -> _Sums:
-    rows, size, loss = problem.rows, claim.parameters.size, 0.0
-    kept = np.empty((rows.n_rows, *problem.shape[1:])) if problem.keeps_scores else None
-    if is_previewed := problem.fit_intercept and flows is None and kept is not None:
-        loss, flows = rows.sum(_preview, claim, rows.n_classes, kept)
-    balance = [shrink] * rows.n_classes
-    if problem.fit_intercept and flows is not None:
-        balance = [shrink * factor for factor in balancing_factors(flows)]
-    value, sizes, dual_value, combination, flows = rows.sum(
-        _examine, claim, kept, is_previewed, balance, with_sizes, part_size=size
-    )
-    is_feasible = not problem.fit_intercept or _is_balanced(flows)
-    if not is_feasible:
-        corrected = np.multiply(balance, balancing_factors(flows))
-        balance = (corrected / corrected.max()).tolist()
-        loss = 0.0
-        value, sizes, dual_value, combination, flows = rows.sum(
-            _examine, claim, kept, False, balance, with_sizes, part_size=size
-        )
-        is_feasible = _is_balanced(flows)
-    return _Sums(loss + value, dual_value, combination, sizes, is_feasible, balance, kept)
 
 
 def best_answer(

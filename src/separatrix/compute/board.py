@@ -91,7 +91,7 @@ def give_way(typing: Any) -> Any:
 
 
 @intrinsic
-def run_task(typing: Any, task: Any, arguments: Any, turn: Any) -> Any:
+def run_task(typing: Any, task: Any, arguments: Any, ticket: Any) -> Any:
     """Call the `TASK` at an address."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:

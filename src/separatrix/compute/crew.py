@@ -2,13 +2,13 @@
 
 `parallel_map` wakes a thread and passes the GIL about, which takes longer than a whole pass over
 a few thousand rows. These helpers never leave compiled code. They watch the board for a job, and
-fall asleep when there has been none for about a millisecond. A shared loop looks like this:
+fall asleep when there has been none for a millisecond or less. A shared loop looks like this:
 
     @shared
-    def double(turn, values):
-        if handed_out(turn):
+    def double(ticket, values):
+        if ran_all_parts(ticket):
             return  # all parts are done, so here their results can be added up
-        first, last = stretch(turn, len(values), 8)
+        first, last = stretch(ticket, len(values), 8)
         ...
 
     double(lead(parts), values)
@@ -21,6 +21,7 @@ import atexit
 import os
 import threading
 import time
+from contextlib import suppress
 from typing import Any
 
 from llvmlite import ir
@@ -43,17 +44,17 @@ from separatrix.compute.board import (
     write,
 )
 from separatrix.compute.instructions import INT64, intrinsic
-from separatrix.compute.jit import pasted, shared, summing
+from separatrix.compute.jit import allocating_nothing, pasted, summing
 
 MOST_PARTS = 16
 
-# A turn has a byte each for its part, the number of parts, and (the lead's alone) the threads.
+# A ticket has a byte each for its part, the number of parts, and (the lead's alone) the threads.
 _BYTE, _PARTS_UNIT, _THREADS_UNIT = 255, 1 << 8, 1 << 16
-WHOLE = _PARTS_UNIT  # the turn that does everything itself
+WHOLE = _PARTS_UNIT  # the ticket that does everything itself
 
 # Places on the board. Those that different threads write are a cache line apart.
-_UNCLAIMED, _TASK, _ARGUMENTS, _LEAD_TURN, _DISMISSED = range(5)
-_FINISHED, _TAKEN = 16, 32
+_UNCLAIMED, _TASK, _ARGUMENTS, _LEAD_TICKET, _DISMISSED = range(5)
+_FINISHED, _TAKEN, _CLOSED = 16, 32, 33
 _ASLEEP, _BELLS = 48, 48 + MOST_PARTS  # a place for each helper
 
 _IDLE_SPINS, _SPINS_BETWEEN_YIELDS = 40_000, 256
@@ -69,38 +70,38 @@ def parts_for(nanoseconds: float, numbers_a_part: int = 0) -> int:
 
 
 def lead(parts: int, helped: bool = True) -> int:
-    """The turn to call a shared loop with, so that the current team runs it in `parts`."""
+    """The ticket to call a shared loop with, so that the current team runs it in `parts`."""
     if parts == 1:
         return WHOLE
     size = min(threads.team_size(), parts) if helped else 1
-    if size - 1 > _helpers.count:
+    if size - 1 > _helpers.asked_for:
         _helpers.grow(size - 1)
     return size * _THREADS_UNIT + parts * _PARTS_UNIT
 
 
 @pasted
-def part_of(turn: int) -> int:
-    return turn & _BYTE
+def part_of(ticket: int) -> int:
+    return ticket & _BYTE
 
 
 @pasted
-def parts_of(turn: int) -> int:
-    return turn // _PARTS_UNIT & _BYTE
+def parts_of(ticket: int) -> int:
+    return ticket // _PARTS_UNIT & _BYTE
 
 
 @pasted
-def stretch(turn: int, length: int, multiple: int) -> tuple[int, int]:
-    """This turn's share of range(length). It starts at a multiple of `multiple`."""
-    part, parts, pieces = turn & _BYTE, turn // _PARTS_UNIT & _BYTE, -(-length // multiple)
+def stretch(ticket: int, length: int, multiple: int) -> tuple[int, int]:
+    """This ticket's share of range(length). It starts at a multiple of `multiple`."""
+    part, parts, pieces = part_of(ticket), parts_of(ticket), -(-length // multiple)
     first, last = pieces * part // parts, pieces * (part + 1) // parts
     return first * multiple, min(last * multiple, length)
 
 
 @intrinsic
-def handed_out(typing: Any, turn: Any) -> Any:
-    """On the lead's turn: call the function that asks again, once for each part, and say True.
+def ran_all_parts(typing: Any, ticket: Any) -> Any:
+    """On the lead's ticket: call the function that asks again, once for each part, and say True.
 
-    `turn` must be its first argument. The others stay as they are.
+    `ticket` must be its first argument. The others stay as they are.
     """
     signature = types.void(types.int64, types.int64, types.int64)
     distribute = typing.resolve_value_type(_distribute)
@@ -119,15 +120,16 @@ def handed_out(typing: Any, turn: Any) -> Any:
 
 
 def _as_task(asker: Any, kept: Any) -> Any:
-    """A `TASK` that calls the function being built, on a turn and the `kept` arguments."""
+    """A `TASK` that calls the function being built, on a ticket and the `kept` arguments."""
     function = asker.function
     task = ir.Function(asker.module, TASK, f"{function.name}.task")
     task.linkage = "internal"
     builder = ir.IRBuilder(task.append_basic_block())
-    arguments = builder.load(builder.bitcast(task.args[0], kept.type))
+    arguments = builder.load(builder.bitcast(task.args[0], kept.type), typ=kept.allocated_type)
     others = cgutils.unpack_tuple(builder, arguments, len(arguments.type))
     # Numba's functions begin with places for their result and for an exception.
-    results = [builder.alloca(place.type.pointee) for place in function.args[: -1 - len(others)]]
+    places = function.args[: -1 - len(others)]
+    results = [builder.bitcast(builder.alloca(INT64, 2), place.type) for place in places]
     builder.call(function, [*results, task.args[1], *others])
     builder.ret_void()
     return task
@@ -153,25 +155,25 @@ def _wait(spins: int) -> int:
 
 
 @summing
-def _distribute(task: int, arguments: int, turn: int) -> None:
-    size, first_turn, left = turn // _THREADS_UNIT, turn % _THREADS_UNIT, parts_of(turn)
-    if size < 2 or not swap(_TAKEN, 0, 1):  # another fit has the helpers
+def _distribute(task: int, arguments: int, ticket: int) -> None:
+    size, first_ticket, left = ticket // _THREADS_UNIT, ticket % _THREADS_UNIT, parts_of(ticket)
+    if size < 2 or read(_CLOSED) or not swap(_TAKEN, 0, 1):  # another fit has the helpers
         for part in range(left):
-            run_task(task, arguments, first_turn + part)
+            run_task(task, arguments, first_ticket + part)
         return
     write(_FINISHED, 0)
     write(_TASK, task)
     write(_ARGUMENTS, arguments)
-    write(_LEAD_TURN, turn)
+    write(_LEAD_TICKET, ticket)
     write(_DISMISSED, 0)
-    write(_UNCLAIMED, first_turn)
+    write(_UNCLAIMED, first_ticket)
     for helper in range(size - 1):
         if read(_ASLEEP + helper) and swap(_ASLEEP + helper, 1, 0):
             ring(read(_BELLS + helper))
     for _ in range(left):
         part = _claim(True)
         if part >= 0:
-            run_task(task, arguments, first_turn + part)
+            run_task(task, arguments, first_ticket + part)
             left -= 1
     spins = 0
     while read(_FINISHED) < left:
@@ -179,15 +181,15 @@ def _distribute(task: int, arguments: int, turn: int) -> None:
     write(_TAKEN, 0)
 
 
-@shared
+@allocating_nothing
 def _serve(helper: int) -> None:
     idle = 0
     while helper >= 0:
         part = -1
-        if helper + 1 < read(_LEAD_TURN) // _THREADS_UNIT:
+        if helper + 1 < read(_LEAD_TICKET) // _THREADS_UNIT:
             part = _claim(False)
         if part >= 0:
-            run_task(read(_TASK), read(_ARGUMENTS), read(_LEAD_TURN) % _THREADS_UNIT + part)
+            run_task(read(_TASK), read(_ARGUMENTS), read(_LEAD_TICKET) % _THREADS_UNIT + part)
             add_one(_FINISHED)
             idle = 0
         elif idle < _IDLE_SPINS and not read(_DISMISSED):
@@ -199,17 +201,26 @@ def _serve(helper: int) -> None:
 
 
 class _Helpers:
+    """The lead does without any that could not be started."""
+
     def __init__(self) -> None:
         board[:] = 0
-        self.count, self._lock = 0, threading.Lock()
+        self.asked_for, self._lock = 0, threading.Lock()
+        self.serving: list[int] = []
 
     def grow(self, count: int) -> None:
         _serve(-1)  # compiles it here, where an error would be seen
-        with self._lock:
-            for helper in range(self.count, count):
+        with self._lock, suppress(RuntimeError):  # the system allows no more threads
+            first, self.asked_for = self.asked_for, max(self.asked_for, count)
+            for helper in range(first, count):
                 board[_BELLS + helper] = new_bell()
-                threading.Thread(None, _serve, "separatrix", (helper,), daemon=True).start()
-                self.count += 1
+                arguments = helper, threading.get_native_id()
+                threading.Thread(None, self._run, "separatrix", arguments, daemon=True).start()
+
+    def _run(self, helper: int, starter: int) -> None:
+        if threading.get_native_id() != starter:  # a greenlet in a thread's place would never yield
+            self.serving.append(helper)
+            _serve(helper)
 
 
 def _start_afresh() -> None:
@@ -226,8 +237,9 @@ def dismiss() -> None:
 @atexit.register
 def _await_sleep() -> None:
     """Python is about to free the code that they run."""
+    board[_CLOSED], _helpers.asked_for = 1, MOST_PARTS
     deadline = time.monotonic() + 1.0
-    while board[_ASLEEP:_BELLS].sum() < _helpers.count and time.monotonic() < deadline:
+    while board[_ASLEEP:_BELLS].sum() < len(_helpers.serving) and time.monotonic() < deadline:
         dismiss()
         time.sleep(1e-4)
 

@@ -3,6 +3,7 @@
 Passing functions or classes to a compiled loop would defeat Numba's cache. This keeps it.
 """
 
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -20,7 +21,7 @@ def by_kind(
         raise TypeError("only compiled code can call this")
 
     # Whoever takes this name from the module that made it must notice when that module changes.
-    either.__module__ = next(iter(versions.values())).__module__
+    either.__module__ = sys._getframe(1).f_globals["__name__"]
     fastmath = set(REORDERING) if reordering else {"contract"}
     options: Any = {
         "forceinline": True,

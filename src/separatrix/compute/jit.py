@@ -73,9 +73,12 @@ def summing(function: Callable[..., Any]) -> Callable[..., Any]:
     return _compile(function, fastmath=set(REORDERING), no_cpython_wrapper=True, _nrt=False)
 
 
-def shared(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Like `compiled`, for a loop of `crew`. It allocates nothing, and must raise nothing."""
+def allocating_nothing(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Like `compiled`, and spared atomic reference counts."""
     return _compile(function, fastmath=False, _nrt=False)
+
+
+shared = allocating_nothing  # marks a loop that `crew` shares out. It must raise nothing either
 
 
 def pasted(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -74,9 +74,9 @@ def spares_for(parts: int, size: int) -> np.ndarray:
 
 
 @pasted
-def own_sums(turn: int, result: np.ndarray, spares: np.ndarray) -> np.ndarray:
+def own_sums(ticket: int, result: np.ndarray, spares: np.ndarray) -> np.ndarray:
     """Where this part adds its share of `result`."""
-    part = part_of(turn)
+    part = part_of(ticket)
     return cleared(spares[part, LINE:-LINE]) if part < len(spares) else result
 
 

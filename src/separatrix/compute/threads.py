@@ -83,11 +83,6 @@ def team_size() -> int:
 _abandoned: ContextVar[list[bool] | None] = ContextVar("abandoned", default=None)
 
 
-def is_one_of_many() -> bool:
-    """Is this a task of `parallel_map`, which gets no further thread however many there are?"""
-    return _abandoned.get() is not None
-
-
 def stop_if_abandoned() -> None:
     """End a long task of `parallel_map` whose caller has failed or was interrupted."""
     if _abandoned.get():
@@ -100,14 +95,11 @@ class _AbandonedError(Exception):
 
 def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     """`function` of each item, in order, on the current team. Nested calls run on one thread."""
-    if len(items) < 2:
+    if len(items) < 2 or (helpers := min(team_size(), len(items)) - 1) < 1:
         return [function(item) for item in items]
-    helpers = min(team_size(), len(items)) - 1
     results: list[Any] = [None] * len(items)
     unclaimed = iter(range(len(items)))
     abandoned: list[bool] = []  # a flag, and cheaper than an Event
-    if not helpers and is_one_of_many():
-        return [function(item) for item in items]
 
     def work() -> None:
         size_token, abandoned_token = _n_jobs.set(1), _abandoned.set(abandoned)
@@ -124,7 +116,7 @@ def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> l
             _n_jobs.reset(size_token)
             _abandoned.reset(abandoned_token)
 
-    for make_way in before_sharing if helpers else ():
+    for make_way in before_sharing:
         make_way()
     futures = [_pool.submit(work) for _ in range(helpers)]
     try:

@@ -110,7 +110,7 @@ class Paths:
         keep_models: bool,
     ) -> None:
         self.X, self.targets, self.folds, self.objective = X, targets, folds, objective
-        self.control = replace(control, listener=None)
+        self.control = replace(control, listener=None, is_one_of_many=True)
         self.scorer = Scorer(scoring, targets, X.__getitem__)
         self.estimator_at, self.keep_models = estimator_at, keep_models
         self.stopped: list[float] = []

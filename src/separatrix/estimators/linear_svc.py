@@ -166,7 +166,7 @@ def fit_each_against_rest(
         own_start = None if start is None else (start[0][own], start[1][own])
         own_rows = rows if rows.n_classes == 2 else rows.one_against_rest(index)
         try:
-            return fit_linear(own_rows, objective, control.sibling(), own_start)
+            return fit_linear(own_rows, objective, control.sibling(rows.n_classes > 2), own_start)
         except NotSeparableError as error:
             return error  # raised below, so that the class named does not depend on the threads
 

@@ -30,7 +30,7 @@ class LinearMachine(Machine):
     """A small pair tries the kernel solvers first, which on well-scaled rows are far quicker."""
 
     def __init__(self, X: Any, codes: np.ndarray, repeats: int, cache_bytes: float) -> None:
-        self.X, self.dual = X, None
+        self.X, self.dual, self._are_many = X, None, bool(repeats > 1 or codes.max() > 1)
         if np.sort(np.bincount(codes))[:2].sum() <= _MOST_DUAL_ROWS:
             with suppress(ValueError):  # values too large for a kernel matrix
                 matrix = ComputedKernel(X, Kernel("poly", 1.0, 1, 0.0))
@@ -64,7 +64,7 @@ class LinearMachine(Machine):
     ) -> PairFit:
         is_whole = len(pair.rows) == self.X.shape[0] and (np.diff(pair.rows) == 1).all()
         X, codes = self.X if is_whole else self.X[pair.rows], (pair.signs > 0).astype(np.int32)
-        first = None
+        first, control.is_one_of_many = None, self._are_many
         if start is not None and start.weights is not None and len(start.weights) == X.shape[1]:
             first = start.weights[None], np.array([start.intercept])
         try:

@@ -29,7 +29,7 @@ def probabilities(scores: np.ndarray) -> np.ndarray:
         np.exp(np.minimum(result, 709.0, out=result), out=result)
         result += 1.0
         return np.reciprocal(result, out=result)
-    result, step = np.empty(scores.shape), 1 + _CELLS_AT_ONCE // scores.shape[1]
+    result, step = np.empty_like(scores, order="C"), 1 + _CELLS_AT_ONCE // scores.shape[1]
     for first in range(0, len(scores), step):  # NumPy is slow along short rows, so turn them
         by_class = scores[first : first + step].T.copy()
         by_class -= by_class.max(axis=0)

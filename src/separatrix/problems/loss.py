@@ -7,6 +7,7 @@ cost × loss with respect to its score. Slopes are also the dual variables: for 
 """
 
 from abc import ABC, abstractmethod
+from typing import Any
 
 import numpy as np
 
@@ -14,6 +15,10 @@ from separatrix.compute.jit import compiled, inlined
 
 
 class Loss(ABC):
+    # Stands for the loss in compiled code. With two classes its `cap` defines the feasible slopes:
+    # those whose multiplier -y × slope lies between 0 and cap × cost.
+    shape: Any
+
     @abstractmethod
     def evaluate(
         self, scores: np.ndarray, labels: np.ndarray, costs: np.ndarray
@@ -32,7 +37,7 @@ class Loss(ABC):
 
     @abstractmethod
     def feasible(self, slopes: np.ndarray, labels: np.ndarray, costs: np.ndarray) -> np.ndarray:
-        """The slopes, moved into the set on which the conjugate is finite."""
+        """The same array, moved in place into the set on which the conjugate is finite."""
 
     @abstractmethod
     def dual_value(self, slopes: np.ndarray, labels: np.ndarray, costs: np.ndarray) -> float:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from separatrix.compute.crew import handed_out, lead, part_of, parts_for
+from separatrix.compute.crew import lead, part_of, parts_for, ran_all_parts
 from separatrix.compute.jit import shared
 from separatrix.compute.row_access import SparseStorage, row_entry, row_span
 from separatrix.compute.scratch import LINE, cleared
@@ -12,11 +12,11 @@ from separatrix.rows.blocks import MemoryRows
 
 
 @shared
-def _count(turn: int, storage: Any, bounds: np.ndarray, counts: np.ndarray) -> None:
-    if handed_out(turn):
+def _count(ticket: int, storage: Any, bounds: np.ndarray, counts: np.ndarray) -> None:
+    if ran_all_parts(ticket):
         return
-    own = cleared(counts[part_of(turn)])
-    for row in range(bounds[part_of(turn)], bounds[part_of(turn) + 1]):
+    own = cleared(counts[part_of(ticket)])
+    for row in range(bounds[part_of(ticket)], bounds[part_of(ticket) + 1]):
         start, stop = row_span(storage, row)
         for position in range(start, stop):
             own[row_entry(storage, row, position)[0]] += 1
@@ -24,7 +24,7 @@ def _count(turn: int, storage: Any, bounds: np.ndarray, counts: np.ndarray) -> N
 
 @shared
 def _copy(
-    turn: int,
+    ticket: int,
     storage: Any,
     bounds: np.ndarray,
     wanted: np.ndarray,
@@ -32,10 +32,10 @@ def _copy(
     out: SparseStorage,
 ) -> None:
     """Each part's `scratch` starts with its place in each column."""
-    if handed_out(turn):
+    if ran_all_parts(ticket):
         return
-    cursors, found = scratch[part_of(turn), 0], scratch[part_of(turn), 1]
-    for row in range(bounds[part_of(turn)], bounds[part_of(turn) + 1]):
+    cursors, found = scratch[part_of(ticket), 0], scratch[part_of(ticket), 1]
+    for row in range(bounds[part_of(ticket)], bounds[part_of(ticket) + 1]):
         start, stop = row_span(storage, row)
         count = np.uint64(0)
         for position in range(start, stop):  # first list them: a branch here would mispredict
@@ -67,6 +67,7 @@ class ColumnStore:
         starts[:3] = 0, self._bounds[self._parts // 2], n_rows
         self.spare_values = np.empty(room)  # for a copy of `halves` with other values
         self.is_halved = self._parts > 1  # or else the early parts are empty
+        self.suits_batches = self.is_halved  # until they have overshot
         self._slots, self._n_slots = np.zeros(n_columns, np.intp), 1
 
     def hold(self, columns: np.ndarray) -> np.ndarray:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from separatrix.compute.crew import handed_out, lead, parts_for, stretch
+from separatrix.compute.crew import lead, parts_for, ran_all_parts, stretch
 from separatrix.compute.jit import shared
 from separatrix.compute.lanes import LANES, add_product, load, minus, prefetch, spread, times, total
 from separatrix.compute.row_access import DenseStorage
@@ -15,12 +15,12 @@ from separatrix.rows.matrix import Matrix, read_only
 
 @shared
 def _fill_norms(
-    turn: int, storage: DenseStorage, column_weights: np.ndarray, norms: np.ndarray
+    ticket: int, storage: DenseStorage, column_weights: np.ndarray, norms: np.ndarray
 ) -> None:
-    if handed_out(turn):
+    if ran_all_parts(ticket):
         return
     values, centre = storage
-    width, (first, last) = len(centre), stretch(turn, len(norms), 8)
+    width, (first, last) = len(centre), stretch(ticket, len(norms), 8)
     for row in range(first, last):
         sums = spread(0.0)
         for column in range(0, width, LANES):
@@ -31,10 +31,12 @@ def _fill_norms(
 
 
 @shared
-def _gather(turn: int, source: Any, rows: np.ndarray, columns: np.ndarray, out: np.ndarray) -> None:
-    if handed_out(turn):
+def _gather(
+    ticket: int, source: Any, rows: np.ndarray, columns: np.ndarray, out: np.ndarray
+) -> None:
+    if ran_all_parts(ticket):
         return
-    first, last = stretch(turn, len(rows), 8)
+    first, last = stretch(ticket, len(rows), 8)
     for index in range(first, last):
         row, upcoming = source[rows[index]], rows[min(index + 2, last - 1)] * source.shape[1]
         for place, column in enumerate(columns):

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from separatrix.compute.crew import handed_out, lead, stretch
+from separatrix.compute.crew import lead, ran_all_parts, stretch
 from separatrix.compute.dispatch import by_kind
 from separatrix.compute.jit import pasted, shared, vectorised
 from separatrix.compute.row_access import tile_add, tile_scores
@@ -51,12 +51,12 @@ def _add_slopes(storage: Any, first: int, slopes: np.ndarray, sums: np.ndarray) 
     up, down = two_flows(slopes)
     sums[_UP] += up
     sums[_DOWN] += down
-    sums[-1] = sums[_UP] - sums[_DOWN]
+    sums[-1] = sums[_UP] - sums[_DOWN]  # the implied 1's entry of the combination
 
 
 @shared
 def _evaluate_tiles(
-    turn: int,
+    ticket: int,
     storage: Any,
     shape: Any,
     parameters: np.ndarray,
@@ -67,9 +67,9 @@ def _evaluate_tiles(
     result: np.ndarray,
     spares: np.ndarray,
 ) -> None:
-    if handed_out(turn):
+    if ran_all_parts(ticket):
         return add_up(result, spares)
-    sums, (start, stop) = own_sums(turn, result, spares), stretch(turn, len(labels), tile)
+    sums, (start, stop) = own_sums(ticket, result, spares), stretch(ticket, len(labels), tile)
     tile_of_scores, tile_of_slopes = on_stack(costs, _LONGEST_TILE), on_stack(costs, _LONGEST_TILE)
     for first in range(start, stop, tile):
         last = min(first + tile, stop)
@@ -83,7 +83,7 @@ def _evaluate_tiles(
 
 @shared
 def _weigh_tiles(
-    turn: int,
+    ticket: int,
     storage: Any,
     shape: Any,
     slopes: np.ndarray,
@@ -93,9 +93,9 @@ def _weigh_tiles(
     result: np.ndarray,
     spares: np.ndarray,
 ) -> None:
-    if handed_out(turn):
+    if ran_all_parts(ticket):
         return add_up(result, spares)
-    sums, (start, stop) = own_sums(turn, result, spares), stretch(turn, len(labels), 64)
+    sums, (start, stop) = own_sums(ticket, result, spares), stretch(ticket, len(labels), 64)
     for first in range(start, stop, 64):
         last = min(first + 64, stop)
         own, own_labels, own_costs = slopes[first:last], labels[first:last], costs[first:last]
@@ -117,6 +117,7 @@ def evaluate_two_classes(
 ) -> PassSums:
     """The loss, its gradient and the flows. Writes the block's `scores`, if they are wanted."""
     matrix, labels, costs, _ = block
+    # About 8,000 entries, which stay in the nearest cache between the scores and the gradient.
     tile = min(32 * (256 * matrix.n_rows // (matrix.entries + 1) or 1), _LONGEST_TILE)
     kept = _NOWHERE if scores is None else scores
     return _run(_evaluate_tiles, matrix, shape, parameters, labels, costs, kept, tile)

@@ -4,20 +4,17 @@ BLAS is several times slower on the few dozen columns that most tables have, and
 each pair of classes.
 """
 
-from math import ceil
 from typing import Any
 
 import numpy as np
 
-from separatrix.compute.crew import handed_out, lead, part_of, parts_for, parts_of
+from separatrix.compute.crew import lead, part_of, parts_of, ran_all_parts
 from separatrix.compute.jit import borrowing, shared
 from separatrix.compute.registers import MOST_LANES, fma, lane_count, load, spread, store
 from separatrix.compute.row_access import row_copy, row_prefetch
 from separatrix.compute.scratch import LINE, cleared, on_cache_line
-from separatrix.compute.threads import stop_if_abandoned
 
 _TILE_ROWS = 96
-_LONGEST_CALL = 4e8  # nanoseconds of one core, as a compiled call ignores Ctrl-C
 
 
 @borrowing
@@ -50,7 +47,7 @@ def mirror(sums: np.ndarray, pitch: int, gram: np.ndarray) -> None:
 
 @shared
 def fill_grams(
-    turn: int,
+    ticket: int,
     storage: Any,
     rows: np.ndarray,
     weights: np.ndarray,
@@ -59,12 +56,12 @@ def fill_grams(
     scratch: np.ndarray,
     grams: np.ndarray,
 ) -> None:
-    if handed_out(turn):
+    if ran_all_parts(ticket):
         return
-    width, own = grams.shape[1], on_cache_line(scratch[part_of(turn)])
+    width, own = grams.shape[1], on_cache_line(scratch[part_of(ticket)])
     tile, sums = own[: _TILE_ROWS * pitch], own[_TILE_ROWS * pitch :]
     cleared(tile)
-    for group in range(part_of(turn), len(grams), parts_of(turn)):
+    for group in range(part_of(ticket), len(grams), parts_of(ticket)):
         cleared(sums)
         for first in range(bounds[group], bounds[group + 1], _TILE_ROWS):
             count = min(_TILE_ROWS, bounds[group + 1] - first)
@@ -81,10 +78,6 @@ def tiled_time(width: int, dtype: type) -> float:
     return width * (width + 64) / (220 if dtype is np.float32 else 110) + 0.3 * width + 10
 
 
-def group_parts(n_groups: int, nanoseconds: float) -> int:
-    return 1 if n_groups == 1 else min(n_groups, parts_for(nanoseconds))
-
-
 def room_for_grams(width: int, parts: int, dtype: Any) -> tuple[int, np.ndarray]:
     """The `pitch` and the `scratch` of `fill_grams`."""
     pitch = -(-width // MOST_LANES) * MOST_LANES + 16  # at a power of two, rows evict each other
@@ -92,21 +85,16 @@ def room_for_grams(width: int, parts: int, dtype: Any) -> tuple[int, np.ndarray]
 
 
 def tiled_grams(
-    storage: Any, width: int, rows: np.ndarray, weights: np.ndarray, bounds: np.ndarray, dtype: type
+    storage: Any,
+    width: int,
+    rows: np.ndarray,
+    weights: np.ndarray,
+    bounds: np.ndarray,
+    dtype: type,
+    parts: int,
 ) -> np.ndarray:
     """One for each run of `rows` between neighbouring `bounds`. `width` counts the implied 1."""
     grams: np.ndarray = np.empty((len(bounds) - 1, width, width), dtype)
-    nanoseconds = len(rows) * tiled_time(width, dtype)
-    parts = group_parts(len(grams), nanoseconds)
-    turn, room = lead(parts), room_for_grams(width, parts, dtype)
-    pieces = min(ceil(nanoseconds / _LONGEST_CALL), len(rows) // len(grams))
-    if pieces <= 1:
-        fill_grams(turn, storage, rows, weights, bounds, *room, grams)
-        return grams
-    sums = np.zeros_like(grams)
-    for piece in range(pieces):  # each takes a share of every run
-        stop_if_abandoned()
-        own = rows[piece::pieces].copy(), weights[piece::pieces].copy()
-        fill_grams(turn, storage, *own, (bounds + pieces - 1 - piece) // pieces, *room, grams)
-        sums += grams
-    return sums
+    room = room_for_grams(width, parts, dtype)
+    fill_grams(lead(parts), storage, rows, weights, bounds, *room, grams)
+    return grams

@@ -20,7 +20,6 @@ _PARTS = 8
 # The cost of an entry above which copying its twin is quicker. Twins may differ in the last bit, so
 # this must exceed the cost from which `KernelCache` keeps values, or its budget would show.
 _WORTH_MIRRORING = 70
-_HUGE_BYTES = 1 << 22
 
 
 class Tiles(NamedTuple):

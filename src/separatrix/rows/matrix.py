@@ -6,15 +6,19 @@ it is flat for two classes, and has a column for each class otherwise.
 """
 
 from abc import ABC, abstractmethod
+from math import ceil
 from typing import Any, Self
 
 import numpy as np
 
-from separatrix.compute.crew import handed_out, lead, parts_for, stretch
+from separatrix.compute.crew import lead, parts_for, ran_all_parts, stretch
 from separatrix.compute.jit import compiled, shared
 from separatrix.compute.row_access import row_copy, tile_add, tile_scores
 from separatrix.compute.scratch import add_up, own_sums, spares_for
+from separatrix.compute.threads import stop_if_abandoned
 from separatrix.rows.gram import tiled_grams, tiled_time
+
+_LONGEST_CALL = 4e8  # nanoseconds of one core, as a compiled call ignores Ctrl-C
 
 
 def accumulator(shape: int | tuple[int, ...]) -> np.ndarray:
@@ -27,24 +31,24 @@ def accumulator(shape: int | tuple[int, ...]) -> np.ndarray:
 def read_only(array: np.ndarray) -> np.ndarray:
     """A view that can't be written. Numba would compile twice if some inputs could be."""
     view = array.view(np.ndarray)
-    view.setflags(False)
+    view.setflags(write=False)
     return view
 
 
 @shared
-def fill_scores(turn: int, storage: Any, parameters: np.ndarray, scores: np.ndarray) -> None:
-    if not handed_out(turn):
-        first, last = stretch(turn, len(scores), 8)
+def fill_scores(ticket: int, storage: Any, parameters: np.ndarray, scores: np.ndarray) -> None:
+    if not ran_all_parts(ticket):
+        first, last = stretch(ticket, len(scores), 8)
         tile_scores(storage, first, parameters, scores[first:last])
 
 
 @shared
 def add_combination(
-    turn: int, storage: Any, factors: np.ndarray, result: np.ndarray, spares: np.ndarray
+    ticket: int, storage: Any, factors: np.ndarray, result: np.ndarray, spares: np.ndarray
 ) -> None:
-    if handed_out(turn):
+    if ran_all_parts(ticket):
         return add_up(result, spares)
-    sums, (start, stop) = own_sums(turn, result, spares), stretch(turn, len(factors), 32)
+    sums, (start, stop) = own_sums(ticket, result, spares), stretch(ticket, len(factors), 32)
     for first in range(start, stop, 32):
         tile, factor_sum = factors[first : first + 32], 0.0
         tile_add(storage, first, tile, sums)
@@ -114,7 +118,22 @@ class Matrix(ABC):
 
         `dtype` is the least precision that will do.
         """
-        return tiled_grams(self.storage, self.n_columns + 1, rows, weights, bounds, dtype)
+        nanoseconds, n_runs = len(rows) * self.draw_time(dtype), len(bounds) - 1
+        parts = min(n_runs, parts_for(nanoseconds))
+        pieces = min(ceil(nanoseconds / _LONGEST_CALL), len(rows) // n_runs)
+        if pieces <= 1:
+            return self._grams(rows, weights, bounds, dtype, parts)
+        sums: Any = 0.0
+        for piece in range(pieces):  # each takes a share of every run
+            stop_if_abandoned()
+            own = rows[piece::pieces].copy(), weights[piece::pieces].copy()
+            sums += self._grams(*own, (bounds + pieces - 1 - piece) // pieces, dtype, parts)
+        return sums
+
+    def _grams(
+        self, rows: np.ndarray, weights: np.ndarray, bounds: np.ndarray, dtype: type, parts: int
+    ) -> np.ndarray:
+        return tiled_grams(self.storage, self.n_columns + 1, rows, weights, bounds, dtype, parts)
 
     def draw_time(self, dtype: type) -> float:
         """The nanoseconds that each row adds to `grams`, roughly."""

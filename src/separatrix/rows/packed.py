@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from separatrix.compute.crew import handed_out, lead, part_of, parts_for, stretch
+from separatrix.compute.crew import lead, part_of, parts_for, ran_all_parts, stretch
 from separatrix.compute.jit import borrowing, shared
 from separatrix.compute.registers import fma, lane_count, lanes_of, load, spread, store, total
 from separatrix.compute.row_access import DenseStorage
@@ -31,10 +31,10 @@ _HEIGHT = 4 * _LANES  # rows in a tile
 
 
 @shared
-def _fill_tiles(turn: int, storage: DenseStorage, tiles: np.ndarray) -> None:
-    if handed_out(turn):
+def _fill_tiles(ticket: int, storage: DenseStorage, tiles: np.ndarray) -> None:
+    if ran_all_parts(ticket):
         return
-    (values, centre), (start, stop) = storage, stretch(turn, len(tiles), 1)
+    (values, centre), (start, stop) = storage, stretch(ticket, len(tiles), 1)
     for index in range(start, stop):
         tile, rows = tiles[index], values[index * _HEIGHT : (index + 1) * _HEIGHT]
         for column in range(len(centre)):
@@ -85,7 +85,7 @@ def _move_out(lane_sums: np.ndarray, width: int, n_scores: int, gradient: np.nda
 
 @shared
 def _two_class_pass(
-    turn: int,
+    ticket: int,
     tiles: np.ndarray,
     shape: Any,
     weights: np.ndarray,
@@ -96,11 +96,11 @@ def _two_class_pass(
     result: np.ndarray,
     spares: np.ndarray,
 ) -> None:
-    if handed_out(turn):
+    if ran_all_parts(ticket):
         return add_up(result, spares)
     own, (start, stop) = (
-        cleared(on_cache_line(scratch[part_of(turn)])),
-        stretch(turn, len(tiles), 1),
+        cleared(on_cache_line(scratch[part_of(ticket)])),
+        stretch(ticket, len(tiles), 1),
     )
     value, slopes, lane_sums = 0.0, own[:_HEIGHT], own[_HEIGHT:]
     for index in range(start, stop):
@@ -110,14 +110,14 @@ def _two_class_pass(
             shape, scores[first:last], labels[first:last], costs[first:last], slopes
         )
         _add_tile(tiles[index], slopes, lane_sums)
-    sums = own_sums(turn, result, spares)
+    sums = own_sums(ticket, result, spares)
     _move_out(lane_sums, len(weights), 1, sums)
     sums[-1] = value
 
 
 @shared
 def _softmax_pass(
-    turn: int,
+    ticket: int,
     tiles: np.ndarray,
     weights: np.ndarray,
     labels: np.ndarray,
@@ -127,13 +127,13 @@ def _softmax_pass(
     result: np.ndarray,
     spares: np.ndarray,
 ) -> None:
-    if handed_out(turn):
+    if ran_all_parts(ticket):
         return add_up(result, spares)
     lane_sums, (start, stop) = (
-        cleared(on_cache_line(scratch[part_of(turn)])),
-        stretch(turn, len(tiles), 1),
+        cleared(on_cache_line(scratch[part_of(ticket)])),
+        stretch(ticket, len(tiles), 1),
     )
-    own, width, value = planes[part_of(turn)], tiles.shape[1], 0.0
+    own, width, value = planes[part_of(ticket)], tiles.shape[1], 0.0
     scores, slopes, spare = own[0], own[1], own[2]
     for index in range(start, stop):
         rows = slice(index * _HEIGHT, (index + 1) * _HEIGHT)
@@ -142,7 +142,7 @@ def _softmax_pass(
         value += terms_by_class(scores, labels[rows], costs[rows], slopes, spare)
         for k in range(len(scores)):
             _add_tile(tiles[index], slopes[k], lane_sums[k * width * _LANES :])
-    sums = own_sums(turn, result, spares)
+    sums = own_sums(ticket, result, spares)
     _move_out(lane_sums, width, len(scores), sums)
     sums[-1] = value
 
@@ -166,7 +166,7 @@ class PackedRows:
 
     def evaluate(self, loss: Any, parameters: np.ndarray) -> tuple[float, np.ndarray, Any]:
         """The loss, its gradient, and with two classes the scores."""
-        tiles, turn, weights = self._tiles, lead(self._parts), parameters.astype(np.float32)
+        tiles, ticket, weights = self._tiles, lead(self._parts), parameters.astype(np.float32)
         sums, scratch = accumulator(weights.size + 1), np.empty(self._scratch_shape, np.float32)
         rows, room = (
             (self._labels, self._costs),
@@ -174,9 +174,9 @@ class PackedRows:
         )
         if self._n_scores == 1:
             scores = np.empty(len(tiles) * _HEIGHT, np.float32)
-            _two_class_pass(turn, tiles, loss.shape, weights, *rows, scores, *room)
+            _two_class_pass(ticket, tiles, loss.shape, weights, *rows, scores, *room)
             return sums.item(-1), sums[:-1], scores[: len(self._labels)]
         planes = _room(self._parts, 3, self._n_scores, _HEIGHT)
         planes.fill(0.0)
-        _softmax_pass(turn, tiles, weights.ravel(), *rows, planes, *room)
+        _softmax_pass(ticket, tiles, weights.ravel(), *rows, planes, *room)
         return sums.item(-1), sums[:-1].reshape(parameters.shape), None

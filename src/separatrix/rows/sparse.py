@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from separatrix.compute.crew import handed_out, lead, part_of, parts_for, parts_of, stretch
+from separatrix.compute.crew import lead, part_of, parts_for, parts_of, ran_all_parts, stretch
 from separatrix.compute.jit import compiled, shared
 from separatrix.compute.lanes import LANES, add_product, load, spread, total
 from separatrix.compute.row_access import SparseStorage, row_adds, row_dots, row_prefetch
 from separatrix.compute.scratch import add_up, cleared, own_sums, spares_for
-from separatrix.rows.gram import group_parts, mirror
+from separatrix.rows.gram import mirror
 from separatrix.rows.matrix import Matrix, accumulator, read_only
 
 # A scattered update of a Gram matrix takes about as long as this many products in a tile.
@@ -31,13 +31,13 @@ def _add_class_combinations(storage: SparseStorage, factors: np.ndarray, out: np
 
 @shared
 def _add_moments(
-    turn: int, storage: SparseStorage, factors: np.ndarray, result: np.ndarray, spares: np.ndarray
+    ticket: int, storage: SparseStorage, factors: np.ndarray, result: np.ndarray, spares: np.ndarray
 ) -> None:
     """Each column's two sums lie side by side."""
-    if handed_out(turn):
+    if ran_all_parts(ticket):
         return add_up(result, spares)
     values, columns, starts = storage
-    sums, (first, last) = own_sums(turn, result, spares), stretch(turn, len(factors), 8)
+    sums, (first, last) = own_sums(ticket, result, spares), stretch(ticket, len(factors), 8)
     for row in range(first, last):
         for position in range(starts[row], starts[row + 1]):
             place, weighted = np.uint64(2) * columns[position], factors[row] * values[position]
@@ -47,11 +47,11 @@ def _add_moments(
 
 @shared
 def _fill_norms(
-    turn: int, storage: SparseStorage, column_weights: np.ndarray, norms: np.ndarray
+    ticket: int, storage: SparseStorage, column_weights: np.ndarray, norms: np.ndarray
 ) -> None:
-    if handed_out(turn):
+    if ran_all_parts(ticket):
         return
-    (values, columns, starts), (first, last) = storage, stretch(turn, len(norms), 8)
+    (values, columns, starts), (first, last) = storage, stretch(ticket, len(norms), 8)
     for row in range(first, last):
         norm = 0.0
         if len(column_weights):
@@ -68,17 +68,17 @@ def _fill_norms(
 
 @shared
 def _fill_grams(
-    turn: int,
+    ticket: int,
     storage: SparseStorage,
     rows: np.ndarray,
     weights: np.ndarray,
     bounds: np.ndarray,
     grams: np.ndarray,
 ) -> None:
-    if handed_out(turn):
+    if ran_all_parts(ticket):
         return
     (values, columns, starts), last = storage, grams.shape[1] - 1
-    for group in range(part_of(turn), len(grams), parts_of(turn)):
+    for group in range(part_of(ticket), len(grams), parts_of(ticket)):
         gram = cleared(grams[group])
         for index in range(bounds[group], bounds[group + 1]):
             row_prefetch(storage, rows[min(index + 3, len(rows) - 1)])
@@ -185,13 +185,12 @@ class SparseMatrix(Matrix):
         _fill_norms(lead(self.parts), self.storage, weights, norms)
         return norms
 
-    def grams(
-        self, rows: np.ndarray, weights: np.ndarray, bounds: np.ndarray, dtype: type
+    def _grams(
+        self, rows: np.ndarray, weights: np.ndarray, bounds: np.ndarray, dtype: type, parts: int
     ) -> np.ndarray:
         if self._suits_tiles():  # uncentred columns leave single precision too few digits
-            return super().grams(rows, weights, bounds, np.float64)
+            return super()._grams(rows, weights, bounds, np.float64, parts)
         grams = np.empty((len(bounds) - 1, self.n_columns + 1, self.n_columns + 1))
-        parts = group_parts(len(grams), len(rows) * self.draw_time(dtype))
         _fill_grams(lead(parts), self.storage, rows, weights, bounds, grams)
         return grams
 

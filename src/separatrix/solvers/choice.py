@@ -1,11 +1,11 @@
 """Which method suits a linear problem, from its loss, penalty, shape and density."""
 
-from collections.abc import Callable
 from math import inf
 
 import numpy as np
 
-from separatrix.certificate.linear import Answer, ListedSlopes, SlopesAt, best_answer, certify
+from separatrix.certificate.linear import Answer, best_answer, certify
+from separatrix.certificate.proposals import ListedSlopes, SlopesAt
 from separatrix.problems.hinge import HARD_MARGIN, HINGE, SQUARED_HINGE, Hinge
 from separatrix.rows.blocks import MemoryRows, Rows
 from separatrix.rows.problem import Problem
@@ -27,9 +27,8 @@ from separatrix.solvers.newton import solve_smooth
 from separatrix.solvers.preconditioners import Kind, Preconditioner
 from separatrix.solvers.proximal_newton import solve_l1
 from separatrix.solvers.row_space import MOST_QR_WORK, RowSpace, is_worth_reducing
+from separatrix.solvers.small_newton import Solver
 from separatrix.solvers.unpenalised import solve_unpenalised
-
-Solver = Callable[[Problem, Control, np.ndarray | None], Answer]
 
 _NEWTON_STEPS_BEFORE_INTERIOR = 25
 _STEPS_BEFORE_QR = 120
@@ -83,11 +82,8 @@ def _try_dual(
     if stiffness == inf:
         return None
     near_hard = problem.loss == SQUARED_HINGE and stiffness > 100 and _suits_interior(rows)
-    patience, wide = (
-        _primal_cost(problem.changed(loss=HINGE) if near_hard else problem)
-        / costs.epoch_cost(rows),
-        rows.n_columns > rows.n_rows,
-    )
+    primal_cost = _primal_cost(problem.changed(loss=HINGE) if near_hard else problem)
+    patience, wide = primal_cost / costs.epoch_cost(rows), rows.n_columns > rows.n_rows
     if problem.loss == HINGE and rows.n_rows > 2000 and stiffness < 1.0:
         patience = max(patience, 15.0)  # one visit takes most multipliers to a bound
     if patience <= 10:

@@ -18,6 +18,7 @@ class Control:
     max_time: float = inf
     listener: Listener | None = None
     started: float = field(default_factory=perf_counter)
+    is_one_of_many: bool = False  # fits that run side by side, on however many threads there are
     iterations: int = 0
 
     def out_of_time(self) -> bool:
@@ -36,10 +37,11 @@ class Control:
             seconds = perf_counter() - self.started
             self.listener(Progress(self.iterations, seconds, objective, gap, self.tol))
 
-    def sibling(self) -> "Control":
+    def sibling(self, of_many: bool = False) -> "Control":
         """For another subproblem of the same fit: the same clock, and its own count."""
-        return Control(self.tol, self.max_iter, self.max_time, self.listener, self.started)
+        limits = self.tol, self.max_iter, self.max_time
+        return Control(*limits, self.listener, self.started, self.is_one_of_many or of_many)
 
     def subtask(self, tol: float, max_iter: float = inf) -> "Control":
         """For silent inner work, such as a first fit on a sample: only the clock is shared."""
-        return Control(tol, max_iter, self.max_time, None, self.started)
+        return Control(tol, max_iter, self.max_time, None, self.started, self.is_one_of_many)

@@ -5,11 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from separatrix.compute.crew import WHOLE, handed_out, lead, stretch
+from separatrix.compute.crew import WHOLE, lead, ran_all_parts, stretch
 from separatrix.compute.jit import compiled, shared
 from separatrix.compute.row_access import DenseHalves, SparseStorage, row_add, row_dot
 from separatrix.compute.scratch import LINE
-from separatrix.compute.threads import is_one_of_many
 from separatrix.rows.matrix import Matrix, accumulator, read_only
 from separatrix.rows.sampling import spaced_rows
 from separatrix.solvers.lockstep import BEST_WORK, LEAST_WORK, LONGEST_BATCH, Exchange
@@ -25,10 +24,10 @@ class Batches(NamedTuple):
 
 
 @shared
-def _fill_halves(turn: int, storage: SparseStorage, middle: int, starts: np.ndarray) -> None:
-    if handed_out(turn):
+def _fill_halves(ticket: int, storage: SparseStorage, middle: int, starts: np.ndarray) -> None:
+    if ran_all_parts(ticket):
         return
-    first, last = stretch(turn, len(storage.starts) - 1, 8)
+    first, last = stretch(ticket, len(storage.starts) - 1, 8)
     for row in range(first, last):
         starts[2 * row], place = storage.starts[row], np.int64(storage.starts[row])
         for position in range(storage.starts[row], storage.starts[row + 1]):
@@ -39,7 +38,9 @@ def _fill_halves(turn: int, storage: SparseStorage, middle: int, starts: np.ndar
 def _halves(matrix: Matrix, balanced: bool) -> SparseStorage | DenseHalves:
     """Twice as many rows: the early columns of row i are row 2i, and the rest are row 2i + 1."""
     if not isinstance(matrix.storage, SparseStorage):
-        return DenseHalves(*matrix.storage, balanced * matrix.n_columns // (2 * LINE) * LINE)
+        return DenseHalves(
+            matrix.storage.values, matrix.centre, matrix.n_columns // (2 * LINE) * LINE
+        )
     values, columns, starts = matrix.storage
     some = columns[starts[0] : starts[-1]][spaced_rows(matrix.entries, 1000)]
     middle = int(np.sort(some)[len(some) // 2]) // LINE * LINE if balanced else 0
@@ -88,11 +89,12 @@ def _batch_size(matrix: Matrix, norms: np.ndarray, common: np.ndarray, n_scores:
     return int(min(size, wanted)) if size * work >= LEAST_WORK and size >= 2 else 1
 
 
-def plan_batches(matrix: Matrix, norms: np.ndarray, n_scores: int) -> tuple[Any, Batches]:
+def plan_batches(
+    matrix: Matrix, norms: np.ndarray, n_scores: int, may_batch: bool
+) -> tuple[Any, Batches]:
     """The rows in halves, unless they have two classes and come one at a time."""
-    common, size = np.zeros(matrix.n_rows), 1
-    if not is_one_of_many():
-        size = _batch_size(matrix, norms, common, n_scores)
+    common = np.zeros(matrix.n_rows)
+    size = _batch_size(matrix, norms, common, n_scores) if may_batch else 1
     if size == 1 and n_scores == 1:
         return matrix.storage, Batches(1, common, Exchange.of(WHOLE, 1))
     exchange = Exchange.of(lead(2, helped=size > 1), n_scores)

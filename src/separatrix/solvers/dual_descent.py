@@ -11,7 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from separatrix.certificate.linear import Answer, ListedSlopes, certify
+from separatrix.certificate.linear import Answer, certify
+from separatrix.certificate.proposals import ListedSlopes
 from separatrix.problems.hinge import Hinge
 from separatrix.rows.blocks import MemoryRows
 from separatrix.rows.matrix import accumulator
@@ -53,21 +54,27 @@ def epochs(
     intercept_rate = problem.fit_intercept * max(_INTERCEPT_SHARE * norms.mean() / l2, keeping_up)
     stiffness = norms / l2 + intercept_rate
     state = dual_steps.State(labels, costs, stiffness, slopes, parameters, 1 / l2, intercept_rate)
-    sweeper = Sweeper(matrix, loss.shape, state, norms)  # type: ignore[attr-defined]
+    sweeper = Sweeper(matrix, loss.shape, state, norms, not control.is_one_of_many)
     order = everyone = np.arange(rows.n_rows)
     momentum = Momentum(matrix.storage, loss.cap, state) if isinstance(loss, Hinge) else None
     threshold, work, gap, gap_of_all = inf, 0.0, inf, inf
+    dual, falls = -inf, 0
     for seed in count():
         shuffle(order, seed)
         earlier_gap, gains = gap, accumulator(len(order))
         gap, violation = sweeper.run(order, threshold, gains, control)
         slow = gap > 0.5 * earlier_gap  # quick epochs need no help
         if slow and momentum and len(busiest := busiest_rows(order, gains, rows.n_rows)):
-            sweeper.run_in_turn(busiest)
+            sweeper.run_one_by_one(busiest)
         if intercept_rate:
             parameters[-1] -= intercept_rate * slopes.sum(axis=0)
         work += len(order) / rows.n_rows
+        earlier_dual = dual
         dual = loss.dual_value(slopes, labels, costs) - problem.penalty.value(parameters[:-1])
+        # Momentum may cost one fall. Like rows that meet in a batch overshoot again and again.
+        falls = 0 if dual >= earlier_dual - gap * 0.1 else falls + 1
+        if falls > 1:
+            sweeper.stop_batching()
         yield Epoch(parameters, slopes, dual, gap, work)
         if momentum is None:
             continue

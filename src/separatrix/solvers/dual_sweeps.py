@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from separatrix.compute.jit import compiled, inlined, shared
+from separatrix.compute.jit import allocating_nothing, compiled, inlined
 from separatrix.compute.lanes import prefetch
 from separatrix.compute.row_access import (
     DenseHalves,
@@ -38,7 +38,7 @@ def _look_ahead(storage: Any, state: State, order: np.ndarray, place: int) -> No
     prefetch(state.slopes, later * (state.slopes.size // len(state.costs)))
 
 
-@shared
+@allocating_nothing
 def _sweep_two_classes(
     shape: Any,
     storage: Any,
@@ -49,14 +49,14 @@ def _sweep_two_classes(
     threshold: float,
     gains: np.ndarray,
 ) -> tuple[float, float]:
-    (size, common, (turn, moves, dots)), parameters = batches, state.parameters
+    (size, common, (ticket, moves, dots)), parameters = batches, state.parameters
     gap = violation = 0.0
     intercept, step = parameters[-1], size if size > 1 else len(order) + 1
     for first in range(0, len(order) + step, step):
         begin, stop, drift = min(first, len(order)), min(first + step, len(order)), 0.0
         if size > 1:
             bounds = max(first - size, 0), begin, stop
-            next_batch(turn, storage, total, order, bounds, moves, dots)
+            next_batch(ticket, storage, total, order, bounds, moves, dots)
         for place in range(begin, stop):
             row = order[place]
             _look_ahead(storage, state, order, place)
@@ -92,7 +92,7 @@ def _sweep_many_classes(
     threshold: float,
     gains: np.ndarray,
 ) -> tuple[float, float]:
-    (size, _, (turn, moves, dots)), parameters = batches, state.parameters
+    (size, _, (ticket, moves, dots)), parameters = batches, state.parameters
     gap, n_classes = 0.0, parameters.shape[1]
     scratch, intercepts = np.empty((5, n_classes)), parameters[-1].copy()
     scores, falls = scratch[3], scratch[4]
@@ -100,7 +100,7 @@ def _sweep_many_classes(
     for first in range(0, len(order) + size, size):
         begin, stop = min(first, len(order)), min(first + size, len(order))
         bounds = max(first - size, 0), begin, stop
-        next_batch(turn, storage, total, order, bounds, moves, dots)
+        next_batch(ticket, storage, total, order, bounds, moves, dots)
         for place in range(begin, stop):
             _look_ahead(storage, state, order, place)
             at = (place - first) * n_classes
@@ -116,12 +116,22 @@ def _sweep_many_classes(
 
 
 class Sweeper:
-    def __init__(self, matrix: Matrix, shape: Any, state: State, norms: np.ndarray) -> None:
-        self._matrix, self._shape, self._state = matrix, shape, state
+    def __init__(
+        self, matrix: Matrix, shape: Any, state: State, norms: np.ndarray, may_batch: bool
+    ) -> None:
+        self._matrix, self._shape, self._state, self._norms = matrix, shape, state, norms
         n_scores = state.slopes[0].size
         self._row_work = (matrix.entries / matrix.n_rows + 20) * n_scores
         self._sweep = _sweep_two_classes if n_scores == 1 else _sweep_many_classes
-        self._storage, self._batches = plan_batches(matrix, norms, n_scores)
+        self._arrange(may_batch)
+
+    def stop_batching(self) -> None:
+        if self._batches.size > 1:
+            self._arrange(may_batch=False)
+
+    def _arrange(self, may_batch: bool) -> None:
+        matrix, state, n_scores = self._matrix, self._state, self._state.slopes[0].size
+        self._storage, self._batches = plan_batches(matrix, self._norms, n_scores, may_batch)
         self._total, self._sides = state.parameters, []
         if isinstance(self._storage, DenseHalves):
             # Side by side, each core would keep fetching ahead into the other's weights.
@@ -150,7 +160,7 @@ class Sweeper:
             own[:] = apart
         return gap, violation
 
-    def run_in_turn(self, order: np.ndarray) -> None:
+    def run_one_by_one(self, order: np.ndarray) -> None:
         """Without batches, for an order in which rows repeat."""
         state, alone = self._state, self._batches._replace(size=1)
         some = order, np.inf, np.empty(len(order))

@@ -7,7 +7,8 @@ to ‖w‖² ≤ ‖w₀‖², so a soft margin with a C above that has exactly 
 
 import numpy as np
 
-from separatrix.certificate.linear import Answer, ListedSlopes, Proposal, certify
+from separatrix.certificate.linear import Answer, certify
+from separatrix.certificate.proposals import ListedSlopes, Proposal
 from separatrix.certificate.separability import hull_weights
 from separatrix.errors import NotSeparableError
 from separatrix.problems.hinge import HINGE

@@ -8,14 +8,8 @@ from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
-from separatrix.certificate.linear import (
-    Answer,
-    ListedSlopes,
-    Proposal,
-    SlopesAt,
-    best_answer,
-    certify,
-)
+from separatrix.certificate.linear import Answer, best_answer, certify
+from separatrix.certificate.proposals import ListedSlopes, Proposal, SlopesAt
 from separatrix.problems.hinge import rounded_hinge
 from separatrix.problems.loss import Loss, signs_of
 from separatrix.rows.blocks import Block, MemoryRows

@@ -70,7 +70,7 @@ class Path:
             factor=Cholesky(np.empty((size, size)), np.empty(size)),
             move=np.empty(size),
             scratch=np.empty((4, len(costs))),
-            turn=lead(matrix.parts),
+            ticket=lead(matrix.parts),
             spares=spares_for(matrix.parts, size),
         )
         self._total_cost = float(costs.sum())

@@ -9,7 +9,7 @@ from separatrix.compute.jit import compiled, summing, vectorised
 from separatrix.problems.hinge import HingeShape, hinge_terms
 from separatrix.rows.gram import fill_grams
 from separatrix.rows.matrix import add_combination, fill_scores
-from separatrix.solvers.cholesky import Cholesky, factorise, solve_in_place
+from separatrix.solvers.cholesky import Cholesky, attempts_at_once, factorise, solve_in_place
 
 SHARE, SURPLUS, ROOM, SLACK = range(4)  # the rows of `variables` and of `changes`
 DAMPING = 1e-15
@@ -31,7 +31,7 @@ class State(NamedTuple):
     factor: Cholesky  # of Σ cost × softness × x xᵀ, and the penalty
     move: np.ndarray  # of the parameters
     scratch: np.ndarray  # four numbers a row
-    turn: int  # for the shared loops over the rows
+    ticket: int  # for the shared loops over the rows
     spares: np.ndarray
 
 
@@ -49,10 +49,10 @@ def newton_step(
     for row in range(len(signs)):
         share = shares[row] + state.softness[row] * demands[row]
         rises[row] = signs[row] * state.costs[row] * share
-    add_combination(state.turn, state.storage, rises, move, state.spares)
+    add_combination(state.ticket, state.storage, rises, move, state.spares)
     solve_in_place(state.factor, move)
     lifts = state.scratch[3]
-    fill_scores(state.turn, state.storage, move, lifts)
+    fill_scores(state.ticket, state.storage, move, lifts)
     for row in range(len(signs)):
         rises[row] = state.softness[row] * (demands[row] - signs[row] * lifts[row])
 
@@ -105,9 +105,9 @@ def advance(state: State, gap: float, total_cost: float) -> tuple[float, float, 
     """Predict, correct and move. Returns the step (0 if it failed), the gap and the objective."""
     variables, changes, costs = state.variables, state.changes, state.costs
     goal = step = shrinkage = new_gap = 0.0
-    for turn in range(2):
-        longest = aim(state, goal, turn > 0)
-        step = min(1.0, longest * (max(0.99, 1.0 - 0.1 * shrinkage - 1e-4) if turn else 1.0))
+    for stage in range(2):
+        longest = aim(state, goal, stage > 0)
+        step = min(1.0, longest * (max(0.99, 1.0 - 0.1 * shrinkage - 1e-4) if stage else 1.0))
         new_gap = _gap_after(variables, changes, step, costs)
         shrinkage = max(new_gap / gap, 1e-3)
         goal = shrinkage * shrinkage * shrinkage * gap / ((1 + state.capped) * total_cost)
@@ -118,7 +118,7 @@ def advance(state: State, gap: float, total_cost: float) -> tuple[float, float, 
             variables[kind, row] += step * changes[kind, row]
     for index in range(len(state.move)):
         state.parameters[index] += step * state.move[index]
-    fill_scores(state.turn, state.storage, state.parameters, state.margins)
+    fill_scores(state.ticket, state.storage, state.parameters, state.margins)
     objective = hinge_terms(state.hinge, state.margins, state.labels, costs, state.scratch[0])
     for weight in state.parameters[:-1]:
         objective += 0.5 * state.l2 * weight * weight
@@ -143,8 +143,8 @@ def follow_briefly(
     for done in range(len(trace) - 1):
         for row in range(len(weights)):
             weights[row] = state.costs[row] * state.softness[row]
-        fill_grams(WHOLE, state.storage, rows, weights, bounds, pitch, scratch, grams)
-        if not factorise(grams[0], ridge, DAMPING, 18, state.factor):
+        fill_grams(np.int64(WHOLE), state.storage, rows, weights, bounds, pitch, scratch, grams)
+        if not factorise(grams[0], ridge, DAMPING, attempts_at_once(len(ridge)), state.factor):
             return done
         step, gap, objective = advance(state, trace[done, 1], total_cost)
         if not step:

@@ -28,22 +28,24 @@ class _Trail:
         self._last = sweeps.moving.copy(), *sweeps.so_far()
         self._moves = [np.empty((_MEMORY, len(part))) for part in self._last]
 
+    def has_risen(self) -> bool:
+        """Is the model higher than when this was last asked? Only batches can make it so."""
+        values, origin, gradient, l1, l2, _ = self._sweeps.coordinates
+        move, scores, slopes = self._sweeps.so_far()
+        height = move @ (gradient + 0.5 * l2 * move) + 0.5 * scores @ slopes
+        earlier, self._height = self._height, height + l1 @ (np.abs(values) - np.abs(origin))
+        return not self._height <= 0.999 * earlier
+
     def extrapolate(self) -> None:
-        sweeps, (values, origin, gradient, l1, l2, _) = self._sweeps, self._sweeps.coordinates
-        so_far = sweeps.so_far()
-        move = so_far.parameters
-        height = move @ (gradient + 0.5 * l2 * move) + 0.5 * so_far.scores @ so_far.slopes
-        height += l1 @ (np.abs(values) - np.abs(origin))
-        if not height <= 0.999 * self._height and sweeps.stop_batching():
-            sweeps.moving[:] = self._last[0]  # the batches overshot
-            return
+        sweeps, so_far = self._sweeps, self._sweeps.so_far()
+        values, _, gradient, l1, l2, _ = sweeps.coordinates
         now = sweeps.moving.copy(), *so_far
         for moves, new, old in zip(self._moves, now, self._last, strict=True):
             np.subtract(new, old, out=moves[self._count % _MEMORY])
-        self._last, self._count, self._height = now, self._count + 1, height
+        self._last, self._count = now, self._count + 1
         if self._count > 1:
-            changes, *moves = (each[: self._count] for each in self._moves)
-            sweeps.moving += best_mix(Move(*moves), so_far, values, gradient, l1, l2) @ changes
+            changes, *own = (each[: self._count] for each in self._moves)
+            sweeps.moving += best_mix(Move(*own), so_far, values, gradient, l1, l2) @ changes
 
 
 class ColumnModel:
@@ -61,6 +63,7 @@ class ColumnModel:
         """
         kind = TwoClasses if here.parameters.ndim == 1 else ManyClasses
         sweeps = kind(self.problem, here, self._store, self.columns)
+        sweeps.may_batch = self._store.suits_batches and not control.is_one_of_many
         values, _, gradient, l1, _, gains = sweeps.coordinates
         first, spent, seeds, trail = 0.0, 0.0, count(), _Trail(sweeps)
 
@@ -72,7 +75,7 @@ class ColumnModel:
                 if not control.out_of_time()
             )
 
-        for round in range(_MOST_ROUNDS):
+        for round in count():
             wanted = (values != 0) | (l1 == 0)
             if round % 3 == 0:  # weights at zero mostly stay there
                 wanted |= np.abs(gradient) > (0.7 if round else 1.0) * l1
@@ -80,7 +83,10 @@ class ColumnModel:
             work = sweeps.work[chosen]
             decrease = sweep(chosen, 1, all_work := work.sum())
             first, spent = first or decrease, spent + 3 * all_work + _ROUND_OVERHEAD
-            if decrease <= accuracy * first or spent > budget:
+            if sweeps.has_batched and trail.has_risen():  # the columns are too much alike
+                self._store.suits_batches = False
+                return self.step(here, accuracy, budget, control)
+            if decrease <= accuracy * first or spent > budget or round == _MOST_ROUNDS:
                 break
             # Rare columns that nearly repeat each other converge slowest, and are cheap to revisit.
             ranks, share = (-gains[chosen] / work).argsort(), 0.6 * all_work / REVISITS

@@ -5,22 +5,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from separatrix.compute.crew import handed_out, lead, part_of
+from separatrix.compute.crew import lead, part_of, ran_all_parts
 from separatrix.compute.jit import compiled, inlined, shared
 from separatrix.compute.row_access import SparseStorage, row_add, row_dot
 from separatrix.compute.scratch import LINE
-from separatrix.compute.threads import is_one_of_many
 from separatrix.rows.blocks import MemoryRows
 from separatrix.rows.by_column import ColumnStore
 from separatrix.rows.problem import Evaluation, Problem
 from separatrix.rows.sampling import shuffle
 from separatrix.solvers.l1_extrapolation import Move
 from separatrix.solvers.l1_quadratic import coordinate_change
-from separatrix.solvers.lockstep import BEST_WORK, LEAST_WORK, Exchange, next_batch
+from separatrix.solvers.lockstep import BEST_WORK, LEAST_WORK, LONGEST_BATCH, Exchange, next_batch
 
 REVISITS = 16
 
-_LONGEST_BATCH = 16
 _COORDINATES_A_BATCH = 20  # so many for each in a batch, and like columns seldom meet in one
 
 
@@ -48,6 +46,7 @@ def _visit(coordinates: Coordinates, index: int, bend: float, curvature: float) 
 
 class Sweeps(ABC):
     n_free: int  # the coordinates that sweeps visit come first
+    may_batch = has_batched = False
 
     def __init__(
         self, problem: Problem, here: Evaluation, store: ColumnStore, columns: np.ndarray, room: int
@@ -74,19 +73,15 @@ class Sweeps(ABC):
     @abstractmethod
     def so_far(self) -> Move: ...
 
-    def stop_batching(self) -> bool:
-        """False if there were no batches."""
-        return False
-
 
 @shared
 def _scale_columns(
-    turn: int, halves: SparseStorage, slots: Any, roots: Any, scaled: Any, sums: np.ndarray
+    ticket: int, halves: SparseStorage, slots: Any, roots: Any, scaled: Any, sums: np.ndarray
 ) -> None:
     """Multiply by each row's root, and sum curvature × value and curvature × value²."""
-    if handed_out(turn):
+    if ran_all_parts(ticket):
         return
-    side, (values, rows, starts) = part_of(turn), halves
+    side, (values, rows, starts) = part_of(ticket), halves
     for index, slot in enumerate(slots):
         mass = square = 0.0
         for position in range(starts[2 * slot + side], starts[2 * slot + side + 1]):
@@ -105,7 +100,7 @@ def _step(coordinates: Coordinates, columns: Any, index: int, dot: float, shifts
 
 
 @compiled
-def _sweep_in_turn(
+def _sweep_one_by_one(
     coordinates: Coordinates, columns: Any, shifts: Any, order: np.ndarray, times: int, seed: int
 ) -> float:
     halves, slots, decrease = columns[0], columns[1], 0.0
@@ -133,7 +128,7 @@ def _sweep_in_batches(
     exchange: Exchange,
     longest: int,
 ) -> float:
-    halves, (turn, moves, dots) = columns[0], exchange
+    halves, (ticket, moves, dots) = columns[0], exchange
     decrease, slots = 0.0, np.empty(len(order), np.intp)
     for time in range(times):
         shuffle(order, seed * REVISITS + time)
@@ -141,11 +136,11 @@ def _sweep_in_batches(
             slots[place] = columns[1][order[place]]
         earlier = first = 0
         while earlier < len(order):
-            stop, work = first, 0
+            stop, work = first, 0.0
             while stop < min(first + longest, len(order)) and work < BEST_WORK:
                 early, stop = 2 * slots[stop], stop + 1
-                work += np.int64(halves.starts[early + 2] - halves.starts[early])
-            next_batch(turn, halves, shifts, slots, (earlier, first, stop), moves, dots)
+                work += np.float64(halves.starts[early + 2] - halves.starts[early])
+            next_batch(ticket, halves, shifts, slots, (earlier, first, stop), moves, dots)
             for at in range(stop - first):
                 index = order[first + at]
                 moves[at] = _step(coordinates, columns, index, dots[0, at] + dots[1, at], shifts)
@@ -168,30 +163,26 @@ class TwoClasses(Sweeps):
         softness = problem.fit_intercept / (stiffness.sum() or self._block.costs.sum())
         self._shifts = self.moving[len(self._slots) :]
         self._shifts[-1] = -softness * self.coordinates.gradient[-1]
-        self._turn, sums = lead(2, store.is_halved), np.empty((2, 2, len(columns)))
+        self._ticket, sums = lead(2, store.is_halved), np.empty((2, 2, len(columns)))
         scaled = store.halves._replace(values=store.spare_values)
-        _scale_columns(self._turn, store.halves, self._slots[:-1], self._roots, scaled[0], sums)
+        _scale_columns(self._ticket, store.halves, self._slots[:-1], self._roots, scaled[0], sums)
         masses, squares = sums[0] + sums[1]
         curvatures = np.maximum(squares - masses * masses * softness, 1e-12 * squares)
         self._columns = scaled, self._slots, masses, curvatures, softness
-        self._may_batch = store.is_halved and not is_one_of_many()
 
     def run(self, order: np.ndarray, times: int, seed: int) -> float:
         arguments = self.coordinates, self._columns, self._shifts, order, times, seed
-        longest = min(len(order) // _COORDINATES_A_BATCH, _LONGEST_BATCH)
-        if self._may_batch and longest * self.work[order].sum() > LEAST_WORK * len(order):
-            return _sweep_in_batches(*arguments, Exchange.of(self._turn, 1), longest)
-        return _sweep_in_turn(*arguments)
+        longest = min(len(order) // _COORDINATES_A_BATCH, LONGEST_BATCH // 4)
+        if self.may_batch and longest * self.work[order].sum() > LEAST_WORK * len(order):
+            self.has_batched = True
+            return _sweep_in_batches(*arguments, Exchange.of(self._ticket, 1), longest)
+        return _sweep_one_by_one(*arguments)
 
     def so_far(self) -> Move:
         parameters = self.coordinates.values - self.coordinates.origin
         parameters[-1] = lift = self._shifts[-1]
         scores = self._shifts[:-LINE] + lift * self._roots
         return Move(parameters, scores, scores)
-
-    def stop_batching(self) -> bool:
-        was_batching, self._may_batch = self._may_batch, False
-        return was_batching
 
 
 @compiled

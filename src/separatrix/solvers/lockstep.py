@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from separatrix.compute.crew import handed_out, part_of
+from separatrix.compute.crew import part_of, ran_all_parts
 from separatrix.compute.jit import shared
 from separatrix.compute.row_access import (
     row_add,
@@ -29,19 +29,19 @@ LEAST_WORK, BEST_WORK = 1500, 5000
 
 
 class Exchange(NamedTuple):
-    turn: int
+    ticket: int
     moves: np.ndarray  # for each vector of a batch, what to multiply it by and add to the sum
     dots: np.ndarray  # each half's share of a batch's products
 
     @staticmethod
-    def of(turn: int, n_scores: int) -> "Exchange":
+    def of(ticket: int, n_scores: int) -> "Exchange":
         room = np.zeros((3, LONGEST_BATCH * n_scores + 2 * LINE))
-        return Exchange(turn, room[0], room[1:])
+        return Exchange(ticket, room[0], room[1:])
 
 
 @shared
 def next_batch(
-    turn: int,
+    ticket: int,
     halves: Any,
     total: np.ndarray,
     order: np.ndarray,
@@ -54,9 +54,9 @@ def next_batch(
     Vector i's halves are rows 2i and 2i + 1. Sparse ones with many classes have a column of
     `total` for each, and its last row is added to each product. Dense ones use total[side, class].
     """
-    if handed_out(turn):
+    if ran_all_parts(ticket):
         return
-    side, (earlier, first, stop) = part_of(turn), bounds
+    side, (earlier, first, stop) = part_of(ticket), bounds
     for place in range(earlier, first):
         half, at = 2 * order[place] + side, place - earlier
         if total.ndim == 3:

@@ -4,6 +4,8 @@ On such problems an exact Hessian takes less time than the Python around one ste
 solvers. This one may give up, and then they go on from where it ended.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
 from separatrix.certificate.linear import Answer, certify
@@ -12,6 +14,8 @@ from separatrix.rows.problem import Problem, add_flows
 from separatrix.solvers import costs
 from separatrix.solvers.control import Control
 from separatrix.solvers.small_steps import POINT, RIDGE, SLOPES, STEP, Kinked, Smooth, descend_small
+
+Solver = Callable[[Problem, Control, np.ndarray | None], Answer]
 
 _DEAREST_STEP = 130_000  # nanoseconds
 _EVERY_DIGIT = 4000  # entries, up to which it costs next to nothing
@@ -22,13 +26,20 @@ def wants_every_digit(rows: Rows, tol: float) -> bool:
     return rows.entries <= _EVERY_DIGIT and tol <= 1e-6
 
 
-def is_small(problem: Problem) -> bool:
+def small_first(
+    solver: Solver, problem: Problem, control: Control, start: np.ndarray | None
+) -> Answer:
+    """This method's answer if the problem is small and it succeeds, or else the `solver`'s."""
     rows = problem.rows
-    return isinstance(rows, MemoryRows) and costs.small_step_cost(rows) <= _DEAREST_STEP
+    if isinstance(rows, MemoryRows) and costs.small_step_cost(rows) <= _DEAREST_STEP:
+        answer = _solve_small(problem, start, control)
+        if answer.certificate.status == "optimal":
+            return answer
+        start = answer.parameters
+    return solver(problem, control, start)
 
 
-def solve_small(problem: Problem, start: np.ndarray | None, control: Control) -> Answer:
-    """The certified optimum, or else a point from which another solver can go on."""
+def _solve_small(problem: Problem, start: np.ndarray | None, control: Control) -> Answer:
     rows, (l1, l2) = problem.rows, problem.penalty
     assert isinstance(rows, MemoryRows)
     matrix, labels, row_costs, _ = rows.block
@@ -40,7 +51,7 @@ def solve_small(problem: Problem, start: np.ndarray | None, control: Control) ->
     vectors[RIDGE, -n_scores:] = 0.0 if problem.fit_intercept else np.inf
     penalty, trace = (Kinked if l1 else Smooth)(l1, l2), np.empty((max(int(most), 0), 2))
     data, matrices = (columns, labels, row_costs, per_row), np.empty((2, size, size))
-    shape = problem.loss.shape  # type: ignore[attr-defined]
+    shape = problem.loss.shape
     tol = 0.0 if wants_every_digit(rows, control.tol) else control.tol * (0.1 if l1 else 1.0)
     steps = descend_small(shape, penalty, data, vectors, matrices, tol, problem.baseline, trace)
     for objective, gap in problem.unit * trace[:steps] if control.listener else ():
