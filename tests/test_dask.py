@@ -321,3 +321,22 @@ def test_a_model_tuned_in_memory_predicts_lazily():
     X, y = examples()
     model = separatrix.LogisticRegressionCV(Cs=[1.0], cv=2).fit(X, y)
     np.testing.assert_array_equal(model.predict(blocks(X)).compute(), model.predict(X))
+
+
+@pytest.mark.parametrize("how", ["parquet", "set_index", "shuffle", "repartition"])
+def test_rows_keep_their_labels_where_dask_would_merge_or_reorder_them(how, tmp_path):
+    X, y = (each[::20] for each in examples())
+    names = list("abcdef")
+    whole = pd.DataFrame(X, columns=names).assign(label=y, key=np.arange(len(y)) % 7)
+    frame = dd.from_pandas(whole, npartitions=5)
+    frame.to_parquet(tmp_path)
+    frame = {
+        "parquet": lambda: dd.read_parquet(tmp_path),
+        "set_index": lambda: frame.set_index("key"),
+        "shuffle": lambda: frame.shuffle("key"),
+        "repartition": lambda: frame.repartition(partition_size="8kB"),
+    }[how]()
+    reference = LogisticRegression().fit(whole[names], y)
+    for labels in (frame["label"], frame["label"].repartition(npartitions=1)):
+        assert_same_optimum(LogisticRegression().fit(frame[names], labels), reference)
+        assert reference.score(frame[names], labels) == reference.score(whole[names], y)

@@ -25,15 +25,17 @@ def lazy_on_dask(method: Method) -> Method:
     return on_any_input  # type: ignore[return-value]
 
 
-def _lazily(estimator: Any, name: str, X: Any) -> Any:
-    from separatrix.parts.collections import map_rows
+def _lazily(estimator: Any, name: str, X: Any, in_step: bool = False) -> Any:
+    """`in_step` is for a result that will be paired with another column of the same frame."""
+    from separatrix.parts.collections import is_frame, map_partitions, map_rows
 
     check_is_fitted(estimator)
     X = dask_features(estimator, X, reset=False)
     snapshot = copy(estimator)  # a later fit must not change these predictions
     vars(snapshot).pop("feature_names_in_", None)
     on_block = partial(_on_block, getattr(snapshot, name))
-    return map_rows(on_block, X, on_block(np.zeros((1, snapshot.n_features_in_)))[:0])
+    mapping = map_partitions if in_step and is_frame(X) else map_rows
+    return mapping(on_block, X, on_block(np.zeros((1, snapshot.n_features_in_)))[:0])
 
 
 def _on_block(method: Callable[[Any], np.ndarray], block: Any) -> np.ndarray:
@@ -50,7 +52,8 @@ class DaskScoring(ClassifierMixin):
         """The share of the rows, by weight, whose label is predicted."""
         if not is_dask(X):
             return super().score(X, y, sample_weight)
-        _, examined = examined_parts(self.predict(X), y, sample_weight, _count_hits)
+        predictions = _lazily(self, "predict", X, in_step=True)
+        _, examined = examined_parts(predictions, y, sample_weight, _count_hits)
         hits, total = np.sum([part.summary for part in examined.values()], axis=0)
         if not total:
             raise ValueError("Sample weights must contain at least one non-zero number.")

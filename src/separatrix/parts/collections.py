@@ -3,13 +3,15 @@
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from math import isnan
+from math import isnan, nan
 from typing import Any
+from uuid import uuid4
 
 import dask
 import dask.array as da
 import numpy as np
 from dask.core import flatten
+from dask.highlevelgraph import HighLevelGraph
 
 from separatrix.parts.base import Parts, Step
 from separatrix.parts.local import LocalParts
@@ -84,7 +86,8 @@ def cut_like(X: Any, others: dict[str, Any], recount: bool = False) -> list[Any]
 
 def _with_known_lengths(collection: Any) -> da.Array:
     if is_frame(collection):
-        return collection.to_dask_array(lengths=True)
+        empty = np.asarray(collection._meta)
+        return map_partitions(np.asarray, collection, empty, _lengths(collection, count=True))
     return collection.copy().compute_chunk_sizes() if isnan(collection.shape[0]) else collection
 
 
@@ -163,6 +166,27 @@ def map_rows(function: Callable[[Any], np.ndarray], X: Any, empty: np.ndarray) -
         concatenate=True,
         meta=empty,
     )
+
+
+def map_partitions(
+    function: Callable[[Any], np.ndarray],
+    frame: Any,
+    empty: np.ndarray,
+    lengths: tuple[int, ...] | None = None,
+) -> da.Array:
+    """`map_rows` for a result that must stay in step with the frame's other columns.
+
+    Dask's own conversions to an array optimise the frame, which merges and reorders its rows.
+    """
+    blocks, shared = _blocks(frame), dask.delayed(function, traverse=False)
+    name, columns = f"map_partitions-{uuid4().hex}", (0,) * (empty.ndim - 1)
+    tasks: dict[Any, Any] = {
+        (name, number, *columns): (_apply, block.key, shared.key, empty.shape, empty.dtype.str)
+        for number, block in enumerate(blocks)
+    }
+    graph = HighLevelGraph.from_collections(name, tasks, dependencies=[blocks[0], shared])
+    chunks = (lengths or (nan,) * len(blocks), *((size,) for size in empty.shape[1:]))
+    return da.Array(graph, name, chunks, meta=empty)
 
 
 def _apply(block: Any, function: Callable[[Any], np.ndarray], shape: Any, dtype: str) -> np.ndarray:
