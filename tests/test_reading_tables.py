@@ -256,3 +256,9 @@ def test_a_large_file_trains_the_same(form, clean, tmp_path, monkeypatch):
     late_fault = saved(tmp_path, with_cell(190, "limit", "x"))
     error = refusal("train", late_fault, "--target", "late", "-o", tmp_path / "model")
     assert "Row 190, column 'limit': 'x' is not a number" in error
+
+
+@pytest.mark.filterwarnings("error::DeprecationWarning")
+def test_a_workbook_is_read_without_deprecated_calls(tmp_path):
+    FRAME.write_excel(path := tmp_path / "a.xlsx")
+    assert len(joined(training_batches(Source(str(path)), ["late"], Reading()))) == len(FRAME)

@@ -19,7 +19,9 @@ def read_workbook(
     if sheet is not None and sheet not in book.sheet_names:
         raise DataError(f"There is no sheet {sheet!r}, only {listing(book.sheet_names, 20)}.")
     sheets = {
-        name: book.get_sheet_by_name(name).to_python(skip_empty_area=False, preserve_errors=True)
+        name: book.get_sheet_by_name(name, load_merged_cells=False).to_python(
+            skip_empty_area=False, preserve_errors=True
+        )
         for name in (book.sheet_names if sheet is None else [sheet])
     }
     headers = {
