@@ -262,3 +262,9 @@ def test_a_large_file_trains_the_same(form, clean, tmp_path, monkeypatch):
 def test_a_workbook_is_read_without_deprecated_calls(tmp_path):
     FRAME.write_excel(path := tmp_path / "a.xlsx")
     assert len(joined(training_batches(Source(str(path)), ["late"], Reading()))) == len(FRAME)
+
+
+def test_a_first_cell_that_starts_like_compressed_data(tmp_path):
+    (path := tmp_path / "a.csv").write_bytes("a,y\nxک,1\nb,0\n".encode())
+    table = joined(training_batches(Source(str(path)), ["y"], Reading()))
+    assert table.frame.rows() == [("xک", "1"), ("b", "0")]

@@ -82,7 +82,7 @@ def _regular(data: bytes, separator: str, names: list[str]) -> pl.DataFrame | No
     schema = dict.fromkeys(names, pl.String)
     try:
         frame = pl.read_csv(data, has_header=False, separator=separator, schema=schema)
-    except pl.exceptions.PolarsError:
+    except (pl.exceptions.PolarsError, OSError):  # it unpacks text that starts as zlib data does
         return None
     if frame[names[-1]].has_nulls():  # which is also how Polars pads a row that is too short
         in_cells = pl.sum_horizontal(pl.all().str.count_matches(separator, literal=True).sum())
