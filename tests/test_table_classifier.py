@@ -33,6 +33,8 @@ def treatment(cells, name="x", **options):
     [
         (list(range(1, 41)), "x", "left out: an identifier"),
         (list(range(500, 900, 10)), "CustomerId", "left out: an identifier"),
+        (list(range(40, 0, -1)), "__index_level_0__", "left out: an identifier"),
+        (list(range(10)) * 4, "__null_dask_index__", "left out: an identifier"),
         (list(range(1980, 2020)), "year", "number"),
         (list(range(500, 900, 10)), "paid", "number"),
         ([f"u{n}" for n in range(40)], "x", "left out: an identifier"),

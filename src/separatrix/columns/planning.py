@@ -30,6 +30,7 @@ _IDENTIFIER = re.compile(
     r"|^column 1$|^unnamed: 0$|^$",
     re.IGNORECASE,
 )
+_FRAME_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")  # in Arrow and Parquet
 
 
 class Roles(NamedTuple):
@@ -58,6 +59,8 @@ def _plan(cells: pl.Series, role: str | None, reading: Reading) -> Column | Left
     name = cells.name
     if role == "drop":
         return LeftOut(name, "as asked")
+    if role is None and _FRAME_INDEX.fullmatch(name):
+        return LeftOut(name, "an identifier: a data frame's index (--numeric keeps it)")
     if not is_readable(cells):
         return LeftOut(name, f"its type, {cells.dtype}, is not a number, a date or text")
     if role in ("text", "categorical"):
