@@ -268,3 +268,11 @@ def test_a_first_cell_that_starts_like_compressed_data(tmp_path):
     (path := tmp_path / "a.csv").write_bytes("a,y\nxک,1\nb,0\n".encode())
     table = joined(training_batches(Source(str(path)), ["y"], Reading()))
     assert table.frame.rows() == [("xک", "1"), ("b", "0")]
+
+
+def test_an_arrow_extension_column_is_left_out_and_can_be_kept(tmp_path):
+    frame = FRAME.to_pandas()
+    frame["month"] = frame["opened"].dt.to_period("M")
+    frame.to_parquet(path := tmp_path / "a.parquet")
+    run("train", path, "--target", "late", "--holdout", 0, "-o", model := tmp_path / "model")
+    assert "month" in run("predict", model, path, "--keep", "month").frame().columns

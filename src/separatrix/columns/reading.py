@@ -81,7 +81,8 @@ def fold_category(cell: str) -> str:
 
 
 def is_readable(cells: pl.Series) -> bool:
-    return not (cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Object))
+    dtype = cells.dtype
+    return not (dtype.is_nested() or dtype.is_extension() or dtype in (pl.Binary, pl.Object))
 
 
 def as_text(cells: pl.Series) -> pl.Series:

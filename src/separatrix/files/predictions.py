@@ -20,6 +20,8 @@ _NUMBER = r"^\s*[+-]?[0-9.,]+([eE][+-]?[0-9]+)?\s*$"
 
 def _as_plain_text(cells: pl.Series) -> pl.Series:
     """An apostrophe in front is how spreadsheets mark text."""
+    if cells.dtype.is_extension():
+        cells = cells.ext.storage()
     if cells.dtype.is_numeric() or cells.dtype in (pl.Boolean, pl.Date, pl.Datetime):
         return cells
     if cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Duration):
