@@ -291,3 +291,16 @@ def test_misshapen_input_is_refused_with_its_cause():
     ]:
         with pytest.raises((ValueError, TypeError), match=message):
             call()
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        ([1, pd.NA], [1, None]),
+        (pd.NaT, [None]),
+        (pd.Categorical([1, "1", "a"]), ["1", "1", "a"]),
+        (pd.Categorical(pd.to_timedelta([1, None], unit="D")), ["P1D", None]),
+    ],
+)
+def test_pandas_values_under_an_empty_name(cells, expected):
+    assert as_rows({"": cells}).frame.to_dict(as_series=False) == {"": expected}

@@ -38,7 +38,7 @@ def arranged(rows: Rows, first: Rows) -> Any:
             f"Row {has.row_numbers[0]} has the column {listing(lacking or extra)}, and row "
             f"{lacks.row_numbers[0]} doesn't. All files need the same columns."
         )
-    return replace(rows, frame=pl.DataFrame([rows.cells(name).alias(name) for name in names]))
+    return replace(rows, frame=pl.DataFrame({name: rows.cells(name) for name in names}))
 
 
 def _joined_matrices(parts: Iterable[NumberedRows]) -> NumberedRows:

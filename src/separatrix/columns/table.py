@@ -174,10 +174,9 @@ def as_rows(data: Any) -> Rows:
     if isinstance(data, dict) and all(map(_is_one_value, data.values())):
         data = {name: [value] for name, value in data.items()}
     if (hasattr(data, "iloc") and hasattr(data, "columns")) or isinstance(data, dict):
-        names = [str(name) for name, _ in data.items()]
-        refuse_repeated_names(names)
-        columns = [as_cells(cells).alias(str(name)) for name, cells in data.items()]
-        if len(lengths := set(map(len, columns))) > 1:
+        refuse_repeated_names([str(name) for name, _ in data.items()])
+        columns = {str(name): as_cells(cells) for name, cells in data.items()}
+        if len(lengths := set(map(len, columns.values()))) > 1:
             raise DataError(f"The columns differ in length: {listing(sorted(lengths))}.")
         data = pl.DataFrame(columns)
     elif not isinstance(data, pl.DataFrame):
@@ -220,14 +219,18 @@ def as_cells(values: Any) -> pl.Series:
         levels = as_cells(np.asarray(values.dtype.categories))
         if levels.dtype == pl.Object:  # such as the intervals of pandas.cut
             levels = pl.Series(list(map(str, values.dtype.categories)))
-        levels = levels.cast(pl.String)
+        levels = levels.dt.to_string() if levels.dtype == pl.Duration else levels.cast(pl.String)
         codes = pl.Series(np.asarray(getattr(values, "cat", values).codes), dtype=pl.Int64)
-        return levels.cast(pl.Enum(levels)).gather(codes.set(codes < 0, None))
+        kind = pl.Enum(levels.unique(maintain_order=True))  # 1 and "1" have the same text
+        return levels.cast(kind).gather(codes.set(codes < 0, None))
     if getattr(dtype, "storage", None) == "pyarrow":
         return pl.Series(values.array.__arrow_array__())
     if hasattr(values, "isna"):
         values = values.to_numpy(dtype=object, na_value=None)
     values = list(values)
-    if len(set(map(type, values)) - {type(None)}) > 1:
+    kinds = set(map(type, values)) - {type(None)}
+    if gaps := {kind for kind in kinds if kind.__name__ in ("NAType", "NaTType")}:  # of pandas
+        values = [None if type(value) in gaps else value for value in values]
+    if len(kinds - gaps) > 1:
         values = [None if value is None or value != value else str(value) for value in values]
     return pl.Series(values, strict=False, nan_to_null=True)
