@@ -304,3 +304,10 @@ def test_misshapen_input_is_refused_with_its_cause():
 )
 def test_pandas_values_under_an_empty_name(cells, expected):
     assert as_rows({"": cells}).frame.to_dict(as_series=False) == {"": expected}
+
+
+@pytest.mark.parametrize("classes", [[False, True], ["0", "1"], [3, 4]])
+def test_categorical_labels_keep_their_type(classes):
+    labels = pd.Series(classes * 10, dtype="category")
+    model = TableClassifier().fit({"x": np.sin(np.arange(20))}, labels)
+    assert list(map(repr, model.classes_.tolist())) == list(map(repr, classes))

@@ -80,6 +80,9 @@ def gather_examples(
 def given_labels(y: Any, n_rows: int) -> pl.Series:
     if len(cells := as_cells(y)) != n_rows:
         raise ValueError(f"X has {n_rows:,} rows and y has {len(cells):,}.")
+    if isinstance(cells.dtype, pl.Enum | pl.Categorical):  # scorers compare with y's own values
+        values = np.asarray(y)
+        return as_cells(values) if values.dtype.kind in "biuf" else cells.cast(pl.String)
     return cells
 
 
