@@ -218,3 +218,13 @@ def test_bad_input_is_named():
     X[150, 3] = np.nan
     with pytest.raises(ValueError, match="NaN at row 150, column 3"):
         LogisticRegressionCV().fit(X, y)
+
+
+def test_a_scoring_function_gets_the_weights():
+    def accuracy(model, X, y, sample_weight=None):
+        return np.average(model.predict(X) == y, weights=sample_weight)
+
+    X, y = draw()
+    weights = np.random.default_rng(0).exponential(size=len(y))
+    own, usual = (LogisticRegressionCV(Cs=[1], scoring=each) for each in (accuracy, None))
+    assert own.fit(X, y, weights).best_score_ == usual.fit(X, y, weights).best_score_

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import cached_property
+from inspect import signature
 from typing import Any
 
 import numpy as np
@@ -38,6 +39,13 @@ def _scorer(scoring: Any, classes: np.ndarray) -> Any:
     return None if scoring == "accuracy" else metrics.get_scorer(scoring)
 
 
+def _takes_weights(scorer: Any) -> bool:
+    """As `GridSearchCV` decides. A `make_scorer` has the argument even if its metric doesn't."""
+    if hasattr(scorer, "_accept_sample_weight"):
+        return scorer._accept_sample_weight()
+    return "sample_weight" in signature(scorer).parameters
+
+
 class Scorer:
     """A scikit-learn scorer that is fed scores which are already computed. None is accuracy.
 
@@ -47,8 +55,7 @@ class Scorer:
     def __init__(self, scoring: Any, targets: Targets, rows: Callable[[np.ndarray], Any]) -> None:
         self.targets, self.rows = targets, rows
         self.scorer = _scorer(scoring, targets.classes)
-        accepts_weights = getattr(self.scorer, "_accept_sample_weight", None)
-        self.takes_weights = accepts_weights is not None and accepts_weights()
+        self.takes_weights = self.scorer is not None and _takes_weights(self.scorer)
 
     def __call__(
         self,
