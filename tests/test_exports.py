@@ -150,3 +150,9 @@ def test_a_dash_is_standard_output(tmp_path, monkeypatch):
     model, export = exported(tmp_path, iris(tmp_path, 2)[2], "", "liblinear")
     assert run("export", model, "--format", "liblinear", "-o", "-").out == export.read_text()
     assert not (tmp_path / "-").exists()
+
+
+def test_onnx_refuses_a_column_without_a_name(tmp_path):
+    model = separatrix.TableClassifier().fit(loans().rename({"change": ""}), "late")
+    separatrix.save(model, path := tmp_path / "model")
+    assert "need names" in refusal("export", path, "--format", "onnx", "-o", tmp_path / "export")

@@ -48,6 +48,8 @@ class _Graph:
         return name
 
     def input(self, name: str, kind: int, width: int = 1) -> str:
+        if not name:
+            raise ExportError("its inputs need names, and one column has none")
         self.inputs.append(helper.make_tensor_value_info(name, kind, ["rows", width]))
         return name
 
