@@ -10,10 +10,12 @@ from separatrix.problems.hinge import HARD_MARGIN, HINGE, SQUARED_HINGE, Hinge
 from separatrix.rows.blocks import MemoryRows, Rows
 from separatrix.rows.problem import Problem
 from separatrix.rows.sampling import spaced_rows
+from separatrix.rows.sparse import SparseMatrix
 from separatrix.solvers import costs
 from separatrix.solvers.cholesky import LARGEST_SYSTEM
 from separatrix.solvers.control import Control
-from separatrix.solvers.dual_descent import row_norms, solve_dual
+from separatrix.solvers.dual_descent import solve_dual
+from separatrix.solvers.dual_heavy import NONE_HEAVY, Heavy, heavy_columns
 from separatrix.solvers.hard_margin import solve_hard_margin
 from separatrix.solvers.hinge import (
     best_of,
@@ -57,11 +59,20 @@ def _solve_l2(problem: Problem, control: Control, start: np.ndarray | None) -> A
     rows = problem.rows
     if not isinstance(rows, MemoryRows):
         return _solve_primal(problem, control, start)
-    stiffness = _typical_stiffness(problem, rows)
-    if (answer := _try_dual(problem, rows, stiffness, control, start)) is not None:
-        if is_good(problem, answer, control.tol) or control.exhausted():
-            return answer
-        start = answer.parameters
+    stiffness, heavy = _typical_stiffness(problem, rows)
+    dual = _try_dual(problem, rows, stiffness, heavy, control, start)
+    if dual is None:
+        return _solve_second_order(problem, rows, stiffness, control, start)
+    if is_good(problem, dual, control.tol) or control.exhausted():
+        return dual
+    return best_answer(
+        [_solve_second_order(problem, rows, stiffness, control, dual.parameters), dual]
+    )
+
+
+def _solve_second_order(
+    problem: Problem, rows: MemoryRows, stiffness: float, control: Control, start: np.ndarray | None
+) -> Answer:
     if problem.loss != HINGE and _suits_row_space(rows):
         return _solve_in_row_space(problem, rows, control)
     if rows.n_rows * rows.n_columns * min(rows.n_rows, rows.n_columns) > MOST_QR_WORK:
@@ -76,12 +87,17 @@ def _solve_l2(problem: Problem, control: Control, start: np.ndarray | None) -> A
 
 
 def _try_dual(
-    problem: Problem, rows: MemoryRows, stiffness: float, control: Control, start: np.ndarray | None
+    problem: Problem,
+    rows: MemoryRows,
+    stiffness: float,
+    heavy: Heavy,
+    control: Control,
+    start: np.ndarray | None,
 ) -> Answer | None:
     """Dual descent, if it has a chance, for as many epochs as the primal methods would cost."""
     if stiffness == inf:
         return None
-    near_hard = problem.loss == SQUARED_HINGE and stiffness > 100 and _suits_interior(rows)
+    near_hard = problem.loss == SQUARED_HINGE and stiffness > 20 and _suits_interior(rows)
     primal_cost = _primal_cost(problem.changed(loss=HINGE) if near_hard else problem)
     patience, wide = primal_cost / costs.epoch_cost(rows), rows.n_columns > rows.n_rows
     if problem.loss == HINGE and rows.n_rows > 2000 and stiffness < 1.0:
@@ -100,21 +116,29 @@ def _try_dual(
         stiffness = stiffness**0.5  # the stiffer the rows, the surer, and so the less curved
     if skipping or stiffness < patience * min(max(2 * rows.n_columns / rows.n_rows, 0.3), 100):
         most = 4000.0 if problem.loss == HINGE and rows.n_columns >= LARGEST_SYSTEM else 1000.0
-        return solve_dual(problem, control, start, row_norms(rows), min(patience, most))
+        return solve_dual(problem, control, start, heavy, min(patience, most))
     return None
 
 
-def _typical_stiffness(problem: Problem, rows: MemoryRows) -> float:
+def _typical_stiffness(problem: Problem, rows: MemoryRows) -> tuple[float, Heavy]:
     """How far a row can move its own score. On tall data, dual descent's epochs grow with it.
 
-    Infinite where it would decide nothing.
+    That is with the heavy columns shrunk. It is infinite where it would decide nothing.
     """
     narrow = problem.loss != HINGE and not rows.sparse and rows.n_columns < 200
     if rows.entries <= 2e4 or narrow:
-        return inf
+        return inf, NONE_HEAVY
     matrix, _, row_costs, _ = rows.block
     some = spaced_rows(rows.n_rows, min(max(rows.n_rows // 40, 10), 400))
-    return matrix.take(some).squared_norms().dot(row_costs[some]) / len(some) / problem.penalty.l2
+    sample = matrix.take(some)
+    mean, heavy = sample.squared_norms().dot(row_costs[some]) / len(some), NONE_HEAVY
+    if (
+        isinstance(sample, SparseMatrix)
+        and rows.n_columns >= 200
+        and mean > _LIMP * problem.penalty.l2
+    ):
+        heavy = heavy_columns(problem, sample)  # fewer columns suit the other methods anyway
+    return heavy.share_left * mean / problem.penalty.l2, heavy
 
 
 def _in_steady_order(

@@ -13,17 +13,18 @@ import numpy as np
 
 from separatrix.certificate.linear import Answer, certify
 from separatrix.certificate.proposals import ListedSlopes
-from separatrix.problems.hinge import Hinge
+from separatrix.problems.hinge import HINGE, Hinge
 from separatrix.rows.blocks import MemoryRows
 from separatrix.rows.matrix import accumulator
 from separatrix.rows.problem import Problem, add_flows
 from separatrix.rows.sampling import shuffle
 from separatrix.solvers import dual_steps
+from separatrix.solvers.cholesky import LARGEST_SYSTEM
 from separatrix.solvers.control import Control
+from separatrix.solvers.dual_heavy import Heavy, Lightened, light_square
 from separatrix.solvers.dual_sweeps import Sweeper
 from separatrix.solvers.dual_tail import Momentum, busiest_rows, keep_restless
-
-_INTERCEPT_SHARE = 0.02  # the squared value of the intercept's column, beside a typical row's
+from separatrix.solvers.hinge import working_set_size
 
 
 class Epoch(NamedTuple):
@@ -34,24 +35,20 @@ class Epoch(NamedTuple):
     work: float  # in epochs over all rows, so far
 
 
-def row_norms(rows: MemoryRows) -> np.ndarray:
-    norms = rows.squared_norms()
-    if not norms.max() < 1e200:
-        rows.check_values()
-    return norms
-
-
 def epochs(
-    problem: Problem, norms: np.ndarray, start: np.ndarray | None, control: Control
+    problem: Problem, heavy: Heavy, start: np.ndarray | None, control: Control
 ) -> Iterator[Epoch]:
     """Sweep the rows in a new order each time, skipping those that rest at a bound."""
     rows, loss, l2 = problem.rows, problem.loss, problem.penalty.l2
     assert isinstance(rows, MemoryRows)
-    matrix, labels, costs, _ = rows.block
+    _, labels, costs, _ = rows.block
+    light = Lightened.of(rows.block.matrix, heavy)
+    matrix, norms = light.matrix, light.matrix.squared_norms()
+    if not norms.max() < 1e200:
+        rows.check_values()
     parameters, slopes = _first_point(problem, rows, start)
-    # The intercept must keep up with the weights, and with the loss's curvature when C is small.
-    keeping_up = min(500.0 / costs.sum(), 0.5 / costs.mean())
-    intercept_rate = problem.fit_intercept * max(_INTERCEPT_SHARE * norms.mean() / l2, keeping_up)
+    parameters[heavy.columns] = (parameters[heavy.columns].T / heavy.factors).T
+    intercept_rate = problem.fit_intercept * light_square(problem, norms.mean()) / l2
     stiffness = norms / l2 + intercept_rate
     state = dual_steps.State(labels, costs, stiffness, slopes, parameters, 1 / l2, intercept_rate)
     sweeper = Sweeper(matrix, loss.shape, state, norms, not control.is_one_of_many)
@@ -66,16 +63,19 @@ def epochs(
         slow = gap > 0.5 * earlier_gap  # quick epochs need no help
         if slow and momentum and len(busiest := busiest_rows(order, gains, rows.n_rows)):
             sweeper.run_one_by_one(busiest)
+        # Charge for what the slopes leave unbalanced, or its wobble would hide the progress.
+        earlier_dual, dual = dual, -light.settle(parameters, slopes, l2)
         if intercept_rate:
-            parameters[-1] -= intercept_rate * slopes.sum(axis=0)
-        work += len(order) / rows.n_rows
-        earlier_dual = dual
-        dual = loss.dual_value(slopes, labels, costs) - problem.penalty.value(parameters[:-1])
+            imbalance = slopes.sum(axis=0)
+            dual += np.dot(parameters[-1], imbalance)
+            parameters[-1] -= intercept_rate * imbalance
+        model, work = light.restored(parameters), work + len(order) / rows.n_rows
+        dual += loss.dual_value(slopes, labels, costs) - problem.penalty.value(model[:-1])
         # Momentum may cost one fall. Like rows that meet in a batch overshoot again and again.
         falls = 0 if dual >= earlier_dual - gap * 0.1 else falls + 1
         if falls > 1:
             sweeper.stop_batching()
-        yield Epoch(parameters, slopes, dual, gap, work)
+        yield Epoch(model, slopes, dual, gap, work)
         if momentum is None:
             continue
         momentum.push(order, dual, slow)
@@ -110,7 +110,7 @@ def solve_dual(
     problem: Problem,
     control: Control,
     start: np.ndarray | None,
-    norms: np.ndarray,
+    heavy: Heavy,
     patience: float,
 ) -> Answer:
     """Gives up once it expects to need more work than `patience` epochs."""
@@ -123,7 +123,7 @@ def solve_dual(
         proposal, flows = ListedSlopes(epoch.slopes), flows_of(epoch.slopes, rows)
         return certify(problem, epoch.parameters, control.tol, proposal, flows=flows)
 
-    for epoch in epochs(problem, norms, start, control):
+    for epoch in epochs(problem, heavy, start, control):
         objective = max(epoch.dual_objective, 0.0) + epoch.gap
         if epoch.work >= counted + 1:  # sweeps over a few rows add up to one iteration
             control.record(problem.unit * objective, problem.unit * (objective - epoch.gap))
@@ -139,9 +139,22 @@ def solve_dual(
             if answer.gap(problem) <= max(goal, 1e-13 * objective) or not epoch.gap:
                 return answer
             optimism = min(1e6, answer.gap(problem) / expected)
-        if control.exhausted() or not _is_promising(seen, goal / optimism, patience):
+        if control.exhausted():
             break
+        if not _is_promising(seen, goal / optimism, patience):
+            if not _is_only_hope(problem, rows, epoch):
+                break
+            patience = inf
     return judge(epoch)
+
+
+def _is_only_hope(problem: Problem, rows: MemoryRows, epoch: Epoch) -> bool:
+    """Is it nearly there, with more rows on the margin than the hinge's exact method could hold?"""
+    if problem.loss != HINGE or rows.n_columns < LARGEST_SYSTEM:
+        return False
+    multipliers = np.abs(epoch.slopes)
+    n_free = np.count_nonzero((multipliers > 0) & (multipliers < rows.block.costs))
+    return n_free > working_set_size(rows.n_columns) and epoch.gap < 0.05 * epoch.dual_objective
 
 
 def _is_promising(seen: list[tuple[float, float]], goal: float, patience: float) -> bool:

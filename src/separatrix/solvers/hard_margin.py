@@ -17,7 +17,8 @@ from separatrix.rows.blocks import Block, MemoryRows
 from separatrix.rows.problem import Problem
 from separatrix.solvers.cholesky import LARGEST_SYSTEM
 from separatrix.solvers.control import Control
-from separatrix.solvers.dual_descent import epochs, row_norms
+from separatrix.solvers.dual_descent import epochs
+from separatrix.solvers.dual_heavy import NONE_HEAVY
 from separatrix.solvers.hinge import working_set_size
 from separatrix.solvers.interior_point import Candidate, Path, solve_exactly
 from separatrix.solvers.row_space import RowSpace, is_worth_reducing
@@ -62,7 +63,7 @@ def _descend_dual(
     problem: Problem, rows: MemoryRows, control: Control
 ) -> tuple[np.ndarray, np.ndarray, bool]:
     gaps = []
-    for epoch in epochs(problem, row_norms(rows), None, control):
+    for epoch in epochs(problem, NONE_HEAVY, None, control):
         control.record(epoch.dual_objective + epoch.gap, epoch.dual_objective)
         gaps.append(epoch.gap)
         close = epoch.gap <= 0.01 * _EXACT * epoch.dual_objective

@@ -1,0 +1,111 @@
+"""A few columns that outweigh all the others, such as a raw amount beside words or categories.
+
+They would make every row stiff, and all rows alike, so that dual descent crawls. So it works on a
+copy in which they are small. Like the intercept, their weights then move slowly within an epoch,
+and after it toward where the slopes pull them: a proximal step of an augmented Lagrangian.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from separatrix.compute.crew import lead, ran_all_parts, stretch
+from separatrix.compute.jit import shared
+from separatrix.compute.row_access import SparseStorage
+from separatrix.rows.matrix import Matrix
+from separatrix.rows.problem import Problem, inner
+from separatrix.rows.sparse import SparseMatrix
+
+_MOST_HEAVY = 32
+_HEAVY = 0.5  # a column's mean square beside that of all the lighter ones, from which it is heavy
+_LIGHT = 0.02  # and the share that it is given instead
+
+
+class Heavy(NamedTuple):
+    columns: np.ndarray
+    factors: np.ndarray  # that shrink them
+    share_left: float  # of a typical row's squared length
+
+
+NONE_HEAVY = Heavy(np.empty(0, np.intp), np.empty(0), 1.0)
+
+
+def light_square(problem: Problem, others: float) -> float:
+    """The mean square to give the intercept's column or a heavy one, beside that of the `others`.
+
+    Its weight must also keep up with the loss's curvature when C is small.
+    """
+    total_cost = sum(problem.rows.class_costs.tolist())
+    keeping_up = min(500.0, 0.5 * problem.rows.n_rows) / total_cost
+    return max(_LIGHT * others, keeping_up * problem.penalty.l2)
+
+
+def heavy_columns(problem: Problem, sample: SparseMatrix) -> Heavy:
+    """Judged from a copy of some rows."""
+    values, columns, _ = sample.storage
+    squares = np.bincount(columns, np.square(values) / sample.n_rows)
+    top = (squares > light_square(problem, 0.0)).nonzero()[0]
+    if not len(top) or not squares[top].max() < np.inf:
+        return NONE_HEAVY
+    top = top[np.argsort(-squares[top])[: min(_MOST_HEAVY, sample.n_columns // 8)]]
+    sizes, squares[top] = squares[top], 0.0
+    lighter = squares.sum() + np.concatenate([sizes[:0:-1].cumsum()[::-1], [0.0]])
+    stands_out = ((sizes > _HEAVY * lighter) & (lighter > 0)).nonzero()[0]
+    if not len(stands_out):
+        return NONE_HEAVY
+    count, others = stands_out[-1] + 1, lighter[stands_out[-1]]
+    square = light_square(problem, others)
+    share_left = (others + count * square) / (lighter[0] + sizes[0])
+    return Heavy(top[:count], np.sqrt(square / sizes[:count]), share_left)
+
+
+@shared
+def _shrink(
+    ticket: int, storage: SparseStorage, places: Any, factors: Any, out: Any, entries: np.ndarray
+) -> None:
+    if ran_all_parts(ticket):
+        return
+    (values, columns, starts), (first, last) = storage, stretch(ticket, len(entries), 8)
+    for row in range(first, last):
+        for position in range(starts[row], starts[row + 1]):
+            out[position], place = values[position], places[columns[position]]
+            if place >= 0:
+                out[position] = entries[row, place] = values[position] * factors[place]
+
+
+class Lightened(NamedTuple):
+    matrix: Matrix  # with the heavy columns shrunk
+    columns: np.ndarray
+    factors: np.ndarray
+    entries: np.ndarray  # of those columns, shrunk
+
+    @staticmethod
+    def of(matrix: Matrix, heavy: Heavy) -> "Lightened":
+        columns, factors, _ = heavy
+        entries = np.zeros((matrix.n_rows, len(columns)))
+        if len(columns):
+            places, values = (
+                np.full(matrix.n_columns, -1, np.int8),
+                np.empty_like(matrix.storage.values),
+            )
+            places[columns] = np.arange(len(columns))
+            _shrink(lead(matrix.parts), matrix.storage, places, factors, values, entries)
+            matrix = SparseMatrix(matrix.storage._replace(values=values), matrix.centre)
+        return Lightened(matrix, columns, factors, entries)
+
+    def settle(self, parameters: np.ndarray, slopes: np.ndarray, l2: float) -> float:
+        """The step after an epoch. Returns what the pulls left unanswered cost the dual."""
+        if not len(self.columns):
+            return 0.0
+        weights = parameters[self.columns]
+        unanswered = -self.entries.T @ slopes / l2 - (weights.T * self.factors**2).T
+        parameters[self.columns] += unanswered
+        return l2 * inner(weights, unanswered)
+
+    def restored(self, parameters: np.ndarray) -> np.ndarray:
+        """The same model on the caller's columns."""
+        if not len(self.columns):
+            return parameters
+        parameters = parameters.copy()
+        parameters[self.columns] = (parameters[self.columns].T * self.factors).T
+        return parameters
