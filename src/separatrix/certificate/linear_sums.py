@@ -140,12 +140,14 @@ def balancing_factors(flows: np.ndarray) -> list[float]:
     They are the stationary distribution of the flows, found by elimination without a subtraction
     (Grassmann, Taksar and Heyman), so that small flows keep their digits.
     """
-    outgoing = list(map(sum, flows.tolist()))
-    flows = flows + 1e-150
-    for k in range(len(flows) - 1, 1, -1):
-        flows[:k, k] /= flows[k, :k].sum()
-        flows[:k, :k] += np.multiply.outer(flows[:k, k], flows[k, :k])
-    factors = [1.0, flows.item(0, 1) / flows.item(1, 0)]
+    table = flows.tolist()
+    outgoing = list(map(sum, table))
+    if len(table) > 2:
+        flows = flows + 1e-150
+        for k in range(len(flows) - 1, 1, -1):
+            flows[:k, k] /= flows[k, :k].sum()
+            flows[:k, :k] += np.multiply.outer(flows[:k, k], flows[k, :k])
+    factors = [1.0, (flows.item(0, 1) + 1e-150) / (flows.item(1, 0) + 1e-150)]
     for k in range(2, len(flows)):
         factors.append(float(factors @ flows[:k, k]))
     # A class whose rows are all but certain has room to grow, and must not shrink the others.

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from math import inf
+from math import inf, sqrt
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -55,6 +55,14 @@ class LinearFit(NamedTuple):
     support: np.ndarray | None  # an L2 SVM's rows with λ > 0, if they are in memory
     dual_coef: np.ndarray | None  # their λy
     separating_columns: np.ndarray | None
+
+    @property
+    def margin(self) -> float:
+        """2 / ‖w‖, with two classes."""
+        weights = self.coef[0]
+        # A long product would wake BLAS's threads, which then spin while the next fit runs.
+        square = weights.dot(weights) if len(weights) < 5000 else np.square(weights).sum()
+        return 2.0 / sqrt(square) if square else inf
 
 
 def rows_in_memory(

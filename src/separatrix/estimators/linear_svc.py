@@ -1,6 +1,6 @@
 """The linear support vector machine."""
 
-from math import inf, sqrt
+from math import inf
 from typing import Any, Self
 
 import numpy as np
@@ -137,8 +137,7 @@ class LinearSVC(LinearClassifier):
         self.intercept_ = np.concatenate([fit.intercept for fit in fits])
         self.certificate_ = Certificate.total(fit.certificate for fit in fits)
         self.n_iter_ = max(fit.iterations for fit in fits)
-        norms = map(sqrt, np.square(self.coef_).sum(axis=1).tolist())  # BLAS would wake its threads
-        margins = [2.0 / norm if norm else inf for norm in norms]
+        margins = [fit.margin for fit in fits]
         self.margin_ = margins[0] if len(fits) == 1 else np.array(margins)
         for name in ("support_", "dual_coef_"):
             self.__dict__.pop(name, None)

@@ -36,7 +36,7 @@ def one_of(*options: str | None) -> Rule:
 
 
 NONE = one_of(None)
-BOOLEAN = Rule("True or False", lambda value: isinstance(value, bool | np.bool_))
+BOOLEAN = Rule("True or False", lambda value: isinstance(value, (bool, np.bool_)))
 POSITIVE = number("a number above 0", lambda value: 0 < value < inf)
 POSITIVE_OR_INFINITE = number("a number above 0 (inf is allowed)", lambda value: value > 0)
 NOT_NEGATIVE = number("a number of at least 0", lambda value: 0 <= value < inf)

@@ -29,7 +29,7 @@ from separatrix.solvers.newton import solve_smooth
 from separatrix.solvers.preconditioners import Kind, Preconditioner
 from separatrix.solvers.proximal_newton import solve_l1
 from separatrix.solvers.row_space import MOST_QR_WORK, RowSpace, is_worth_reducing
-from separatrix.solvers.small_newton import Solver
+from separatrix.solvers.small_newton import Solver, small_first
 from separatrix.solvers.unpenalised import solve_unpenalised
 
 _NEWTON_STEPS_BEFORE_INTERIOR = 25
@@ -47,12 +47,16 @@ def solve(problem: Problem, control: Control, start: np.ndarray | None = None) -
             return solve_hard_margin(problem, control)
         if not problem.penalty:
             return _in_steady_order(solve_unpenalised, problem, control, start)
-        if problem.penalty.l1:
-            return _in_steady_order(solve_l1, problem, control, start)
-        answer = _solve_l2(problem, control, start)
+        answer = small_first(_solve_penalised, problem, control, start)
         if problem.loss == HINGE and problem.fit_intercept:
             return with_middle_intercept(problem, answer, control.tol)
         return answer
+
+
+def _solve_penalised(problem: Problem, control: Control, start: np.ndarray | None) -> Answer:
+    if problem.penalty.l1:
+        return _in_steady_order(solve_l1, problem, control, start)
+    return _solve_l2(problem, control, start)
 
 
 def _solve_l2(problem: Problem, control: Control, start: np.ndarray | None) -> Answer:
@@ -104,8 +108,9 @@ def _try_dual(
         patience = max(patience, 15.0)  # one visit takes most multipliers to a bound
     if patience <= 10:
         return None
-    if problem.loss == SQUARED_HINGE and wide and rows.n_rows >= LARGEST_SYSTEM:
-        patience *= max(1.0, 0.3 * stiffness**0.5)  # near a hard margin, L-BFGS is slow too
+    if problem.loss != HINGE and wide and rows.n_rows >= LARGEST_SYSTEM:
+        # Near a hard margin, L-BFGS is slow too.
+        patience *= max(1.0, (0.3 if problem.loss == SQUARED_HINGE else 0.1) * stiffness**0.5)
     if problem.loss != HINGE and stiffness < _LIMP:
         return None
     # The hinges' sweeps soon skip most rows, however stiff they are.
@@ -225,9 +230,8 @@ def _limited(
 def _solve_in_row_space(problem: Problem, rows: MemoryRows, control: Control) -> Answer:
     rows.check_values()
     space = RowSpace(rows.block)
-    narrow = _solve_primal(
-        problem.changed(rows=MemoryRows(space.block, rows.n_classes)), control, None
-    )
+    reduced = problem.changed(rows=MemoryRows(space.block, rows.n_classes))
+    narrow = small_first(_solve_primal, reduced, control, None)
     parameters = space.widen(narrow.parameters)
     proposal = ListedSlopes(narrow.slopes(problem.loss, space.block))
     answer = best_answer(

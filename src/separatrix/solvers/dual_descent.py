@@ -61,7 +61,7 @@ def epochs(
         earlier_gap, gains = gap, accumulator(len(order))
         gap, violation = sweeper.run(order, threshold, gains, control)
         slow = gap > 0.5 * earlier_gap  # quick epochs need no help
-        if slow and momentum and len(busiest := busiest_rows(order, gains, rows.n_rows)):
+        if slow and slopes.ndim == 1 and len(busiest := busiest_rows(order, gains, rows.n_rows)):
             sweeper.run_one_by_one(busiest)
         # Charge for what the slopes leave unbalanced, or its wobble would hide the progress.
         earlier_dual, dual = dual, -light.settle(parameters, slopes, l2)

@@ -73,11 +73,11 @@ def _logistic_step(shape: Any, state: State, row: int, score: float, threshold: 
         middle = 0.5 * (error + wanted)
         gap = 0.5 * cost * (error - wanted) ** 2 / (middle * (1.0 - middle) + 1e-300)
     best = _best_error(margin, error, logit, cost * state.stiffness[row])
-    return -sign * cost * best, gap, 0.0, 0.0
+    return -sign * cost * best, gap, 0.0, gap
 
 
-# The row's new slope and the gap that it saw. A hinge adds its violation, and the size of its move,
-# which is -1 if more than `threshold` presses it to a bound.
+# The row's new slope, the gap that it saw, a hinge's violation, and the size of its move. That is
+# -1 if more than `threshold` presses it to a bound.
 best_slope = by_kind({HingeShape: _hinge_step, LogisticShape: _logistic_step})
 
 

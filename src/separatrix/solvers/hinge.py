@@ -148,6 +148,10 @@ def _boost(problem: Problem) -> float:
     rows = problem.rows
     class_costs = rows.class_costs.tolist()
     pulling = 2 * min(class_costs) if problem.fit_intercept else sum(class_costs)
+    if isinstance(rows, MemoryRows):  # one row mostly settles it, and saves a pass
+        first_norm = rows.block.matrix.slice(0, 1).squared_norms().item()
+        if 0.25 * problem.penalty.l2 <= pulling * first_norm < 1e250:
+            return 1.0
     reach = pulling * rows.squared_radius / problem.penalty.l2
     return 0.5 / reach if 1e-250 < reach < 0.25 else 1.0
 

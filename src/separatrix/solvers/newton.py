@@ -18,7 +18,7 @@ from separatrix.solvers.control import Control
 from separatrix.solvers.history import History
 from separatrix.solvers.line_search import search_line
 from separatrix.solvers.preconditioners import Kind, Preconditioner, Solve, ridge_of
-from separatrix.solvers.small_newton import small_first, wants_every_digit
+from separatrix.solvers.small_newton import wants_every_digit
 
 AT_ROUNDING = 1e-25  # an expected relative decrease at which the gradient is all rounding error
 
@@ -128,10 +128,6 @@ def first_point(
 
 
 def solve_smooth(problem: Problem, control: Control, start: np.ndarray | None = None) -> Answer:
-    return small_first(_solve_smooth, problem, control, start)
-
-
-def _solve_smooth(problem: Problem, control: Control, start: np.ndarray | None) -> Answer:
     here, preconditioner = first_point(problem, start, control)
     return finish_smooth(problem, descend(problem, here, preconditioner, control), control)
 

@@ -17,17 +17,13 @@ from separatrix.solvers.l1_vectors import l1_growth, survey_pulls
 from separatrix.solvers.l1_working_set import Modeller
 from separatrix.solvers.line_search import search_line
 from separatrix.solvers.newton import AT_ROUNDING, evaluate_start, exact_step, on_sample
-from separatrix.solvers.small_newton import small_first, wants_every_digit
+from separatrix.solvers.small_newton import wants_every_digit
 
 _DIRECT_STEPS = 60
 _WEAKENING = 5.0
 
 
 def solve_l1(problem: Problem, control: Control, start: np.ndarray | None = None) -> Answer:
-    return small_first(_solve_l1, problem, control, start)
-
-
-def _solve_l1(problem: Problem, control: Control, start: np.ndarray | None) -> Answer:
     here = _first_point(problem, start, control)
     answer = _finish(problem, islice(_descend(problem, here, control), _DIRECT_STEPS), control)
     if answer.certificate.status == "optimal" or control.exhausted():

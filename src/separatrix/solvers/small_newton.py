@@ -9,6 +9,7 @@ from collections.abc import Callable
 import numpy as np
 
 from separatrix.certificate.linear import Answer, certify
+from separatrix.problems.hinge import HINGE
 from separatrix.rows.blocks import MemoryRows, Rows
 from separatrix.rows.problem import Problem, add_flows
 from separatrix.solvers import costs
@@ -31,7 +32,11 @@ def small_first(
 ) -> Answer:
     """This method's answer if the problem is small and it succeeds, or else the `solver`'s."""
     rows = problem.rows
-    if isinstance(rows, MemoryRows) and costs.small_step_cost(rows) <= _DEAREST_STEP:
+    if (
+        isinstance(rows, MemoryRows)
+        and problem.loss != HINGE
+        and costs.small_step_cost(rows) <= _DEAREST_STEP
+    ):
         answer = _solve_small(problem, start, control)
         if answer.certificate.status == "optimal":
             return answer
