@@ -240,3 +240,27 @@ def test_meta_estimators():
         weights = {"sample_weight": 1.0 + 99 * y}
         fitted = cross_validate(model, X, y, params=weights, return_estimator=True)["estimator"]
     assert fitted[0].predict(X).mean() > 0.9
+
+
+def test_small_frames_follow_the_rules_for_names():
+    X, y = noisy(0, 60, 3)
+    frame = pd.DataFrame(X, columns=list("abc")).assign(c=np.arange(60))
+    model = LogisticRegression().fit(frame, pd.Series(y))
+    assert (
+        model.feature_names_in_.tolist() == list("abc") and model.feature_names_in_.dtype == object
+    )
+    assert (model.coef_ == LogisticRegression().fit(frame.to_numpy(), y).coef_).all()
+    with pytest.raises(ValueError, match="same order"):
+        model.predict(frame[list("bac")])
+    with pytest.raises(ValueError, match=r"NaN at row 0, column 1 \('b'\)"):
+        model.predict(frame.assign(b=np.nan))
+    assert not hasattr(model.fit(pd.DataFrame(X), y), "feature_names_in_")
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.int64])
+def test_integer_labels_with_gaps(dtype):
+    X, y = noisy(0, 90, 2)[0], np.array([7, 0, 40], dtype).repeat(30)
+    X[:, 0] += 9 * y.astype(float)
+    model = LogisticRegression().fit(X, y)
+    assert model.classes_.tolist() == [0, 7, 40] and model.classes_.dtype == dtype
+    assert (model.predict(X) == y).all()

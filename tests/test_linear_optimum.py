@@ -212,3 +212,15 @@ def test_one_against_the_rest_sums_its_subproblems():
     assert model.certificate_.objective == sum(part.certificate_.objective for part in parts)
     np.testing.assert_allclose(model.dual_coef_ @ X[model.support_], model.coef_, atol=1e-6)
     np.testing.assert_allclose(model.distance(X)[:, 1], parts[1].distance(X))
+
+
+@pytest.mark.parametrize("loss", ["hinge", "squared_hinge"])
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_raw_amounts_beside_words_take_few_epochs(loss, fit_intercept):
+    words, y = documents(0, 2500, 9000)
+    amounts = np.random.default_rng(0).lognormal(size=(2500, 3)) * [10, 300, 1e4] * (1 + y[:, None])
+    X = sp.hstack([words, amounts], format="csr")
+    model = estimator(loss, fit_intercept=fit_intercept, max_iter=150).fit(X, y)
+    assert model.certificate_.status == "optimal"
+    recomputed = objective(X, y, model.coef_, model.intercept_, loss, 1.0)
+    assert model.certificate_.objective == pytest.approx(recomputed, rel=1e-9)

@@ -217,6 +217,10 @@ def _unique(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         is_highest = y == highest
         if np.count_nonzero(is_highest) + np.count_nonzero(y == lowest) == len(y):
             return np.array([lowest, highest]), is_highest.astype(np.int32)
+        if y.dtype.kind == "i" and 0 <= lowest < highest < len(y):
+            is_class = np.bincount(y) > 0
+            codes = is_class.cumsum(dtype=np.int32) - np.int32(1)
+            return is_class.nonzero()[0].astype(y.dtype), codes.take(y)
     if y.dtype.kind != "O":
         classes = np.unique(y)
         return classes, np.searchsorted(classes, y).astype(np.int32)

@@ -74,7 +74,7 @@ def _sparse_centre(X: Any) -> np.ndarray:
     places = np.repeat(stops - lengths.cumsum(), lengths) + np.arange(lengths.sum())
     columns, last = np.sort(X.indices[places]), len(rows) - 1
     candidates = columns[last:][columns[last:] == columns[: max(len(columns) - last, 0)]]
-    if not len(candidates):
+    if not len(candidates) or (X.data[places] == 1).all():
         return centre
     probe = X.data[places[np.isin(X.indices[places], candidates)]].reshape(len(rows), -1)
     middle = np.sort(probe, axis=0)[len(rows) // 2]

@@ -139,7 +139,7 @@ def _typical_stiffness(problem: Problem, rows: MemoryRows) -> tuple[float, Heavy
     mean, heavy = sample.squared_norms().dot(row_costs[some]) / len(some), NONE_HEAVY
     if (
         isinstance(sample, SparseMatrix)
-        and rows.n_columns >= 200
+        and rows.n_columns >= 1000
         and mean > _LIMP * problem.penalty.l2
     ):
         heavy = heavy_columns(problem, sample)  # fewer columns suit the other methods anyway

@@ -153,7 +153,7 @@ def _is_only_hope(problem: Problem, rows: MemoryRows, epoch: Epoch) -> bool:
     if problem.loss != HINGE or rows.n_columns < LARGEST_SYSTEM:
         return False
     multipliers = np.abs(epoch.slopes)
-    n_free = np.count_nonzero((multipliers > 0) & (multipliers < rows.block.costs))
+    n_free = int(np.count_nonzero((multipliers > 0) & (multipliers < rows.block.costs)))
     return n_free > working_set_size(rows.n_columns) and epoch.gap < 0.05 * epoch.dual_objective
 
 

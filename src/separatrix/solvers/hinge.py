@@ -141,6 +141,10 @@ def _exact_attempts(
             yield best_of(problem, candidates, working.spread, control)  # rounding is at fault
             return
         tried.append(parameters)
+        if len(tried) == 1:  # it is so near the optimum that far fewer rows are still in doubt
+            narrower = Census(problem, parameters).radius_holding(size // 3)
+            if narrower > 1e-3 * radius:  # or else they are a pile right on the margin
+                reference, radius, tried = parameters, narrower, [reference]
 
 
 def _boost(problem: Problem) -> float:
