@@ -6,7 +6,7 @@ import numpy as np
 
 from separatrix.compute.crew import lead, ran_all_parts, stretch
 from separatrix.compute.dispatch import by_kind
-from separatrix.compute.jit import pasted, shared, vectorised
+from separatrix.compute.jit import borrowing, shared, vectorised
 from separatrix.compute.row_access import tile_add, tile_scores
 from separatrix.compute.scratch import add_up, on_stack, own_sums, spares_for
 from separatrix.problems.hinge import HingeShape, hinge_dual, hinge_terms
@@ -45,7 +45,7 @@ def two_flows(slopes: np.ndarray) -> tuple[float, float]:
     return up, down
 
 
-@pasted
+@borrowing
 def _add_slopes(storage: Any, first: int, slopes: np.ndarray, sums: np.ndarray) -> None:
     tile_add(storage, first, slopes, sums[_COMBINATION:])
     up, down = two_flows(slopes)

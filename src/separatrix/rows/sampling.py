@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from separatrix.compute.jit import compiled, inlined, vectorised
+from separatrix.compute.jit import allocating_nothing, compiled, inlined, vectorised
 
 _GOLDEN_RATIO = (5**0.5 - 1) / 2
 _GOLDEN_TURN = round(_GOLDEN_RATIO * 2**32)
@@ -15,7 +15,7 @@ def _mark(index: int) -> float:
     return index + (turns - np.floor(turns))
 
 
-@compiled
+@allocating_nothing
 def _fill_spaced(n_rows: int, rows: np.ndarray) -> None:
     for index in range(len(rows)):
         start, stop = index * n_rows // len(rows), (index + 1) * n_rows // len(rows)
@@ -39,7 +39,7 @@ def shuffle(order: np.ndarray, seed: int) -> None:
         order[last], order[other] = order[other], order[last]
 
 
-@compiled
+@allocating_nothing
 def _draw_into(importances: np.ndarray, rate: float, rows: np.ndarray, chances: np.ndarray) -> int:
     """`draw_rows` into arrays with an entry to spare. Returns how many were drawn."""
     drawn, turns = np.uint64(0), np.uint32(0)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from separatrix.compute.jit import compiled, portable, summing
+from separatrix.compute.jit import allocating_nothing, portable, summing
 from separatrix.compute.lapack import factorise_in_place
 
 LARGEST_SYSTEM = 4200  # unknowns: its factor takes 140 MB and about half a second
@@ -26,18 +26,12 @@ class Cholesky(NamedTuple):
         if matrix.dtype == np.float32:
             damping = max(damping, _SINGLE_DAMPING)
         factor = Cholesky(np.empty(matrix.shape, dtype), np.empty(len(matrix)))
-        if not factor.fill(matrix.astype(dtype, copy=False), ridge, damping):
-            raise FloatingPointError
-        return factor
-
-    def fill(self, matrix: np.ndarray, ridge: np.ndarray, damping: float) -> bool:
-        """Like `of`, in this one's memory. False on an overflow."""
-        attempts = attempts_at_once(len(matrix))
-        while not factorise(matrix, ridge, damping, attempts, self):
+        matrix, attempts = matrix.astype(dtype, copy=False), attempts_at_once(len(matrix))
+        while not factorise(matrix, ridge, damping, attempts, factor):
             damping *= 10.0**attempts
             if damping >= 1e3:
-                return False
-        return True
+                raise FloatingPointError
+        return factor
 
     def solve(self, vector: np.ndarray) -> np.ndarray:
         solution = vector.copy()
@@ -51,7 +45,7 @@ def attempts_at_once(size: int) -> int:
     return 18 if size < 1000 else 1
 
 
-@compiled
+@allocating_nothing
 def factorise(
     matrix: np.ndarray, ridge: np.ndarray, damping: float, attempts: int, out: Cholesky
 ) -> bool:
@@ -90,7 +84,7 @@ def substitute(upper: np.ndarray, size: int, vector: np.ndarray) -> None:
         vector[row] = (vector[row] - rest) / upper[row, row]
 
 
-@compiled
+@allocating_nothing
 def solve_in_place(factor: Cholesky, vector: np.ndarray) -> None:
     for row in range(len(vector)):
         vector[row] *= factor.scales[row]

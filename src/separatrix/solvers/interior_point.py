@@ -33,6 +33,7 @@ from separatrix.solvers.preconditioners import ridge_of
 from separatrix.solvers.row_space import RowSpace, is_worth_reducing
 
 _MOST_STEPS = 150
+_NO_FACTOR = Cholesky(np.empty((0, 0)), np.empty(0))
 _FEASIBLE = 1e-6
 _DEAREST_BRIEF_STEP = 60_000  # nanoseconds, for the products
 
@@ -67,7 +68,7 @@ class Path:
             variables=variables,
             changes=np.zeros((4, len(costs))),
             softness=np.full(len(costs), 1.0 / (2.0 + 4.0 * capped + width)),
-            factor=Cholesky(np.empty((size, size)), np.empty(size)),
+            factor=_NO_FACTOR,
             move=np.empty(size),
             scratch=np.empty((4, len(costs))),
             ticket=lead(matrix.parts),
@@ -91,7 +92,8 @@ class Path:
         trace[0], grams = (0.0, self.gap, self.objective), np.empty((1, size, size))
         room = rows, np.array((0, len(rows))), *room_for_grams(size, 1, np.float64), grams
         aims = accuracy, _FEASIBLE
-        taken = follow_briefly(self._state, self._ridge, room, trace, self._total_cost, aims)
+        state = self._state._replace(factor=Cholesky(np.empty((size, size)), np.empty(size)))
+        taken = follow_briefly(state, self._ridge, room, trace, self._total_cost, aims)
         for step, self.gap, self.objective in trace[1 : taken + 1].tolist():
             self.infeasibility *= 1.0 - step
             yield
@@ -109,9 +111,13 @@ class Path:
             yield
 
     def _linearise(self) -> bool:
-        state = self._state
+        self._state = state = self._state._replace(factor=_NO_FACTOR)  # frees its memory first
         gram = self._rows.sum(_gram, state.costs * state.softness, part_size=state.move.size**2)
-        return state.factor.fill(gram, self._ridge, DAMPING)
+        try:
+            self._state = state._replace(factor=Cholesky.of(gram, self._ridge, DAMPING))
+        except FloatingPointError:
+            return False
+        return True
 
     def vertex(self) -> tuple[np.ndarray, np.ndarray]:
         """The parameters and slopes at the path's end, with exact zeros off the support vectors."""
