@@ -103,6 +103,12 @@ class Matrix(ABC):
         self.add_combination(factors, first)
         self.transformed(np.square).add_combination(factors, second)
 
+    def column_squares(self) -> np.ndarray:
+        """Σ value² for each column."""
+        sums, squares = np.zeros((2, self.n_columns + 1))
+        self.add_moments(np.ones(self.n_rows), sums, squares)
+        return squares[:-1]
+
     def row_lengths(self) -> np.ndarray | int:
         """The entries that each row stores."""
         return self.n_columns

@@ -10,7 +10,6 @@ from separatrix.problems.hinge import HARD_MARGIN, HINGE, SQUARED_HINGE, Hinge
 from separatrix.rows.blocks import MemoryRows, Rows
 from separatrix.rows.problem import Problem
 from separatrix.rows.sampling import spaced_rows
-from separatrix.rows.sparse import SparseMatrix
 from separatrix.solvers import costs
 from separatrix.solvers.cholesky import LARGEST_SYSTEM
 from separatrix.solvers.control import Control
@@ -131,18 +130,16 @@ def _typical_stiffness(problem: Problem, rows: MemoryRows) -> tuple[float, Heavy
     That is with the heavy columns shrunk. It is infinite where it would decide nothing.
     """
     narrow = problem.loss != HINGE and not rows.sparse and rows.n_columns < 200
-    if rows.entries <= 2e4 or narrow:
+    if narrow or (rows.entries <= 2e4 and min(rows.n_rows, rows.n_columns) < 200):
         return inf, NONE_HEAVY
     matrix, _, row_costs, _ = rows.block
     some = spaced_rows(rows.n_rows, min(max(rows.n_rows // 40, 10), 400))
     sample = matrix.take(some)
     mean, heavy = sample.squared_norms().dot(row_costs[some]) / len(some), NONE_HEAVY
-    if (
-        isinstance(sample, SparseMatrix)
-        and rows.n_columns >= 1000
-        and mean > _LIMP * problem.penalty.l2
-    ):
-        heavy = heavy_columns(problem, sample)  # fewer columns suit the other methods anyway
+    # On few columns, or with a smooth loss on tall rows, the other methods don't mind heavy ones.
+    needs_dual = rows.n_columns >= (1000 if problem.loss == HINGE else max(1000, rows.n_rows))
+    if rows.sparse and needs_dual and mean > _LIMP * problem.penalty.l2:
+        heavy = heavy_columns(problem, sample)
     return heavy.share_left * mean / problem.penalty.l2, heavy
 
 

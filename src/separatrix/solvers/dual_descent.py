@@ -42,12 +42,12 @@ def epochs(
     rows, loss, l2 = problem.rows, problem.loss, problem.penalty.l2
     assert isinstance(rows, MemoryRows)
     _, labels, costs, _ = rows.block
-    light = Lightened.of(rows.block.matrix, heavy)
-    matrix, norms = light.matrix, light.matrix.squared_norms()
+    light = Lightened.of(problem, rows.block.matrix, heavy)
+    matrix, norms = light.matrix, light.norms
     if not norms.max() < 1e200:
         rows.check_values()
     parameters, slopes = _first_point(problem, rows, start)
-    parameters[heavy.columns] = (parameters[heavy.columns].T / heavy.factors).T
+    parameters[light.columns] = (parameters[light.columns].T / light.factors).T
     intercept_rate = problem.fit_intercept * light_square(problem, norms.mean()) / l2
     stiffness = norms / l2 + intercept_rate
     state = dual_steps.State(labels, costs, stiffness, slopes, parameters, 1 / l2, intercept_rate)

@@ -1,4 +1,4 @@
-"""A few columns that outweigh all the others, such as a raw amount beside words or categories.
+"""Dual descent beside the heavy columns of `rows.heavy`.
 
 They would make every row stiff, and all rows alike, so that dual descent crawls. So it works on a
 copy in which they are small. Like the intercept, their weights then move slowly within an epoch,
@@ -12,11 +12,12 @@ import numpy as np
 from separatrix.compute.crew import lead, ran_all_parts, stretch
 from separatrix.compute.jit import shared
 from separatrix.compute.row_access import SparseStorage
+from separatrix.rows.heavy import heaviest
 from separatrix.rows.matrix import Matrix
 from separatrix.rows.problem import Problem, inner
 from separatrix.rows.sparse import SparseMatrix
 
-_MOST_HEAVY = 32
+_UNEVEN = 30  # the longest row's square beside the median
 _HEAVY = 0.5  # a column's mean square beside that of all the lighter ones, from which it is heavy
 _LIGHT = 0.02  # and the share that it is given instead
 
@@ -40,23 +41,15 @@ def light_square(problem: Problem, others: float) -> float:
     return max(_LIGHT * others, keeping_up * problem.penalty.l2)
 
 
-def heavy_columns(problem: Problem, sample: SparseMatrix) -> Heavy:
-    """Judged from a copy of some rows."""
-    values, columns, _ = sample.storage
-    squares = np.bincount(columns, np.square(values) / sample.n_rows)
-    top = (squares > light_square(problem, 0.0)).nonzero()[0]
-    if not len(top) or not squares[top].max() < np.inf:
+def heavy_columns(problem: Problem, matrix: Matrix) -> Heavy:
+    """Judged from some or all of the rows."""
+    squares = matrix.column_squares() / matrix.n_rows
+    columns, others = heaviest(squares, _HEAVY, light_square(problem, 0.0))
+    if not len(columns):
         return NONE_HEAVY
-    top = top[np.argsort(-squares[top])[: min(_MOST_HEAVY, sample.n_columns // 8)]]
-    sizes, squares[top] = squares[top], 0.0
-    lighter = squares.sum() + np.concatenate([sizes[:0:-1].cumsum()[::-1], [0.0]])
-    stands_out = ((sizes > _HEAVY * lighter) & (lighter > 0)).nonzero()[0]
-    if not len(stands_out):
-        return NONE_HEAVY
-    count, others = stands_out[-1] + 1, lighter[stands_out[-1]]
     square = light_square(problem, others)
-    share_left = (others + count * square) / (lighter[0] + sizes[0])
-    return Heavy(top[:count], np.sqrt(square / sizes[:count]), share_left)
+    share_left = (others + len(columns) * square) / (others + squares[columns].sum())
+    return Heavy(columns, np.sqrt(square / squares[columns]), share_left)
 
 
 @shared
@@ -78,9 +71,19 @@ class Lightened(NamedTuple):
     columns: np.ndarray
     factors: np.ndarray
     entries: np.ndarray  # of those columns, shrunk
+    norms: np.ndarray  # the rows' squared lengths
 
     @staticmethod
-    def of(matrix: Matrix, heavy: Heavy) -> "Lightened":
+    def of(problem: Problem, matrix: Matrix, sampled: Heavy) -> "Lightened":
+        """Rows that are still uneven have a heavy column that the sample missed."""
+        light = Lightened._shrunk(matrix, sampled)
+        some = np.sort(light.norms[:: 1 + matrix.n_rows // 100])
+        if isinstance(matrix, SparseMatrix) and light.norms.max() > _UNEVEN * some[len(some) // 2]:
+            return Lightened._shrunk(matrix, heavy_columns(problem, matrix))
+        return light
+
+    @staticmethod
+    def _shrunk(matrix: Matrix, heavy: Heavy) -> "Lightened":
         columns, factors, _ = heavy
         entries = np.zeros((matrix.n_rows, len(columns)))
         if len(columns):
@@ -91,7 +94,7 @@ class Lightened(NamedTuple):
             places[columns] = np.arange(len(columns))
             _shrink(lead(matrix.parts), matrix.storage, places, factors, values, entries)
             matrix = SparseMatrix(matrix.storage._replace(values=values), matrix.centre)
-        return Lightened(matrix, columns, factors, entries)
+        return Lightened(matrix, columns, factors, entries, matrix.squared_norms())
 
     def settle(self, parameters: np.ndarray, slopes: np.ndarray, l2: float) -> float:
         """The step after an epoch. Returns what the pulls left unanswered cost the dual."""

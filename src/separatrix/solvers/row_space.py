@@ -5,6 +5,9 @@ from scipy.linalg import lapack, qr, solve_triangular
 
 from separatrix.rows.blocks import Block
 from separatrix.rows.dense import DenseMatrix
+from separatrix.rows.heavy import heaviest
+from separatrix.rows.matrix import Matrix
+from separatrix.rows.sampling import spaced_rows
 
 _ROUNDING = 1e-13
 MOST_QR_WORK = 5e8  # rows × columns × the lesser of them
@@ -15,7 +18,7 @@ class RowSpace:
 
     def __init__(self, wide: Block) -> None:
         matrix = self._matrix = wide.matrix
-        self._basis = None
+        self._basis, self._heavy = None, np.empty(0, np.intp)
         if matrix.n_rows * matrix.n_columns * min(matrix.n_rows, matrix.n_columns) <= MOST_QR_WORK:
             # Inner products would lose the small columns beside the large. Pivoted QR with the
             # large ones first does not.
@@ -28,10 +31,15 @@ class RowSpace:
             triangle[np.abs(triangle) <= _ROUNDING * sizes[order[: len(triangle)], None]] = 0.0
             coordinates = triangle.T
         else:
+            # Inner products would lose the others beside a few heavy columns, so those stay apart.
+            apart = np.empty((matrix.n_rows, 0))
+            if len(heavy := _heavy_columns(matrix)):
+                self._heavy, apart = heavy, matrix.take_columns(heavy).to_array()[:, :-1]
+                matrix = matrix.take_columns(np.delete(np.arange(matrix.n_columns), heavy))
             factor, pivots, rank, _ = lapack.dpstrf(matrix.inner_products(), lower=1)
             pivots, rank = pivots - 1, max(rank, 1)
-            coordinates = np.tril(factor[:, :rank])
-            self._spanning_rows, self._triangle = pivots[:rank], coordinates[:rank].copy()
+            coordinates = np.hstack([np.tril(factor[:, :rank]), apart[pivots]])
+            self._spanning_rows, self._triangle = pivots[:rank], coordinates[:rank, :rank].copy()
             self._triangle[0, 0] = self._triangle[0, 0] or 1.0  # all rows are zero
         self.block = wide._replace(matrix=DenseMatrix.uncentred(coordinates[np.argsort(pivots)]))
 
@@ -41,13 +49,22 @@ class RowSpace:
         if self._basis is not None:
             wide[:-1] = self._basis @ parameters[:-1]
         else:
+            rank = len(self._triangle)
             factors = np.zeros((self._matrix.n_rows, *parameters.shape[1:]))
             factors[self._spanning_rows] = solve_triangular(
-                self._triangle, parameters[:-1], lower=True, trans="T", check_finite=False
+                self._triangle, parameters[:rank], lower=True, trans="T", check_finite=False
             )
             self._matrix.add_combination(factors, wide)
+            wide[self._heavy] = parameters[rank:-1]
         wide[-1] = parameters[-1]
         return wide
+
+
+def _heavy_columns(matrix: Matrix) -> np.ndarray:
+    """In rising order. Dense rows are judged from a few, as their squares would take a copy."""
+    if isinstance(matrix, DenseMatrix):
+        matrix = matrix.take(spaced_rows(matrix.n_rows, 8))
+    return np.sort(heaviest(matrix.column_squares(), ratio=100.0)[0])
 
 
 def is_worth_reducing(n_rows: int, n_columns: int) -> bool:
