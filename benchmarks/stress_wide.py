@@ -60,7 +60,10 @@ def main():
         X, y, weights, loss, l1_ratio, C, fit_intercept, twists = make_case(seed)
         limits = {"C": C, "fit_intercept": fit_intercept, "max_time": arguments.seconds}
         model = estimator(loss, l1_ratio, **limits).fit(X, y, weights)
-        value = objective(X, y, model.coef_, model.intercept_, loss, C, l1_ratio, weights)
+        fits = [(y, model.coef_, model.intercept_)]
+        if loss != "logistic" and y.max() > 1:  # each class stands against the rest
+            fits = [(1 * (y == k), model.coef_[[k]], model.intercept_[[k]]) for k in model.classes_]
+        value = sum(objective(X, *fit, loss, C, l1_ratio, weights) for fit in fits)
         if not np.isclose(value, model.certificate_.objective, rtol=1e-6, atol=0):
             sys.exit(f"seed {seed}: the objective is {value}, not as in {model.certificate_}")
         if model.certificate_.status == "optimal":

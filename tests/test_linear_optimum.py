@@ -17,7 +17,7 @@ from sklearn.datasets import load_breast_cancer
 from sklearn.exceptions import ConvergenceWarning
 
 from separatrix import LinearSVC, LogisticRegression
-from separatrix.solvers import choice
+from separatrix.solvers import dual_choice
 
 PENALISED = [(loss, 0.0) for loss in LOSSES] + [
     ("logistic", 1.0),
@@ -228,7 +228,7 @@ def test_raw_amounts_beside_words_take_few_epochs(loss, fit_intercept):
 
 
 def test_the_span_of_few_rows_keeps_words_beside_a_raw_amount(monkeypatch):
-    monkeypatch.setattr(choice, "_try_dual", lambda *_: None)
+    monkeypatch.setattr(dual_choice, "_patience", lambda *_: 0.0)
     words, y = documents(0, 700, 3000, length=100)
     X = sp.hstack([words, 1e6 * np.random.default_rng(0).lognormal(size=(700, 2))], format="csr")
     model = LinearSVC(loss="hinge", C=50).fit(X, y)

@@ -81,7 +81,10 @@ def _attempts(problem: Problem, control: Control, start: np.ndarray | None) -> I
         rounded = problem.changed(loss=rounded_hinge(width))
         accuracy = max(1e-3 * width**2, 1e-3 * tol * width)
         parameters = approach(rounded, start, accuracy, control.subtask(0.0, max_iter=300))[0]
-        control.iterations += 1
+        # Reporting costs half a pass, and this model has no bound yet.
+        control.record(
+            problem.unit * problem.objective(parameters) if control.listener else 0.0, 0.0
+        )
         proposal = SlopesAt(rounded.loss, parameters)
         last = control.exhausted() or width < _NARROWEST
         census = Census(problem, parameters)
