@@ -75,16 +75,16 @@ if hasattr(os, "register_at_fork"):
 
 
 def limit_this_thread() -> Limits:
-    return _limit(True)
+    return _limit(per_thread=True)
 
 
 def hold() -> tuple[_Users, Limits]:
     """Give the result to `release`, on the same thread."""
     with (users := _users).lock:
         if users.count == 0:
-            users.earlier = _limit(False)
+            users.earlier = _limit(per_thread=False)
         users.count += 1
-    return users, _limit(True)
+    return users, limit_this_thread()
 
 
 def release(users: _Users, own: Limits) -> None:
