@@ -62,7 +62,7 @@ def test_products_keep_their_digits_when_they_cancel():
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-@pytest.mark.parametrize("shape", [(1, 1), (33, 19), (5, 8)])
+@pytest.mark.parametrize("shape", [(1, 1), (11, 19), (5, 8)])
 def test_the_centre_is_the_median(shape, dtype):
     X = np.random.default_rng(0).normal(size=shape).astype(dtype)
     assert_array_equal(find_centre(X)[0], np.median(X, axis=0))

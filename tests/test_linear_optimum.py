@@ -31,6 +31,7 @@ def either_method(request, monkeypatch):
     """Small problems have a solver of their own, which would hide the others from Clarabel."""
     if request.param == "general":
         monkeypatch.setattr("separatrix.solvers.small_newton._DEAREST_STEP", 0)
+        monkeypatch.setattr("separatrix.solvers.interior_brief._DEAREST_STEP", 0)
 
 
 def awkward(kind, seed):

@@ -11,17 +11,18 @@ loosen the bound.
 
 from collections.abc import Callable, Iterable, Iterator
 from math import isfinite
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from separatrix.certificate import Certificate
 from separatrix.certificate.linear_sums import ROUNDING, Claim, balanced, balanced_sums
 from separatrix.certificate.proposals import ListedSlopes, Proposal, SlopesAt
+from separatrix.compute.jit import portable
 from separatrix.problems.loss import Loss
-from separatrix.problems.penalty import Penalty
+from separatrix.problems.penalty import Penalty, penalty_conjugate
 from separatrix.rows.blocks import Block
-from separatrix.rows.problem import Evaluation, Problem
+from separatrix.rows.problem import Evaluation, Problem, inner
 
 
 class Answer(NamedTuple):
@@ -43,17 +44,17 @@ class Answer(NamedTuple):
         return balanced(loss.feasible(slopes, block.labels, block.costs), block, loss, self.balance)
 
 
-def best_bound(dual_value: float, pulls: np.ndarray, penalty: Penalty) -> float:
+@portable
+def best_bound(dual_value: float, pulls: np.ndarray, l1: float, l2: float) -> float:
     """The best of the bounds from the slopes as they are, and shrunk by a common factor.
 
     The dual value is concave and zero at zero, so shrinking keeps at least that share of it.
     """
-    conjugate = penalty.conjugate(pulls)
-    if penalty.l1:
-        largest = max(float(np.abs(pulls).max()), penalty.l1)
-        return max(dual_value - conjugate, dual_value * penalty.l1 / largest, 0.0)
-    if dual_value <= 0.0:
+    conjugate, harmless = penalty_conjugate(pulls, l1, l2)
+    if not dual_value > 0.0:
         return 0.0
+    if l1 > 0.0:
+        return max(dual_value - conjugate, dual_value * harmless)
     if 2.0 * conjugate > dual_value:
         return 0.25 * dual_value * (dual_value / conjugate)
     return dual_value - conjugate
@@ -77,18 +78,18 @@ def certify(
     """
     # Judge the model as it will be returned, with its intercept rounded to float64.
     intercept, error = problem.rounded_intercept(parameters)
-    moves = _inner(error, error) > 1e-28
+    moves = inner(error, error) > 1e-28
     claim = Claim(problem.loss, parameters, error if moves else None, proposal)
     sums = balanced_sums(problem, claim, flows, shrink, allow_rounding)
 
     weights, pulls, dual_value = parameters[:-1], -sums.combination[:-1], sums.dual_value
     if problem.fit_intercept:
-        dual_value -= _inner(abs(sums.combination[-1]), abs(intercept))
+        dual_value -= inner(abs(sums.combination[-1]), abs(intercept))
     if allow_rounding:
         forgiven = _rounding_part(pulls, weights, ROUNDING * sums.sizes[:-1], problem.penalty)
         pulls = pulls - forgiven
         dual_value -= np.vdot(np.abs(forgiven), np.abs(weights))
-    bound = best_bound(dual_value, pulls, problem.penalty) if sums.is_feasible else 0.0
+    bound = best_bound(dual_value, pulls.ravel(), *problem.penalty) if sums.is_feasible else 0.0
     objective = sums.loss + problem.penalty.value(weights)
     if not isfinite(objective + bound):
         problem.rows.check_values()
@@ -99,11 +100,6 @@ def certify(
         return Answer(parameters, certificate, ListedSlopes(sums.kept), None)
     proposal = proposal or SlopesAt(problem.loss, parameters)
     return Answer(parameters, certificate, proposal, sums.balance)
-
-
-def _inner(left: Any, right: Any) -> float:
-    """Of two intercepts: numbers with two classes, and otherwise arrays."""
-    return left * right if isinstance(left, float) else left @ right
 
 
 def best_answer(

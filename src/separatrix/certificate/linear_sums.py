@@ -8,7 +8,7 @@ from separatrix.certificate.proposals import Proposal
 from separatrix.problems.loss import Loss
 from separatrix.rows.blocks import Block, add_parts
 from separatrix.rows.fused import PassSums, weigh_two_classes
-from separatrix.rows.matrix import accumulator
+from separatrix.rows.matrix import filled
 from separatrix.rows.problem import Problem, add_flows
 
 # A sum counts as zero when it is this small beside the sizes of its terms. Then it is exactly
@@ -120,7 +120,7 @@ def _weigh(
         return sums if so_far is None else PassSums(*add_parts(so_far, sums))
     (matrix, labels, costs, _), n_classes = block, len(balance)
     value, combination, flows = so_far or PassSums(
-        0.0, accumulator((matrix.n_columns + 1, n_classes)), np.zeros((n_classes, n_classes))
+        0.0, filled((matrix.n_columns + 1, n_classes), 0.0), np.zeros((n_classes, n_classes))
     )
     balanced(slopes, block, loss, balance)
     matrix.add_combination(slopes, combination)

@@ -1,5 +1,6 @@
 """The decorators that turn a Python loop into machine code, cached on disk."""
 
+import gc
 import hashlib
 import sys
 from collections.abc import Callable
@@ -26,6 +27,22 @@ def _fingerprint(module_name: str) -> str:
     return digest.hexdigest()[:8]
 
 
+def _compile_quickly(compile: Callable[..., Any], signature: Any) -> Any:
+    """Numba makes so many objects that looking for garbage would take a tenth of its time."""
+    was_collecting = gc.isenabled()
+    gc.disable()
+    try:
+        return compile(signature)
+    finally:
+        if was_collecting:
+            gc.enable()
+
+
+# CPython maps and unmaps memory each time a call crosses the end of a 16 KB chunk of frames, and
+# that can add a third to Numba's deep recursions. A large frame gets a chunk with room for them.
+_compile_quickly.__code__ = _compile_quickly.__code__.replace(co_stacksize=1 << 16)
+
+
 def _compile(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
     # Numba's cache overlooks a change to a callee in another file, so an upgrade could run old
     # code. It names its files after the function, so the name carries the callees' fingerprint.
@@ -36,9 +53,11 @@ def _compile(function: Callable[..., Any], **options: Any) -> Callable[..., Any]
     } | options  # or a callee would inherit its first caller's
     jit = partial(numba.njit, error_model="numpy", no_cfunc_wrapper=True, **options)
     try:
-        return jit(cache=True)(function)
+        loop: Any = jit(cache=True)(function)
     except RuntimeError:  # there is no writable folder for the cache
-        return jit()(function)
+        loop = jit()(function)
+    loop.compile = partial(_compile_quickly, loop.compile)
+    return loop
 
 
 def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -73,6 +92,11 @@ def summing(function: Callable[..., Any]) -> Callable[..., Any]:
     return _compile(function, fastmath=set(REORDERING), no_cpython_wrapper=True, _nrt=False)
 
 
+def working_in_place(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Like `summing`, and Python may call it."""
+    return _compile(function, fastmath=set(REORDERING), _nrt=False)
+
+
 def allocating_nothing(function: Callable[..., Any]) -> Callable[..., Any]:
     """Like `compiled`, and spared atomic reference counts."""
     return _compile(function, fastmath=False, _nrt=False)
@@ -81,7 +105,7 @@ def allocating_nothing(function: Callable[..., Any]) -> Callable[..., Any]:
 shared = allocating_nothing  # marks a loop that `crew` shares out. It must raise nothing either
 
 
-def pasted(function: Callable[..., Any]) -> Callable[..., Any]:
+def pasted(function: Callable[..., Any]) -> Any:
     """A part of one compiled caller, whose settings it takes. It is not compiled on its own."""
     return numba.njit(inline="always")(function)
 

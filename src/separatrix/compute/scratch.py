@@ -62,7 +62,7 @@ def aligned(size: int, like: np.ndarray) -> np.ndarray:
 
 def room_for(size: int, dtype: Any) -> np.ndarray:
     """`aligned` for Python. NumPy asks for huge pages for a large array, which spares faults."""
-    return on_cache_line.py_func(np.empty(size + LINE, dtype))  # type: ignore[attr-defined]
+    return on_cache_line.py_func(np.empty(size + LINE, dtype))
 
 
 def spares_for(parts: int, size: int) -> np.ndarray:

@@ -8,8 +8,12 @@ import scipy.sparse as sp
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, column_or_1d, validate_data
 
+from separatrix.compute.jit import brief
+from separatrix.rows.matrix import filled
+
 _CSR = (sp.csr_array, sp.csr_matrix)
 _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
+_PLAIN_LABELS = frozenset(map(np.dtype, "?bBhHiIlLqQfd"))
 _LARGEST_SMALL_FRAME = 1 << 20  # cells
 
 # Past this, classes that average under two rows are an identifier, and models are absurdly large.
@@ -69,7 +73,7 @@ def _needs_no_conversion(estimator: Any, X: Any, reset: bool) -> bool:
         and X.ndim == 2
         and X.size > 0
         and X.dtype in _FLOATS
-        and "feature_names_in_" not in vars(estimator)
+        and not hasattr(estimator, "feature_names_in_")
         and (reset or X.shape[1] == getattr(estimator, "n_features_in_", None))
     )
 
@@ -114,7 +118,7 @@ def weighed_targets(
 ) -> Targets:
     n_rows = len(codes)
     class_weights = _class_weights(class_weight, classes, codes, sample_weights)
-    weights = _ones(n_rows) if class_weight is None else class_weights[codes]
+    weights = filled(n_rows, 1.0) if class_weight is None else class_weights[codes]
     kept = None
     if sample_weights is not None:
         weights *= sample_weights
@@ -129,12 +133,6 @@ def weighed_targets(
         where = "the data contains" if kept is None else "the rows with weight above zero contain"
         raise ValueError(f"A classifier needs at least 2 classes, but {where} {found}.")
     return Targets(classes, codes, weights, sample_weights, class_weights, kept, n_rows)
-
-
-def _ones(count: int) -> np.ndarray:
-    ones = np.empty(count)  # `np.ones` takes four times as long on a small fit
-    ones.fill(1.0)
-    return ones
 
 
 def as_batch_targets(
@@ -198,7 +196,7 @@ def classes_in(y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def check_class_count(n_classes: int, n_rows: int, warn: bool = True) -> None:
-    if n_classes > max(20, n_rows // 2):
+    if n_classes > 20 and n_classes > n_rows // 2:
         message = (
             f"The number of unique classes is greater than 50% of the number of samples: y has "
             f"{n_classes:,} different values in {n_rows:,} rows. Is it an identifier or a "
@@ -210,14 +208,27 @@ def check_class_count(n_classes: int, n_rows: int, warn: bool = True) -> None:
             warnings.warn(message, UserWarning, stacklevel=5)
 
 
+@brief
+def _code_two_classes(y: np.ndarray, classes: np.ndarray, codes: np.ndarray) -> bool:
+    """Are there just two? Then it has filled in the arrays."""
+    other = 0
+    while other < len(y) - 1 and y[other] == y[0]:
+        other += 1
+    low, high = (y[0], y[other]) if y[0] < y[other] else (y[other], y[0])
+    classes[0], classes[1], matches = low, high, 0
+    for row in range(len(y)):
+        codes[row] = y[row] == high
+        matches += (y[row] == high) + (y[row] == low)
+    return low < high and matches == len(y)
+
+
 def _unique(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """`np.unique` with its inverse, without sorting the rows where that can be avoided."""
-    if y.dtype.kind in "iubf" and len(y):
-        lowest, highest = y[y.argmin()], y[y.argmax()]  # quicker than min and max on few rows
-        is_highest = y == highest
-        if np.count_nonzero(is_highest) + np.count_nonzero(y == lowest) == len(y):
-            return np.array([lowest, highest]), is_highest.astype(np.int32)
-        if y.dtype.kind == "i" and 0 <= lowest < highest < len(y):
+    if y.dtype in _PLAIN_LABELS and len(y):
+        classes, codes = np.empty(2, y.dtype), np.empty(len(y), np.int32)
+        if _code_two_classes(y, classes, codes):
+            return classes, codes
+        if y.dtype.kind == "i" and y[y.argmin()] >= 0 and y[y.argmax()] < len(y):
             is_class = np.bincount(y) > 0
             codes = is_class.cumsum(dtype=np.int32) - np.int32(1)
             return is_class.nonzero()[0].astype(y.dtype), codes.take(y)
@@ -289,7 +300,7 @@ def _class_weights(
     class_weight: Any, classes: np.ndarray, codes: np.ndarray, sample_weights: np.ndarray | None
 ) -> np.ndarray:
     if class_weight is None:
-        return _ones(len(classes))
+        return filled(len(classes), 1.0)
     if class_weight == "balanced":
         totals = np.bincount(codes, sample_weights, len(classes))
         share = totals.sum() / np.count_nonzero(totals)

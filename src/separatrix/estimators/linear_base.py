@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import scipy.sparse as sp
@@ -13,12 +13,26 @@ from sklearn.utils.validation import check_is_fitted
 from separatrix.compute.threads import team
 from separatrix.estimators.inputs import Targets, as_features, as_targets
 from separatrix.estimators.lazy import DaskScoring, lazy_on_dask
-from separatrix.estimators.linear_fit import naming_bad_values, rows_in_memory
+from separatrix.estimators.linear_fit import (
+    LinearFit,
+    Objective,
+    fit_if_small,
+    naming_bad_values,
+    rows_in_memory,
+)
 from separatrix.estimators.parted_fit import comes_in_parts, forget_traffic, rows_in_parts
 from separatrix.models.checks import refuse_nonfinite
 from separatrix.models.linear import linear_scores
 from separatrix.models.scores import log_probabilities, probabilities, top_class
 from separatrix.rows.blocks import Rows
+from separatrix.solvers.control import Control
+
+
+class Inputs(NamedTuple):
+    X: Any
+    y: Any
+    sample_weight: Any
+    targets: Targets | None  # None for rows in parts, which are checked as they are read
 
 
 class LinearClassifier(DaskScoring, BaseEstimator):
@@ -38,17 +52,37 @@ class LinearClassifier(DaskScoring, BaseEstimator):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "coef_")
 
-    @contextmanager
-    def _training_rows(self, X: Any, y: Any, sample_weight: Any) -> Iterator[tuple[Rows, Targets]]:
-        """Check the inputs, and hold the threads while the rows are in use."""
+    def _checked(self, X: Any, y: Any, sample_weight: Any) -> Inputs:
         if comes_in_parts(X, sample_weight, self.class_weight):
+            return Inputs(X, y, sample_weight, None)
+        forget_traffic(self)
+        X = as_features(self, X, reset=True)
+        return Inputs(
+            X, y, sample_weight, as_targets(y, X.shape[0], sample_weight, self.class_weight)
+        )
+
+    def _fit_if_small(
+        self, inputs: Inputs, objective: Objective, control: Control
+    ) -> LinearFit | None:
+        X, _, _, targets = inputs
+        if (
+            targets is None
+            or len(targets.classes) > 2
+            or targets.kept is not None
+            or self.warm_start
+        ):
+            return None
+        return fit_if_small(X, targets.codes, targets.weights, objective, control)
+
+    @contextmanager
+    def _training_rows(self, inputs: Inputs) -> Iterator[tuple[Rows, Targets]]:
+        """Hold the threads while the rows are in use."""
+        X, y, sample_weight, targets = inputs
+        if targets is None:
             in_parts = rows_in_parts(self, X, y, sample_weight, self._may_centre())
             with team(self.n_jobs), in_parts as rows_and_targets:
                 yield rows_and_targets
             return
-        forget_traffic(self)
-        X = as_features(self, X, reset=True)
-        targets = as_targets(y, X.shape[0], sample_weight, self.class_weight)
         with team(self.n_jobs), naming_bad_values(X, self._column_names()):
             if targets.kept is not None:
                 refuse_nonfinite(X, self._column_names())

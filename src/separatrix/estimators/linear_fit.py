@@ -8,17 +8,19 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from separatrix.certificate import Certificate
+from separatrix.compute.jit import brief
 from separatrix.models.checks import refuse_nonfinite
 from separatrix.problems.hinge import HARD_MARGIN, HINGE, SQUARED_HINGE
 from separatrix.problems.logistic import Logistic
 from separatrix.problems.loss import Loss
-from separatrix.problems.penalty import Penalty
+from separatrix.problems.penalty import Penalty, penalty_value
 from separatrix.problems.softmax import Softmax
 from separatrix.rows.blocks import LARGEST_VALUE, Block, MemoryRows, Rows, UnusableValuesError
 from separatrix.rows.intake import as_matrix
 from separatrix.rows.problem import Problem
 from separatrix.solvers.choice import solve
 from separatrix.solvers.control import Control
+from separatrix.solvers.small import solve_small
 
 DEFAULT_TOLS = {"logistic": 1e-6, "squared_hinge": 1e-6, "hinge": 1e-4}
 
@@ -34,13 +36,27 @@ class Objective(NamedTuple):
     fit_intercept: bool = True
 
     def on(self, rows: Rows) -> Problem:
-        loss: Loss = log_loss(rows.n_classes)
-        if self.loss != "logistic":
-            if inf == self.C:
-                return Problem(rows, HARD_MARGIN, Penalty(0.0, 1.0), self.fit_intercept)
-            loss = HINGE if self.loss == "hinge" else SQUARED_HINGE
-        penalty = Penalty(self.l1_ratio / self.C, (1.0 - self.l1_ratio) / self.C)
-        return Problem(rows, loss, penalty, self.fit_intercept, 1.0 if inf == self.C else self.C)
+        return Problem(rows, *self.parts(rows.n_classes))
+
+    def parts(self, n_classes: int) -> tuple[Loss, Penalty, bool, float]:
+        """Of a `Problem`, after its rows."""
+        name, C, l1_ratio, fit_intercept = self
+        if name == "logistic":
+            loss = log_loss(n_classes)
+        elif inf == C:
+            return HARD_MARGIN, Penalty(0.0, 1.0), fit_intercept, 1.0
+        else:
+            loss = HINGE if name == "hinge" else SQUARED_HINGE
+        return (
+            loss,
+            Penalty(l1_ratio / C, (1.0 - l1_ratio) / C),
+            fit_intercept,
+            1.0 if inf == C else C,
+        )
+
+    @property
+    def has_support_vectors(self) -> bool:
+        return self.loss != "logistic" and not self.l1_ratio
 
 
 def log_loss(n_classes: int) -> Loss:
@@ -59,9 +75,7 @@ class LinearFit(NamedTuple):
     @property
     def margin(self) -> float:
         """2 / ‖w‖, with two classes."""
-        weights = self.coef[0]
-        # A long product would wake BLAS's threads, which then spin while the next fit runs.
-        square = weights.dot(weights) if len(weights) < 5000 else np.square(weights).sum()
+        square = 2.0 * penalty_value(self.coef[0], 0.0, 1.0)  # BLAS would wake its threads
         return 2.0 / sqrt(square) if square else inf
 
 
@@ -96,6 +110,23 @@ def naming_bad_values(X: Any, column_names: Any = None) -> Iterator[None]:
         ) from None
 
 
+def fit_if_small(
+    X: Any, labels: np.ndarray, costs: np.ndarray, objective: Objective, control: Control
+) -> LinearFit | None:
+    """A shortcut past `Rows` and the threads, for two classes. None if it is not taken."""
+    if type(X) is not np.ndarray or inf == objective.C:
+        return None
+    loss, penalty, fit_intercept, C = objective.parts(2)
+    if not (answer := solve_small(X, labels, costs, loss, penalty, fit_intercept, C, control)):
+        return None
+    (model, certificate, slopes), support, dual_coef = answer, None, None
+    if objective.has_support_vectors:
+        support, dual_coef = _support_of(slopes, C)
+    return LinearFit(
+        model[None, :-1], model[-1:], certificate, control.iterations, support, dual_coef, None
+    )
+
+
 def fit_linear(
     rows: Rows,
     objective: Objective,
@@ -115,10 +146,9 @@ def fit_linear(
     if rows.n_classes > 2:
         intercept -= intercept.mean()
     support = dual_coef = None
-    if objective.loss != "logistic" and not objective.l1_ratio and isinstance(rows, MemoryRows):
-        supports, slopes = rows.sum(_support, problem, answer)
-        support, dual_coef = np.concatenate(supports), np.concatenate(slopes)
-        dual_coef *= -problem.unit
+    if objective.has_support_vectors and isinstance(rows, MemoryRows):
+        supports, coefs = rows.sum(_support, problem, answer)
+        support, dual_coef = np.concatenate(supports), np.concatenate(coefs)
     return LinearFit(
         coef,
         intercept,
@@ -131,6 +161,15 @@ def fit_linear(
 
 
 def _support(block: Block, problem: Problem, answer: Any) -> tuple[list[Any], list[Any]]:
-    slopes = answer.slopes(problem.loss, block)
-    rows = (slopes != 0).nonzero()[0]
-    return [rows + block.first_id], [slopes[rows]]
+    rows, dual_coef = _support_of(answer.slopes(problem.loss, block), problem.unit)
+    return [rows + block.first_id], [dual_coef]
+
+
+@brief
+def _support_of(slopes: np.ndarray, C: float) -> tuple[np.ndarray, np.ndarray]:
+    """The rows with λ > 0, and their λy."""
+    rows, dual_coef, count = np.empty(len(slopes), np.intp), np.empty(len(slopes)), 0
+    for row in range(len(slopes)):  # always write: a branch would be unpredictable
+        rows[count], dual_coef[count] = row, -C * slopes[row]
+        count += slopes[row] != 0.0
+    return rows[:count], dual_coef[:count]

@@ -114,7 +114,11 @@ class LinearSVC(LinearClassifier):
         rules.check_parameters(self, RULES)
         objective = self._objective()
         control = control_for(self, DEFAULT_TOLS[self.loss])
-        with self._training_rows(X, y, sample_weight) as (rows, targets):
+        inputs = self._checked(X, y, sample_weight)
+        if inputs.targets and (fit := self._fit_if_small(inputs, objective, control)):
+            self._keep([fit], inputs.targets)
+            return self
+        with self._training_rows(inputs) as (rows, targets):
             start = self._warm_start(rows, targets.classes)
             fits = fit_each_against_rest(rows, targets, objective, control, start)
         self._keep(fits, targets)
@@ -133,17 +137,22 @@ class LinearSVC(LinearClassifier):
 
     def _keep(self, fits: list[LinearFit], targets: Targets) -> None:
         self.classes_ = targets.classes
-        self.coef_ = np.concatenate([fit.coef for fit in fits])
-        self.intercept_ = np.concatenate([fit.intercept for fit in fits])
-        self.certificate_ = Certificate.total(fit.certificate for fit in fits)
-        self.n_iter_ = max(fit.iterations for fit in fits)
-        margins = [fit.margin for fit in fits]
-        self.margin_ = margins[0] if len(fits) == 1 else np.array(margins)
-        for name in ("support_", "dual_coef_"):
-            self.__dict__.pop(name, None)
-        if fits[0].support is not None:
-            support, self.dual_coef_ = _joint_support(fits, len(targets.codes))
+        margin: float | np.ndarray
+        if len(fits) == 1:
+            fit, margin = fits[0], fits[0].margin
+        else:
+            fit, margin = (
+                _joined(fits, len(targets.codes)),
+                np.array([each.margin for each in fits]),
+            )
+        self.margin_ = margin
+        self.coef_, self.intercept_, self.certificate_, self.n_iter_, support, dual_coef, _ = fit
+        if support is None or dual_coef is None:
+            for name in ("support_", "dual_coef_"):
+                self.__dict__.pop(name, None)
+        else:
             self.support_ = support if targets.kept is None else targets.kept[support]
+            self.dual_coef_ = dual_coef.reshape(len(fits), len(support))
 
     @lazy_on_dask
     def distance(self, X: Any) -> np.ndarray:
@@ -183,9 +192,17 @@ def fit_each_against_rest(
     return fits
 
 
+def _joined(fits: list[LinearFit], n_rows: int) -> LinearFit:
+    """Those of each class against the rest. Its `dual_coef` has a row for each."""
+    coefs, intercepts, certificates, iterations, *_ = zip(*fits, strict=True)
+    support, dual_coef = (None, None) if fits[0].support is None else _joint_support(fits, n_rows)
+    model = np.concatenate(coefs), np.concatenate(intercepts)
+    return LinearFit(
+        *model, Certificate.total(certificates), max(iterations), support, dual_coef, None
+    )
+
+
 def _joint_support(fits: list[Any], n_rows: int) -> tuple[np.ndarray, np.ndarray]:
-    if len(fits) == 1:
-        return fits[0].support, fits[0].dual_coef[None]
     used = np.zeros(n_rows, np.bool_)
     for fit in fits:
         used[fit.support] = True

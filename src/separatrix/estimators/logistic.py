@@ -15,6 +15,7 @@ from separatrix.estimators.linear_base import ProbabilisticClassifier
 from separatrix.estimators.linear_fit import DEFAULT_TOLS, LinearFit, Objective, fit_linear
 from separatrix.estimators.reporting import control_for, separation_message, warn_if_stopped
 from separatrix.estimators.summarising import Terms, summarise
+from separatrix.models.estimates import Estimates
 from separatrix.models.summary import Summary
 
 _SOLVERS = ("lbfgs", "liblinear", "newton-cg", "newton-cholesky", "sag", "saga")
@@ -127,7 +128,12 @@ class LogisticRegression(ProbabilisticClassifier):
         rules.check_parameters(self, RULES)
         objective = self._objective()
         control = control_for(self, DEFAULT_TOLS["logistic"])
-        with self._training_rows(X, y, sample_weight) as (rows, targets):
+        inputs = self._checked(X, y, sample_weight)
+        if inputs.targets and (fit := self._fit_if_small(inputs, objective, control)):
+            self.inference_: Estimates | str = "penalised"
+            self._keep(fit, inputs.targets.classes)
+            return self
+        with self._training_rows(inputs) as (rows, targets):
             if self.firth:
                 fit = fit_firth(rows, objective, control)
             else:

@@ -1,6 +1,8 @@
 """Rules for constructor arguments, checked when a fit starts."""
 
 from collections.abc import Callable
+from functools import cache
+from inspect import signature
 from math import inf
 from numbers import Integral, Real
 from typing import Any, NamedTuple
@@ -56,10 +58,17 @@ COMMON_RULES = {
 }
 
 
+@cache
+def _trusted_defaults(kind: type) -> dict[str, Any]:
+    """Our own defaults need no check."""
+    own = signature(kind).parameters if kind.__module__.startswith("separatrix.") else {}
+    return {name: parameter.default for name, parameter in own.items()}
+
+
 def check_parameters(estimator: Any, rules: dict[str, Rule]) -> None:
-    own = type(estimator).__module__.startswith("separatrix.")  # our own defaults need no check
-    defaults = (type(estimator).__init__.__kwdefaults__ if own else None) or {}
+    kind: Any = type(estimator)
+    defaults = _trusted_defaults(kind)
     for name, rule in rules.items():
         value = getattr(estimator, name)
         if value is not defaults.get(name, rule) and not rule.accepts(value):
-            raise ParameterError(type(estimator).__name__, name, rule.wording, repr(value))
+            raise ParameterError(kind.__name__, name, rule.wording, repr(value))

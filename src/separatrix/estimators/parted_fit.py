@@ -35,8 +35,8 @@ def comes_in_parts(X: Any, sample_weight: Any, class_weight: Any) -> bool:
 
 def forget_traffic(estimator: Any) -> None:
     """A fit in memory must not show that of an earlier fit in parts."""
-    if vars(estimator).pop("n_rounds_", None):
-        del estimator.n_bytes_
+    if hasattr(estimator, "n_rounds_"):
+        del estimator.n_rounds_, estimator.n_bytes_
 
 
 class _Summary(NamedTuple):

@@ -118,7 +118,8 @@ class SigmoidPerceptron(ProbabilisticClassifier):
         """Learn from the rows of `X`. Raises a ValueError if a numeric rate diverges."""
         rules.check_parameters(self, _RULES)
         control = control_for(self, 1e-5 if self._automatic else 0.0)
-        with self._training_rows(X, y, sample_weight) as (rows, targets), np.errstate(all="ignore"):
+        inputs = self._checked(X, y, sample_weight)
+        with self._training_rows(inputs) as (rows, targets), np.errstate(all="ignore"):
             problem = self._problem(rows)
             start = self._warm_start(rows, targets.classes)
             parameters = np.zeros(problem.shape) if start is None else problem.start_from(*start)

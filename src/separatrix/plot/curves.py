@@ -92,7 +92,7 @@ def plot_path(
 
 def _default_cs(model: Any, X: Any, y: Any) -> np.ndarray:
     objective = model._objective()
-    with model._training_rows(X, y, None) as (rows, _):
+    with model._training_rows(model._checked(X, y, None)) as (rows, _):
         values = automatic_axis(rows, objective.loss, [objective.l1_ratio]).values
     return np.geomspace(values[0], values[-1], 30) / 10  # from where the weights are near zero
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from separatrix.compute.elementary import like
 from separatrix.compute.jit import compiled, vectorised
-from separatrix.problems.loss import Loss, clip_slopes, sign_of, signed, signs_of
+from separatrix.problems.loss import Loss, rescale_slopes, sign_of, signed, signs_of
 
 
 class HingeShape(NamedTuple):
@@ -46,6 +46,18 @@ def hinge_dual(shape: HingeShape, slopes: np.ndarray, costs: np.ndarray) -> floa
         multiplier = abs(slopes[row])
         value += multiplier * (shape.goal - 0.5 * shape.width * (multiplier / costs[row]))
     return value
+
+
+def hinge_intercept(shape: HingeShape, negatives: float, positives: float) -> float:
+    """`best_intercept` from the two classes' costs."""
+    lighter, heavier = min(negatives, positives), max(negatives, positives)
+    if lighter == heavier:
+        return 0.0
+    # The heavier class's share balances the lighter's, which is at its cap or in proportion.
+    shortfall = min(
+        2.0 * lighter / (lighter + heavier), shape.width * shape.cap * lighter / heavier
+    )
+    return shape.goal - shortfall if positives == heavier else shortfall - shape.goal
 
 
 @compiled
@@ -93,21 +105,14 @@ class Hinge(Loss):
         return curvatures
 
     def feasible(self, slopes: np.ndarray, labels: np.ndarray, costs: np.ndarray) -> np.ndarray:
-        clip_slopes(slopes, labels, costs, self.cap)
+        rescale_slopes(slopes, labels, costs, self.cap, (1.0, 1.0))
         return slopes
 
     def dual_value(self, slopes: np.ndarray, labels: np.ndarray, costs: np.ndarray) -> float:
         return hinge_dual(self.shape, slopes, costs)
 
     def best_intercept(self, class_costs: np.ndarray) -> float:
-        lighter, heavier = sorted(class_costs.tolist())
-        if lighter == heavier:
-            return 0.0
-        # The heavier class's share balances the lighter's, which is at its cap or in proportion.
-        shortfall = min(
-            2.0 * lighter / (lighter + heavier), self.width * self.cap * lighter / heavier
-        )
-        return (self.goal - shortfall) * (1.0 if class_costs[1] == heavier else -1.0)
+        return hinge_intercept(self.shape, *class_costs.tolist())
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ import numpy as np
 
 from separatrix.compute.elementary import exp_of_negative, like, log1p_of_fraction, log_of
 from separatrix.compute.jit import compiled, inlined, vectorised
-from separatrix.problems.loss import Loss, clip_slopes, signed
+from separatrix.problems.loss import Loss, rescale_slopes, signed
 
 TINY = 1e-300  # keeps 0 log 0 at zero
 
@@ -61,6 +61,11 @@ def logistic_dual(shape: LogisticShape, slopes: np.ndarray, costs: np.ndarray) -
     return entropy
 
 
+def logistic_intercept(shape: LogisticShape, negatives: float, positives: float) -> float:
+    """`best_intercept` from the two classes' costs."""
+    return log(positives) - log(negatives)
+
+
 class Logistic(Loss):
     shape = LogisticShape()
 
@@ -76,11 +81,11 @@ class Logistic(Loss):
         return curvatures
 
     def feasible(self, slopes: np.ndarray, labels: np.ndarray, costs: np.ndarray) -> np.ndarray:
-        clip_slopes(slopes, labels, costs, self.shape.cap)
+        rescale_slopes(slopes, labels, costs, self.shape.cap, (1.0, 1.0))
         return slopes
 
     def dual_value(self, slopes: np.ndarray, labels: np.ndarray, costs: np.ndarray) -> float:
         return logistic_dual(self.shape, slopes, costs)
 
     def best_intercept(self, class_costs: np.ndarray) -> float:
-        return log(class_costs.item(1)) - log(class_costs.item(0))
+        return logistic_intercept(self.shape, *class_costs.tolist())

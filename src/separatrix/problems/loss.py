@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from separatrix.compute.jit import compiled, inlined
+from separatrix.compute.jit import allocating_nothing, inlined
 
 
 class Loss(ABC):
@@ -65,10 +65,14 @@ def held_slope(slope: float, label: int, most: float) -> float:
     return -signed(min(max(-signed(slope, label), 0.0), most), label)
 
 
-@compiled
-def clip_slopes(slopes: np.ndarray, labels: np.ndarray, costs: np.ndarray, cap: float) -> None:
+@allocating_nothing
+def rescale_slopes(
+    slopes: np.ndarray, labels: np.ndarray, costs: np.ndarray, cap: float, factors: Any
+) -> None:
+    """Multiply the slopes by their class's factor, and then make them feasible."""
     for row in range(len(slopes)):
-        slopes[row] = held_slope(slopes[row], labels[row], cap * costs[row])
+        factor = factors[1] if labels[row] else factors[0]
+        slopes[row] = held_slope(factor * slopes[row], labels[row], cap * costs[row])
 
 
 def signs_of(labels: np.ndarray) -> np.ndarray:

@@ -4,7 +4,35 @@ from typing import NamedTuple
 
 import numpy as np
 
-from separatrix.compute.jit import vectorised
+from separatrix.compute.jit import inlined, vectorised
+
+
+@inlined
+def weight_penalty(weight: float, l1: float, l2: float) -> float:
+    return abs(weight) * (l1 + 0.5 * l2 * abs(weight))
+
+
+@vectorised
+def penalty_value(weights: np.ndarray, l1: float, l2: float) -> float:
+    value = 0.0
+    for index in range(len(weights)):
+        value += weight_penalty(weights[index], l1, l2)
+    return value
+
+
+@vectorised
+def penalty_conjugate(pulls: np.ndarray, l1: float, l2: float) -> tuple[float, float]:
+    """The most that pulls·w - penalty(w) can be, and a factor on the pulls that makes that zero."""
+    squares, largest = 0.0, l1
+    for index in range(len(pulls)):
+        excess = abs(pulls[index]) - l1
+        squares += 0.0 if excess <= 0.0 else excess * excess  # a NaN must come through
+    for index in range(len(pulls) if l1 > 0.0 or l2 == 0.0 else 0):
+        largest = max(largest, abs(pulls[index]))
+    if not squares >= 0.0:
+        return np.inf, 0.0
+    conjugate = 0.5 * squares / l2 if l2 > 0.0 else (np.inf if largest > l1 else 0.0)
+    return conjugate, l1 / largest if l1 > 0.0 else 0.0
 
 
 class Penalty(NamedTuple):
@@ -14,15 +42,7 @@ class Penalty(NamedTuple):
     l2: float
 
     def value(self, weights: np.ndarray) -> float:
-        value = 0.5 * self.l2 * np.vdot(weights, weights) if self.l2 else 0.0
-        return float(value + self.l1 * np.abs(weights).sum() if self.l1 else value)
-
-    def conjugate(self, pulls: np.ndarray) -> float:
-        """The most that pulls·w - penalty(w) can be, over all w."""
-        excess = np.maximum(np.abs(pulls) - self.l1, 0.0) if self.l1 else pulls
-        if self.l2:
-            return 0.5 * float(np.vdot(excess, excess)) / self.l2
-        return np.inf if excess.any() else 0.0
+        return penalty_value(weights.ravel(), *self)
 
     def scaled(self, factor: float) -> "Penalty":
         return Penalty(self.l1 * factor, self.l2 * factor)

@@ -11,8 +11,8 @@ from separatrix.compute.row_access import tile_add, tile_scores
 from separatrix.compute.scratch import add_up, on_stack, own_sums, spares_for
 from separatrix.problems.hinge import HingeShape, hinge_dual, hinge_terms
 from separatrix.problems.logistic import LogisticShape, logistic_dual, logistic_terms
-from separatrix.problems.loss import held_slope
-from separatrix.rows.matrix import Matrix, accumulator
+from separatrix.problems.loss import rescale_slopes
+from separatrix.rows.matrix import Matrix, filled
 
 _LONGEST_TILE = 256
 _NOWHERE = np.empty(0)
@@ -99,15 +99,13 @@ def _weigh_tiles(
     for first in range(start, stop, 64):
         last = min(first + 64, stop)
         own, own_labels, own_costs = slopes[first:last], labels[first:last], costs[first:last]
-        for row in range(len(own)):
-            factor = balance[1] if own_labels[row] else balance[0]
-            own[row] = held_slope(factor * own[row], own_labels[row], shape.cap * own_costs[row])
+        rescale_slopes(own, own_labels, own_costs, shape.cap, balance)
         sums[_VALUE] += two_class_dual(shape, own, own_costs)
         _add_slopes(storage, first, own, sums)
 
 
 def _run(loop: Any, matrix: Matrix, *arguments: Any) -> PassSums:
-    sums = accumulator(_COMBINATION + matrix.n_columns + 1)
+    sums = filled(_COMBINATION + matrix.n_columns + 1, 0.0)
     loop(lead(matrix.parts), matrix.storage, *arguments, sums, spares_for(matrix.parts, len(sums)))
     return PassSums(sums.item(_VALUE), sums[_COMBINATION:], sums[_FLOWS:_COMBINATION].reshape(2, 2))
 

@@ -8,13 +8,15 @@ import scipy.sparse as sp
 from separatrix.compute.jit import brief, compiled
 from separatrix.compute.lanes import LANES, larger, load, smaller, store
 from separatrix.compute.row_access import SparseStorage
+from separatrix.compute.scratch import on_stack
 from separatrix.compute.threads import parallel_map
 from separatrix.rows.dense import DenseMatrix
 from separatrix.rows.matrix import Matrix, read_only
-from separatrix.rows.sampling import spaced_rows
+from separatrix.rows.sampling import spaced_row, spaced_rows
 from separatrix.rows.sparse import SparseMatrix
 
 _PROBE_ROWS = 33
+_STRIP = _PROBE_ROWS * LANES
 _DENSEST_WORTH_COMPRESSING = 0.1  # compressed, this is under half the size of float32 input
 _LEAST_CELLS_WORTH_COMPRESSING = 1 << 17
 _CELLS_AT_ONCE = 1 << 18
@@ -37,21 +39,22 @@ def _probe(X: np.ndarray) -> np.ndarray:
 
 
 @brief
-def _fill_medians(X: np.ndarray, rows: np.ndarray, strip: np.ndarray, centre: np.ndarray) -> bool:
-    """Sorts a `strip` of columns at a time, with no branch, so that the columns share registers."""
-    near_origin, quarter = True, len(rows) // 4
+def fill_medians(X: np.ndarray, centre: np.ndarray) -> bool:
+    """Sorts a strip of columns at a time, with no branch, so that the columns share registers."""
+    count = min(len(X), _PROBE_ROWS if len(X) > 300 else 11)
+    strip, near_origin, quarter = on_stack(centre, _STRIP), True, count // 4
     for first in range(0, len(centre), LANES):
         left = len(centre) - first
-        for count in range(len(rows)):
-            rising = load(X, rows[count] * len(centre) + first, left)
-            for place in range(count):
+        for index in range(count):
+            rising = load(X, spaced_row(len(X), count, index) * len(centre) + first, left)
+            for place in range(index):
                 held = load(strip, place * LANES, LANES)
                 store(strip, place * LANES, LANES, smaller(held, rising))
                 rising = larger(held, rising)
-            store(strip, count * LANES, LANES, rising)
+            store(strip, index * LANES, LANES, rising)
         for lane in range(min(left, LANES)):
-            centre[first + lane] = middle = strip[len(rows) // 2, lane]
-            spread = strip[len(rows) - 1 - quarter, lane] - strip[quarter, lane]
+            centre[first + lane] = middle = strip[count // 2 * LANES + lane]
+            spread = strip[(count - 1 - quarter) * LANES + lane] - strip[quarter * LANES + lane]
             near_origin &= abs(middle) <= _FAR * spread
     return near_origin
 
@@ -61,8 +64,8 @@ def find_centre(X: np.ndarray) -> tuple[np.ndarray, bool]:
 
     A median is safe from outliers, and makes a constant column exactly zero.
     """
-    rows, centre = spaced_rows(len(X), _PROBE_ROWS), np.empty(X.shape[1])
-    return centre, _fill_medians(read_only(X), rows, np.empty((_PROBE_ROWS, LANES)), centre)
+    centre = np.empty(X.shape[1])
+    return centre, fill_medians(read_only(X), centre)
 
 
 def _sparse_centre(X: Any) -> np.ndarray:

@@ -21,16 +21,16 @@ from separatrix.rows.gram import tiled_grams, tiled_time
 _LONGEST_CALL = 4e8  # nanoseconds of one core, as a compiled call ignores Ctrl-C
 
 
-def accumulator(shape: int | tuple[int, ...]) -> np.ndarray:
-    """Zeros to add to. `np.zeros` would fault each fresh page twice, to read and then to write."""
+def filled(shape: int | tuple[int, ...], value: float) -> np.ndarray:
+    """Quicker than `np.full` if small, and than `np.zeros` if large, which faults pages twice."""
     out = np.empty(shape)
-    out.fill(0.0)
+    out.fill(value)
     return out
 
 
 def read_only(array: np.ndarray) -> np.ndarray:
     """A view that can't be written. Numba would compile twice if some inputs could be."""
-    view = array.view(np.ndarray)
+    view = np.asarray(array).view()
     view.setflags(write=False)
     return view
 

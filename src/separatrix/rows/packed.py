@@ -24,7 +24,7 @@ from separatrix.compute.scratch import (
 )
 from separatrix.problems.softmax import terms_by_class
 from separatrix.rows.fused import two_class_terms
-from separatrix.rows.matrix import Matrix, accumulator
+from separatrix.rows.matrix import Matrix, filled
 
 _LANES = lanes_of(np.float32)
 _HEIGHT = 4 * _LANES  # rows in a tile
@@ -167,7 +167,7 @@ class PackedRows:
     def evaluate(self, loss: Any, parameters: np.ndarray) -> tuple[float, np.ndarray, Any]:
         """The loss, its gradient, and with two classes the scores."""
         tiles, ticket, weights = self._tiles, lead(self._parts), parameters.astype(np.float32)
-        sums, scratch = accumulator(weights.size + 1), np.empty(self._scratch_shape, np.float32)
+        sums, scratch = filled(weights.size + 1, 0.0), np.empty(self._scratch_shape, np.float32)
         rows, room = (
             (self._labels, self._costs),
             (scratch, sums, spares_for(self._parts, len(sums))),

@@ -13,10 +13,10 @@ import numpy as np
 from separatrix.compute.jit import compiled, portable, vectorised
 from separatrix.compute.precise import add_products
 from separatrix.problems.loss import Loss
-from separatrix.problems.penalty import Penalty
+from separatrix.problems.penalty import Penalty, weight_penalty
 from separatrix.rows.blocks import Block, MemoryRows, Rows
 from separatrix.rows.fused import evaluate_two_classes, two_flows
-from separatrix.rows.matrix import accumulator
+from separatrix.rows.matrix import filled
 
 
 class Evaluation(NamedTuple):
@@ -40,8 +40,10 @@ class Evaluation(NamedTuple):
         return self.flows is None and not decrease > 1e-10 * self.objective
 
 
-def inner(left: np.ndarray, right: np.ndarray) -> float:
-    """`np.vdot` at half its overhead."""
+def inner(left: Any, right: Any) -> float:
+    """`np.vdot` at half its overhead. With two classes, intercepts are plain numbers."""
+    if isinstance(left, float):
+        return left * right
     return float(left.dot(right) if left.ndim == 1 else np.vdot(left, right))
 
 
@@ -71,7 +73,7 @@ def _evaluate(
         scores = None if kept_scores is None else block.own(kept_scores)
         return evaluate_two_classes(block, loss.shape, parameters, scores)
     n_classes = parameters.shape[1]
-    total, gradient, flows = 0.0, accumulator(parameters.shape), np.zeros((n_classes, n_classes))
+    total, gradient, flows = 0.0, filled(parameters.shape, 0.0), np.zeros((n_classes, n_classes))
     for chunk in block.chunks(n_classes):
         scores = chunk.matrix.scores(parameters)
         value, slopes = loss.evaluate(scores, chunk.labels, chunk.costs)
@@ -91,7 +93,7 @@ def _penalise(
     penalty = size = 0.0
     for index in range(n_weights):
         weight = parameters[index]
-        penalty += abs(weight) * (l1 + 0.5 * l2 * abs(weight))
+        penalty += weight_penalty(weight, l1, l2)
         size += gradient[index] * gradient[index]
         gradient[index] += l2 * weight
     return penalty, size
@@ -170,7 +172,7 @@ class Problem:
 
     def intercept_alone(self) -> np.ndarray:
         """The best parameters whose weights are all zero."""
-        parameters = accumulator(self.shape)
+        parameters = filled(self.shape, 0.0)
         if self.fit_intercept:
             parameters[-1] = self.loss.best_intercept(self.rows.class_costs)
         return parameters

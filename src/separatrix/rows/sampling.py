@@ -15,11 +15,16 @@ def _mark(index: int) -> float:
     return index + (turns - np.floor(turns))
 
 
+@inlined
+def spaced_row(n_rows: int, count: int, index: int) -> int:
+    start, stop = index * n_rows // count, (index + 1) * n_rows // count
+    return start + int((_mark(index) - index) * (stop - start))
+
+
 @allocating_nothing
 def _fill_spaced(n_rows: int, rows: np.ndarray) -> None:
     for index in range(len(rows)):
-        start, stop = index * n_rows // len(rows), (index + 1) * n_rows // len(rows)
-        rows[index] = start + int((_mark(index) - index) * (stop - start))
+        rows[index] = spaced_row(n_rows, len(rows), index)
 
 
 def spaced_rows(n_rows: int, count: int) -> np.ndarray:

@@ -11,7 +11,7 @@ from separatrix.compute.lanes import LANES, add_product, load, spread, total
 from separatrix.compute.row_access import SparseStorage, row_adds, row_dots, row_prefetch
 from separatrix.compute.scratch import add_up, cleared, own_sums, spares_for
 from separatrix.rows.gram import mirror
-from separatrix.rows.matrix import Matrix, accumulator, read_only
+from separatrix.rows.matrix import Matrix, filled, read_only
 
 # A scattered update of a Gram matrix takes about as long as this many products in a tile.
 SCATTER_COST = 40
@@ -168,7 +168,7 @@ class SparseMatrix(Matrix):
     def add_moments(self, factors: np.ndarray, first: np.ndarray, second: np.ndarray) -> None:
         if factors.ndim == 2:
             return super().add_moments(factors, first, second)
-        sums = accumulator(2 * self.n_columns)
+        sums = filled(2 * self.n_columns, 0.0)
         spares = spares_for(self.parts, len(sums))
         _add_moments(lead(self.parts), self.storage, factors, sums, spares)
         for moment, of_columns in (first, sums[::2]), (second, sums[1::2]):

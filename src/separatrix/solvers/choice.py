@@ -17,12 +17,8 @@ from separatrix.solvers.dual_choice import (
 )
 from separatrix.solvers.dual_descent import solve_dual
 from separatrix.solvers.hard_margin import solve_hard_margin
-from separatrix.solvers.hinge import (
-    best_of,
-    is_good,
-    solve_hinge,
-    with_middle_intercept,
-)
+from separatrix.solvers.hinge import best_of, is_good, solve_hinge
+from separatrix.solvers.hinge_intercept import with_middle_intercept
 from separatrix.solvers.interior_point import solve_exactly
 from separatrix.solvers.newton import solve_smooth
 from separatrix.solvers.proximal_newton import solve_l1

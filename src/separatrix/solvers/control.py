@@ -4,12 +4,14 @@ from dataclasses import dataclass, field
 from math import inf
 from time import perf_counter
 
+import numpy as np
+
 from separatrix.certificate import relative_gap
 from separatrix.compute.threads import stop_if_abandoned
 from separatrix.progress import Listener, Progress
 
 
-@dataclass
+@dataclass(slots=True)
 class Control:
     """The limits of one fit. `tol` is the relative gap to reach."""
 
@@ -36,6 +38,22 @@ class Control:
             gap = relative_gap(objective, lower_bound)
             seconds = perf_counter() - self.started
             self.listener(Progress(self.iterations, seconds, objective, gap, self.tol))
+
+    def record_all(self, trace: np.ndarray, unit: float) -> None:
+        """The iterations of a compiled call, from the objective and the gap after each."""
+        if self.listener is None:
+            self.iterations += len(trace)
+            return
+        for objective, gap in trace.tolist():
+            self.record(unit * objective, unit * max(objective - gap, 0.0))
+
+    def steps_left(self) -> int:
+        """For a compiled call, which has a lower limit of its own."""
+        return (
+            1000
+            if self.max_iter - self.iterations > 1000
+            else max(int(self.max_iter) - self.iterations, 0)
+        )
 
     def sibling(self, of_many: bool = False) -> "Control":
         """For another subproblem of the same fit: the same clock, and its own count."""

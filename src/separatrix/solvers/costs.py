@@ -56,8 +56,8 @@ def step_cost(problem: Problem) -> float:
     return _OVERHEAD + 0.3 * (cost - _OVERHEAD) if problem.has_rough_pass else cost
 
 
-def small_step_cost(rows: Rows) -> float:
+def small_step_cost(n_rows: int, n_columns: int, scores: int) -> float:
     """Of a step of `small_newton`."""
-    scores, width = outputs(rows), rows.n_columns + 1
-    grams = scores * (scores + 1) / 2 * width**2 / 2 * (0.1 * rows.n_rows + 5)
-    return grams + (scores * width) ** 3 / 60 + rows.n_rows * scores * (15 + 0.4 * width)
+    width = n_columns + 1
+    grams = scores * (scores + 1) / 2 * width**2 / 2 * (0.1 * n_rows + 5)
+    return grams + (scores * width) ** 3 / 60 + n_rows * scores * (15 + 0.4 * width)

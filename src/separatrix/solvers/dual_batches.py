@@ -9,7 +9,7 @@ from separatrix.compute.crew import WHOLE, lead, ran_all_parts, stretch
 from separatrix.compute.jit import compiled, shared
 from separatrix.compute.row_access import DenseHalves, SparseStorage, row_add, row_dot
 from separatrix.compute.scratch import LINE
-from separatrix.rows.matrix import Matrix, accumulator, read_only
+from separatrix.rows.matrix import Matrix, filled, read_only
 from separatrix.rows.sampling import spaced_rows
 from separatrix.solvers.lockstep import BEST_WORK, LEAST_WORK, LONGEST_BATCH, Exchange
 
@@ -72,7 +72,7 @@ def _batch_size(matrix: Matrix, norms: np.ndarray, common: np.ndarray, n_scores:
     wanted = min(max(BEST_WORK / work, _SHORTEST), LONGEST_BATCH)
     if wanted * work < 2 * LEAST_WORK or matrix.n_rows < 16 * wanted:
         return 1
-    scratch, rows = accumulator(matrix.n_columns + 1), spaced_rows(matrix.n_rows, 64)
+    scratch, rows = filled(matrix.n_columns + 1, 0.0), spaced_rows(matrix.n_rows, 64)
 
     def allowed() -> float:
         """A batch overshoots by at most its size × the rows' typical cosine."""

@@ -15,7 +15,7 @@ from separatrix.certificate.linear import Answer, certify
 from separatrix.certificate.proposals import ListedSlopes
 from separatrix.problems.hinge import HINGE, Hinge
 from separatrix.rows.blocks import MemoryRows
-from separatrix.rows.matrix import accumulator
+from separatrix.rows.matrix import filled
 from separatrix.rows.problem import Problem, add_flows
 from separatrix.rows.sampling import shuffle
 from separatrix.solvers import dual_steps
@@ -58,7 +58,7 @@ def epochs(
     dual, falls = -inf, 0
     for seed in count():
         shuffle(order, seed)
-        earlier_gap, gains = gap, accumulator(len(order))
+        earlier_gap, gains = gap, filled(len(order), 0.0)
         gap, violation = sweeper.run(order, threshold, gains, control)
         slow = gap > 0.5 * earlier_gap  # quick epochs need no help
         if slow and slopes.ndim == 1 and len(busiest := busiest_rows(order, gains, rows.n_rows)):

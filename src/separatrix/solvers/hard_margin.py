@@ -117,7 +117,7 @@ def _solve_working_set(
             parameters, slopes = min(candidates, key=lambda each: _is_off(rows, each.parameters))
             return Candidate(space.widen(parameters) if space else parameters, C * slopes)
         if path.gap <= 1e-6 * path.objective:
-            for slopes in (path.vertex()[1], path.slopes):
+            for _, slopes in (path.vertex(), path.point()):
                 proof = hull_weights(working, slopes, problem.fit_intercept)
                 if proof is not None:
                     raise NotSeparableError(np.bincount(ids, proof, problem.rows.n_rows))

@@ -11,7 +11,7 @@ import numpy as np
 from separatrix.certificate.linear import Answer, best_answer, certify
 from separatrix.certificate.proposals import ListedSlopes, Proposal, SlopesAt
 from separatrix.problems.hinge import rounded_hinge
-from separatrix.problems.loss import Loss, signs_of
+from separatrix.problems.loss import Loss
 from separatrix.rows.blocks import Block, MemoryRows
 from separatrix.rows.problem import Problem
 from separatrix.solvers import costs
@@ -171,30 +171,3 @@ def _solve_boosted(problem: Problem, boost: float, control: Control) -> Answer:
     if problem.fit_intercept:  # the heavier class's margin stays where it is
         parameters[-1] += (1 - 1 / boost) * problem.loss.best_intercept(problem.rows.class_costs)
     return certify(problem, parameters, control.tol, answer.proposal)
-
-
-def _intercept_limits(block: Block, loss: Loss, answer: Answer) -> list[tuple[float, float]]:
-    limits = []
-    for chunk in block.chunks():
-        shares = np.abs(answer.slopes(loss, chunk)) / chunk.costs
-        signs = signs_of(chunk.labels)
-        on_margin = signs - chunk.matrix.scores(answer.parameters)  # this shift puts a row there
-        not_inside, not_outside = shares < 1 - 1e-9, shares > 1e-9
-        floors = np.where(signs > 0, not_inside, not_outside)
-        ceilings = np.where(signs > 0, not_outside, not_inside)
-        limits.append(
-            (on_margin[floors].max(initial=-np.inf), on_margin[ceilings].min(initial=np.inf))
-        )
-    return limits
-
-
-def with_middle_intercept(problem: Problem, answer: Answer, tol: float) -> Answer:
-    """Where no row is held on the margin, an interval of intercepts is optimal. Take its middle."""
-    limits = np.array(problem.rows.sum(_intercept_limits, problem.loss, answer))
-    lowest, highest = limits[:, 0].max(), limits[:, 1].min()
-    if not 0 < highest - lowest < np.inf:
-        return answer
-    parameters = answer.parameters.copy()
-    parameters[-1] += 0.5 * (lowest + highest)
-    moved = certify(problem, parameters, tol, answer.proposal, allow_rounding=True)
-    return moved if moved.certificate.status == "optimal" else answer

@@ -4,22 +4,64 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from separatrix.compute.crew import WHOLE
-from separatrix.compute.jit import compiled, summing, vectorised
+from separatrix.compute.dispatch import by_kind
+from separatrix.compute.jit import allocating_nothing, compiled, summing
+from separatrix.compute.scratch import cleared
 from separatrix.problems.hinge import HingeShape, hinge_terms
-from separatrix.rows.gram import fill_grams
+from separatrix.problems.loss import sign_of
+from separatrix.problems.penalty import penalty_value
 from separatrix.rows.matrix import add_combination, fill_scores
-from separatrix.solvers.cholesky import Cholesky, attempts_at_once, factorise, solve_in_place
+from separatrix.rows.problem import gap_to_reach
+from separatrix.rows.small_columns import fill_column_scores
+from separatrix.solvers.cholesky import Cholesky, solve_in_place
+from separatrix.solvers.history import dot
 
 SHARE, SURPLUS, ROOM, SLACK = range(4)  # the rows of `variables` and of `changes`
 DAMPING = 1e-15
+MOST_STEPS = 150
+
+
+class SharedRows(NamedTuple):
+    """With the ticket and the spares for their shared loops."""
+
+    storage: Any
+    ticket: int
+    spares: np.ndarray
+
+
+class Columns(NamedTuple):
+    """As in `rows.small_columns`."""
+
+    values: np.ndarray
+
+
+def _row_scores(rows: SharedRows, parameters: np.ndarray, scores: np.ndarray) -> None:
+    fill_scores(rows.ticket, rows.storage, parameters, scores)
+
+
+def _column_scores(rows: Columns, parameters: np.ndarray, scores: np.ndarray) -> None:
+    fill_column_scores(rows.values, parameters, 0, scores)
+
+
+def _add_rows(rows: SharedRows, factors: np.ndarray, out: np.ndarray) -> None:
+    add_combination(rows.ticket, rows.storage, factors, out, rows.spares)
+
+
+def _add_by_columns(rows: Columns, factors: np.ndarray, out: np.ndarray) -> None:
+    for column in range(len(out)):
+        out[column] += dot(rows.values[column], factors)
+
+
+_fill_scores = by_kind({SharedRows: _row_scores, Columns: _column_scores})
+_add_combination = by_kind({SharedRows: _add_rows, Columns: _add_by_columns})
 
 
 class State(NamedTuple):
-    storage: Any
+    rows: SharedRows | Columns
     labels: np.ndarray
     signs: np.ndarray
     costs: np.ndarray
+    total_cost: float
     hinge: HingeShape
     capped: bool
     l2: float
@@ -31,11 +73,36 @@ class State(NamedTuple):
     factor: Cholesky  # of Σ cost × softness × x xᵀ, and the penalty
     move: np.ndarray  # of the parameters
     scratch: np.ndarray  # four numbers a row
-    ticket: int  # for the shared loops over the rows
-    spares: np.ndarray
 
 
 @compiled
+def first_state(
+    hinge: HingeShape,
+    rows: SharedRows | Columns,
+    labels: np.ndarray,
+    costs: np.ndarray,
+    l2: float,
+    size: int,
+    factor: Cholesky,
+) -> tuple[State, float]:
+    """The state at zero weights, and its gap."""
+    n_rows, capped, total_cost = len(costs), hinge.cap < np.inf, 0.0
+    per_row, vectors = cleared(np.empty((15, n_rows))), cleared(np.empty((2, size)))
+    variables, changes, scratch = per_row[:4], per_row[4:8], per_row[8:12]
+    signs, margins, softness = per_row[12], per_row[13], per_row[14]
+    for row in range(n_rows):
+        variables[SHARE, row] = variables[ROOM, row] = 0.5
+        variables[SURPLUS, row], variables[SLACK, row] = 1.0, 2.0 * capped
+        signs[row], softness[row] = sign_of(labels[row]), 1.0 / (2.0 + 4.0 * capped + hinge.width)
+        total_cost += costs[row]
+    state = State(
+        rows, labels, signs, costs, total_cost, hinge, capped, l2, vectors[0], margins,
+        variables, changes, softness, factor, vectors[1], scratch,
+    )  # fmt: skip
+    return state, (0.5 + capped) * total_cost
+
+
+@allocating_nothing
 def newton_step(
     state: State, parameters: np.ndarray, shares: np.ndarray, demands: np.ndarray
 ) -> None:
@@ -49,15 +116,15 @@ def newton_step(
     for row in range(len(signs)):
         share = shares[row] + state.softness[row] * demands[row]
         rises[row] = signs[row] * state.costs[row] * share
-    add_combination(state.ticket, state.storage, rises, move, state.spares)
+    _add_combination(state.rows, rises, move)
     solve_in_place(state.factor, move)
     lifts = state.scratch[3]
-    fill_scores(state.ticket, state.storage, move, lifts)
+    _fill_scores(state.rows, move, lifts)
     for row in range(len(signs)):
         rises[row] = state.softness[row] * (demands[row] - signs[row] * lifts[row])
 
 
-@vectorised
+@summing
 def aim(state: State, goal: float, corrected: bool) -> float:
     """Fill `move` and `changes` with the step toward μ = `goal`.
 
@@ -100,8 +167,8 @@ def _gap_after(variables: np.ndarray, changes: np.ndarray, step: float, costs: n
     return gap
 
 
-@compiled
-def advance(state: State, gap: float, total_cost: float) -> tuple[float, float, float]:
+@allocating_nothing
+def advance(state: State, gap: float) -> tuple[float, float, float]:
     """Predict, correct and move. Returns the step (0 if it failed), the gap and the objective."""
     variables, changes, costs = state.variables, state.changes, state.costs
     goal = step = shrinkage = new_gap = 0.0
@@ -110,7 +177,7 @@ def advance(state: State, gap: float, total_cost: float) -> tuple[float, float, 
         step = min(1.0, longest * (max(0.99, 1.0 - 0.1 * shrinkage - 1e-4) if stage else 1.0))
         new_gap = _gap_after(variables, changes, step, costs)
         shrinkage = max(new_gap / gap, 1e-3)
-        goal = shrinkage * shrinkage * shrinkage * gap / ((1 + state.capped) * total_cost)
+        goal = shrinkage * shrinkage * shrinkage * gap / ((1 + state.capped) * state.total_cost)
     if not 0.0 < new_gap < np.inf:
         return 0.0, gap, np.inf
     for kind in range(4):
@@ -118,10 +185,9 @@ def advance(state: State, gap: float, total_cost: float) -> tuple[float, float, 
             variables[kind, row] += step * changes[kind, row]
     for index in range(len(state.move)):
         state.parameters[index] += step * state.move[index]
-    fill_scores(state.ticket, state.storage, state.parameters, state.margins)
+    _fill_scores(state.rows, state.parameters, state.margins)
     objective = hinge_terms(state.hinge, state.margins, state.labels, costs, state.scratch[0])
-    for weight in state.parameters[:-1]:
-        objective += 0.5 * state.l2 * weight * weight
+    objective += penalty_value(state.parameters[:-1], 0.0, state.l2)
     for row in range(len(costs)):
         state.margins[row] *= state.signs[row]
         stiffness = variables[SURPLUS, row] / variables[SHARE, row] + state.hinge.width
@@ -129,39 +195,32 @@ def advance(state: State, gap: float, total_cost: float) -> tuple[float, float, 
     return step, new_gap, objective
 
 
-@compiled
-def follow_briefly(
-    state: State, ridge: np.ndarray, gram_room: Any, trace: np.ndarray, total_cost: float, aims: Any
-) -> int:
-    """For few dense rows, on which Python would take longer than the steps.
-
-    Goes on from the (step, gap, objective) in the first row of `trace`, and adds a row a step
-    until `aims`, the relative gap and the infeasibility, are met. Returns how many it took.
-    """
-    rows, bounds, pitch, scratch, grams = gram_room
-    weights, infeasibility = state.scratch[0], 1.0
-    for done in range(len(trace) - 1):
-        for row in range(len(weights)):
-            weights[row] = state.costs[row] * state.softness[row]
-        fill_grams(np.int64(WHOLE), state.storage, rows, weights, bounds, pitch, scratch, grams)
-        if not factorise(grams[0], ridge, DAMPING, attempts_at_once(len(ridge)), state.factor):
-            return done
-        step, gap, objective = advance(state, trace[done, 1], total_cost)
-        if not step:
-            return done
-        trace[done + 1, 0], trace[done + 1, 1], trace[done + 1, 2] = step, gap, objective
-        infeasibility *= 1.0 - step
-        if gap <= aims[0] * objective and infeasibility <= aims[1]:
-            return done + 1
-    return len(trace) - 1
+@allocating_nothing
+def has_arrived(
+    state: State, gap: float, objective: float, infeasibility: float, tol: float, baseline: float
+) -> bool:
+    """Is the path so near its end that `land` can tell where that is?"""
+    l2_term = penalty_value(state.parameters[:-1], 0.0, state.l2)
+    goal = gap_to_reach(min(1e-9, 0.01 * tol), objective, baseline, l2_term)
+    return infeasibility <= 1e-6 and gap <= max(goal, 1e-13 * objective)
 
 
-@compiled
-def land(state: State, parameters: np.ndarray, shares: np.ndarray) -> None:
-    """Move them from the path's last point to its end. The state's `softness` is spoilt."""
+@allocating_nothing
+def fill_point(state: State, parameters: np.ndarray, slopes: np.ndarray) -> None:
+    for index in range(len(parameters)):
+        parameters[index] = state.parameters[index]
+    for row in range(len(slopes)):
+        slopes[row] = -state.signs[row] * state.costs[row] * state.variables[SHARE, row]
+
+
+@allocating_nothing
+def land(state: State, objective: float, parameters: np.ndarray, slopes: np.ndarray) -> None:
+    """Move them from `fill_point` to the path's end. The state's `softness` is spoilt."""
     aim(state, 0.0, np.bool_(False))
-    variables, changes, demands = state.variables, state.changes, state.scratch[0]
+    variables, changes = state.variables, state.changes
+    demands, shares = state.scratch[0], state.scratch[1]
     for row in range(len(shares)):
+        shares[row] = variables[SHARE, row]
         # Of two variables whose product vanishes, the one that a full step would halve is zero.
         if changes[SHARE, row] < -0.5 * variables[SHARE, row]:
             shares[row] = state.softness[row] = 0.0
@@ -174,3 +233,8 @@ def land(state: State, parameters: np.ndarray, shares: np.ndarray) -> None:
             parameters[index] += state.move[index]
         for row in range(len(shares)):
             shares[row], demands[row] = shares[row] + changes[SHARE, row], 0.0
+    for row in range(len(shares)):
+        slopes[row] = -state.signs[row] * state.costs[row] * shares[row]
+    # With a huge C, a margin that rounds to just under 1 would swamp the objective.
+    for index in range(len(parameters) if state.capped and state.l2 > 0.0 else 0):
+        parameters[index] *= 1.0 + min(1e-8, 1e-14 * state.total_cost / (objective + 1e-300))

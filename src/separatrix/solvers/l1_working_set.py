@@ -7,7 +7,7 @@ import numpy as np
 from separatrix.rows.blocks import MemoryRows
 from separatrix.rows.by_column import ColumnStore
 from separatrix.rows.hessians import Sampling
-from separatrix.rows.matrix import accumulator
+from separatrix.rows.matrix import filled
 from separatrix.rows.moments import Moments
 from separatrix.rows.problem import Evaluation, Problem
 from separatrix.solvers import costs
@@ -45,7 +45,7 @@ class Modeller:
             move, self._column_step_cost = model.step(here, accuracy, budget, control)
         if len(move) == len(here.parameters):
             return move
-        step = accumulator(self._problem.shape)
+        step = filled(self._problem.shape, 0.0)
         step[model.columns], step[-1] = move[:-1], move[-1]
         return step
 

@@ -18,7 +18,7 @@ from separatrix.solvers.control import Control
 from separatrix.solvers.history import History
 from separatrix.solvers.line_search import search_line
 from separatrix.solvers.preconditioners import Kind, Preconditioner, Solve, ridge_of
-from separatrix.solvers.small_newton import wants_every_digit
+from separatrix.solvers.small_steps import wants_every_digit
 
 AT_ROUNDING = 1e-25  # an expected relative decrease at which the gradient is all rounding error
 
@@ -135,7 +135,7 @@ def solve_smooth(problem: Problem, control: Control, start: np.ndarray | None = 
 def finish_smooth(problem: Problem, points: Iterator[Point], control: Control) -> Answer:
     """Follow a descent until a point is certified, or can go no further."""
     l2, tol = problem.penalty.l2, control.tol
-    polish = wants_every_digit(problem.rows, tol)
+    polish = wants_every_digit(problem.rows.entries, tol)
     optimism = 1.0  # how far the estimate fell short of the last certificate's gap
     next_look = AT_ROUNDING
     for steps, (here, step, decrement) in enumerate(points):

@@ -17,7 +17,7 @@ from separatrix.solvers.l1_vectors import l1_growth, survey_pulls
 from separatrix.solvers.l1_working_set import Modeller
 from separatrix.solvers.line_search import search_line
 from separatrix.solvers.newton import AT_ROUNDING, evaluate_start, exact_step, on_sample
-from separatrix.solvers.small_newton import wants_every_digit
+from separatrix.solvers.small_steps import wants_every_digit
 
 _DIRECT_STEPS = 60
 _WEAKENING = 5.0
@@ -90,7 +90,7 @@ def _finish(
     problem: Problem, points: Iterator[tuple[Evaluation, float]], control: Control
 ) -> Answer:
     tol, optimism = control.tol, 1.0
-    polish = wants_every_digit(problem.rows, tol)
+    polish = wants_every_digit(problem.rows.entries, tol)
     for steps, (here, decrease) in enumerate(points):
         gap, shrink = _estimated_gap(problem, here)
         if steps:

@@ -9,22 +9,31 @@ from collections.abc import Callable
 import numpy as np
 
 from separatrix.certificate.linear import Answer, certify
+from separatrix.compute.jit import working_in_place
 from separatrix.problems.hinge import HINGE
-from separatrix.rows.blocks import MemoryRows, Rows
+from separatrix.rows.blocks import MemoryRows
 from separatrix.rows.problem import Problem, add_flows
 from separatrix.solvers import costs
 from separatrix.solvers.control import Control
-from separatrix.solvers.small_steps import POINT, RIDGE, SLOPES, STEP, Kinked, Smooth, descend_small
+from separatrix.solvers.small_steps import (
+    POINT,
+    SLOPES,
+    STEP,
+    descend_small,
+    room_for_descent,
+    typed,
+)
 
 Solver = Callable[[Problem, Control, np.ndarray | None], Answer]
 
 _DEAREST_STEP = 130_000  # nanoseconds
-_EVERY_DIGIT = 4000  # entries, up to which it costs next to nothing
-_MOST_STEPS = 40
 
 
-def wants_every_digit(rows: Rows, tol: float) -> bool:
-    return rows.entries <= _EVERY_DIGIT and tol <= 1e-6
+_descend = working_in_place(descend_small.py_func)
+
+
+def is_brief(n_rows: int, n_columns: int, n_scores: int) -> bool:
+    return costs.small_step_cost(n_rows, n_columns, n_scores) <= _DEAREST_STEP
 
 
 def small_first(
@@ -35,33 +44,28 @@ def small_first(
     if (
         isinstance(rows, MemoryRows)
         and problem.loss != HINGE
-        and costs.small_step_cost(rows) <= _DEAREST_STEP
+        and is_brief(rows.n_rows, rows.n_columns, costs.outputs(rows))
     ):
-        answer = _solve_small(problem, start, control)
+        answer = _solve_small(problem, rows, start, control)
         if answer.certificate.status == "optimal":
             return answer
         start = answer.parameters
     return solver(problem, control, start)
 
 
-def _solve_small(problem: Problem, start: np.ndarray | None, control: Control) -> Answer:
-    rows, (l1, l2) = problem.rows, problem.penalty
-    assert isinstance(rows, MemoryRows)
-    matrix, labels, row_costs, _ = rows.block
-    n_scores, columns = costs.outputs(rows), matrix.to_array().T.copy()
-    size, most = n_scores * len(columns), min(_MOST_STEPS, control.max_iter - control.iterations)
-    per_row, vectors = np.zeros((5, max(n_scores, 2), rows.n_rows)), np.zeros((5, size))
+def _solve_small(
+    problem: Problem, rows: MemoryRows, start: np.ndarray | None, control: Control
+) -> Answer:
+    (matrix, labels, row_costs, _), n_scores = rows.block, costs.outputs(rows)
+    stated = problem.loss.shape, typed(problem.penalty), problem.fit_intercept
+    room = room_for_descent(rows.n_rows, problem.shape[0], n_scores, control.steps_left())
+    per_row, vectors, trace, *_ = room
     vectors[STEP] = (problem.intercept_alone() if start is None else start).ravel()
-    vectors[RIDGE, :-n_scores] = l2
-    vectors[RIDGE, -n_scores:] = 0.0 if problem.fit_intercept else np.inf
-    penalty, trace = (Kinked if l1 else Smooth)(l1, l2), np.empty((max(int(most), 0), 2))
-    data, matrices = (columns, labels, row_costs, per_row), np.empty((2, size, size))
-    shape = problem.loss.shape
-    tol = 0.0 if wants_every_digit(rows, control.tol) else control.tol * (0.1 if l1 else 1.0)
-    steps = descend_small(shape, penalty, data, vectors, matrices, tol, problem.baseline, trace)
-    for objective, gap in problem.unit * trace[:steps] if control.listener else ():
-        control.record(objective, max(objective - gap, 0.0))
-    control.iterations += 0 if control.listener else steps
-    slopes, flows = per_row[SLOPES], np.zeros((rows.n_classes, rows.n_classes))
+    steps = _descend(
+        *stated, matrix.storage, labels, row_costs, room, problem.baseline, control.tol
+    )
+    control.record_all(trace[:steps], problem.unit)
+    point, slopes = vectors[POINT], per_row[SLOPES]
+    flows = np.zeros((rows.n_classes, rows.n_classes))
     add_flows(slopes[0] if n_scores == 1 else slopes.T.copy(), labels, flows)
-    return certify(problem, vectors[POINT].reshape(problem.shape), control.tol, flows=flows)
+    return certify(problem, point.reshape(problem.shape), control.tol, flows=flows)

@@ -5,21 +5,26 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from separatrix.compute.dispatch import by_kind
-from separatrix.compute.jit import pasted, portable, summing, vectorised
+from separatrix.compute.jit import pasted, portable
 from separatrix.problems.hinge import HingeShape
 from separatrix.problems.logistic import LogisticShape
-from separatrix.problems.penalty import l1_slope
+from separatrix.problems.penalty import Penalty, l1_slope, weight_penalty
 from separatrix.problems.softmax import SoftmaxShape, terms_by_class
 from separatrix.rows.fused import two_class_terms
 from separatrix.rows.problem import gap_to_reach
+from separatrix.rows.small_columns import fill_column_scores, fill_columns, fill_gram
 from separatrix.solvers.cholesky import Cholesky, attempts_at_once, factorise, solve_in_place
 from separatrix.solvers.history import dot
 from separatrix.solvers.l1_quadratic import minimise_quadratic
 
-_MOST_TRIALS = 20
+_MOST_STEPS, _MOST_TRIALS = 40, 20
+_EVERY_DIGIT = 4000  # entries, up to which it costs next to nothing
 
 SCORES, SLOPES, MOVES, TRIAL, SPARE = range(5)  # the planes of `per_row`
-POINT, GRADIENT, STEP, RIDGE, SCRATCH = range(5)  # the rows of `vectors`
+POINT, GRADIENT, STEP, RIDGE, SCRATCH, CENTRE = range(6)  # the rows of `vectors`
+
+
+Room = tuple[np.ndarray, ...]  # per_row, vectors, a trace, the columns, and two matrices
 
 
 class Smooth(NamedTuple):
@@ -34,6 +39,15 @@ class Kinked(NamedTuple):
 
     l1: float
     l2: float
+
+
+def typed(penalty: Penalty) -> Smooth | Kinked:
+    return Kinked(*penalty) if penalty.l1 else Smooth(*penalty)
+
+
+@portable
+def wants_every_digit(entries: int, tol: float) -> bool:
+    return entries <= _EVERY_DIGIT and tol <= 1e-6
 
 
 def _two_class_loss(shape: Any, labels: Any, row_costs: Any, per_row: Any) -> float:
@@ -63,25 +77,13 @@ _curvature = by_kind(
 )
 
 
-@summing
-def _four_dots(vector: np.ndarray, columns: np.ndarray, first: int) -> Any:
-    """With four columns from `first`, which share each load. The last column stands in for more."""
-    last = len(columns) - 1
-    second, third, fourth = min(first + 1, last), min(first + 2, last), min(first + 3, last)
-    a = b = c = d = 0.0
-    for row in range(len(vector)):
-        a, b = a + vector[row] * columns[first, row], b + vector[row] * columns[second, row]
-        c, d = c + vector[row] * columns[third, row], d + vector[row] * columns[fourth, row]
-    return a, b, c, d
-
-
-@summing
+@pasted
 def _fill_hessian(
     shape: Any, columns: Any, labels: Any, row_costs: Any, per_row: Any, hessian: np.ndarray
 ) -> None:
     """Its upper triangle. The curvatures are read off the slopes, which saves the exponentials."""
     n_scores, slopes = len(hessian) // len(columns), per_row[SLOPES]
-    weights, weighted = per_row[SPARE, 0], per_row[SPARE, 1]
+    weights = per_row[MOVES, 0]
     for k in range(n_scores):
         for other in range(k, n_scores):
             for row in range(len(labels)):
@@ -90,15 +92,7 @@ def _fill_hessian(
                     slopes[other, row] + cost * (labels[row] == other)
                 )  # cost × p_k × p_other
                 weights[row] = _curvature(shape, slope, joint, cost, k == other)
-            for first in range(len(columns)):
-                for row in range(len(labels)):
-                    weighted[row] = weights[row] * columns[first, row]
-                for group in range(first, len(columns), 4):
-                    entries = _four_dots(weighted, columns, group)
-                    for second in range(group, min(group + 4, len(columns))):
-                        top, left = first * n_scores, second * n_scores
-                        entry = entries[second - group]
-                        hessian[top + k, left + other] = hessian[top + other, left + k] = entry
+            fill_gram(columns, weights, per_row[SPARE], k, other, hessian)
 
 
 def _newton_step(penalty: Any, n_scores: int, vectors: Any, matrices: Any) -> bool:
@@ -138,24 +132,12 @@ _fill_step = by_kind({Smooth: _newton_step, Kinked: _proximal_step})
 
 
 @pasted
-def _fill_moves(columns: np.ndarray, step: np.ndarray, n_scores: int, moves: np.ndarray) -> None:
-    """What `step` does to the scores."""
-    for k in range(n_scores):
-        for row in range(columns.shape[1]):
-            moves[k, row] = 0.0
-        for column in range(len(columns)):
-            weight = step[column * n_scores + k]
-            for row in range(columns.shape[1]):
-                moves[k, row] += weight * columns[column, row]
-
-
-@pasted
 def _penalty_along(penalty: Any, vectors: Any, n_weights: int, length: float) -> Any:
     """The penalty at `length` along the step, and its derivative just before there."""
     value, slope, moved, step = 0.0, 0.0, vectors[SCRATCH, :n_weights], vectors[STEP]
     for index in range(n_weights):
         moved[index] = weight = vectors[POINT, index] + length * step[index]
-        value += abs(weight) * (penalty.l1 + 0.5 * penalty.l2 * abs(weight))
+        value += weight_penalty(weight, penalty.l1, penalty.l2)
         slope += penalty.l2 * weight * step[index]
     return value, slope + penalty.l1 * l1_slope(moved, step, -1.0)
 
@@ -221,29 +203,49 @@ def _move(data: Any, vectors: Any, n_scores: int, length: float) -> Any:
     return squares, of_weights, of_intercept
 
 
-@vectorised
+def room_for_descent(n_rows: int, width: int, n_scores: int, most_steps: int) -> Room:
+    size = width * n_scores
+    per_row, vectors = np.zeros((5, max(n_scores, 2), n_rows)), np.zeros((6, size))
+    trace = np.empty((min(most_steps, _MOST_STEPS), 2))
+    return per_row, vectors, trace, np.empty((width, n_rows)), np.empty((2, size, size))
+
+
+@pasted
 def descend_small(
     shape: Any,
     penalty: Any,
-    data: Any,
-    vectors: np.ndarray,
-    matrices: np.ndarray,
-    tol: float,
+    fit_intercept: bool,
+    storage: Any,
+    labels: np.ndarray,
+    row_costs: np.ndarray,
+    room: Room,
     baseline: float,
-    trace: np.ndarray,
+    tol: float,
 ) -> int:
     """The first step, which is given, goes from zero to the starting point.
 
-    Returns the steps after that. `trace` gets the objective and the estimated gap after each.
+    Returns the steps after that. The trace gets the objective and the estimated gap after each.
+    An infinite `baseline` says that it is the objective at the starting point.
     """
-    columns, labels, row_costs, per_row = data
-    point, step, n_scores = vectors[POINT], vectors[STEP], vectors.shape[1] // len(columns)
+    per_row, vectors, trace, columns, matrices = room
+    size, n_rows, n_scores = vectors.shape[1], len(labels), vectors.shape[1] // len(columns)
+    fill_columns(storage, columns)
+    data = columns, labels, row_costs, per_row
+    point, step = vectors[POINT], vectors[STEP]
+    for place in range(size):
+        is_weight = place < size - n_scores
+        vectors[RIDGE, place] = penalty.l2 if is_weight else (0.0 if fit_intercept else np.inf)
+    if wants_every_digit(columns.size - n_rows, tol):
+        tol = 0.0
+    tol *= 0.1 if penalty.l1 else 1.0
     objective = decrease = np.inf
     for steps in range(len(trace) + 1):
-        _fill_moves(columns, step, n_scores, per_row[MOVES])
+        for k in range(n_scores):
+            fill_column_scores(columns, step, k, per_row[MOVES, k])
         length, objective = _search_line(shape, penalty, data, vectors, objective, decrease)
         if not length:
             return max(steps - 1, 0)
+        baseline = objective if baseline == np.inf else baseline
         squares, of_weights, of_intercept = _move(data, vectors, n_scores, length)
         # With an L1 term, go by the last step: near the optimum, it leaves far less than it gains.
         gap = (
