@@ -9,8 +9,9 @@ demo: .venv/base
 	$(BIN)/separatrix predict build/penguins.model examples/data/penguins.csv --keep species -o build/penguins.csv
 	head -n 4 build/penguins.csv
 
+# With that setting glibc fills fresh memory with huge numbers, so that reading it shows.
 test: .venv/dev
-	$(BIN)/pytest -q -n 2
+	MALLOC_PERTURB_=128 $(BIN)/pytest -q -n 2
 
 lint: .venv/dev
 	$(BIN)/ruff check .

@@ -19,6 +19,8 @@ from separatrix.compute.lanes import (
     total,
 )
 
+_ONE, _TWO, _THREE, _FOUR = map(np.uint64, range(1, 5))
+
 
 class DenseStorage(NamedTuple):
     """A C-ordered array. `centre` is subtracted from each row as it is read."""
@@ -28,7 +30,7 @@ class DenseStorage(NamedTuple):
 
 
 class SparseStorage(NamedTuple):
-    """Compressed rows. Unsigned indices spare Numba its test for negative ones."""
+    """Compressed rows, without duplicates. Unsigned indices spare Numba its test for negatives."""
 
     values: np.ndarray
     columns: np.ndarray
@@ -77,17 +79,33 @@ def _dense_dot(storage: DenseStorage, row: int, weights: np.ndarray) -> float:
     return total(sums)
 
 
+@inlined
+def _four_from(position: int, last: int) -> Any:
+    """Those past `last` repeat it. Rows' ends are mispredicted less often than one by one."""
+    return (
+        position,
+        min(position + _ONE, last),
+        min(position + _TWO, last),
+        min(position + _THREE, last),
+    )
+
+
 def _sparse_dot(storage: SparseStorage, row: int, weights: np.ndarray) -> float:
     values, columns, starts = storage
     position, stop = starts[row], starts[row + 1]
-    one, two = np.uint64(1), np.uint64(2)
     even = odd = 0.0  # two sums, so that each addition need not wait for the last
-    while position + one < stop:
-        even += values[position] * weights[columns[position]]
-        odd += values[position + one] * weights[columns[position + one]]
-        position += two
+    while position + _FOUR < stop:
+        for _ in range(2):
+            even += values[position] * weights[columns[position]]
+            odd += values[position + _ONE] * weights[columns[position + _ONE]]
+            position += _TWO
     if position < stop:
-        even += values[position] * weights[columns[position]]
+        a, b, c, d = _four_from(position, stop - _ONE)
+        even += values[a] * weights[columns[a]] + values[c] * np.int64(c - b) * weights[columns[c]]
+        odd += (
+            values[b] * np.int64(b - a) * weights[columns[b]]
+            + values[d] * np.int64(d - c) * weights[columns[d]]
+        )
     return even + odd
 
 
@@ -103,10 +121,25 @@ def _dense_add(storage: DenseStorage, row: int, step: float, weights: np.ndarray
         )
 
 
+@inlined
+def _add_four(storage: SparseStorage, positions: Any, step: float, weights: np.ndarray) -> None:
+    """All loads come before any store, so a repeated position counts once."""
+    (values, columns, _), (a, b, c, d) = storage, positions
+    i, j, k, m = columns[a], columns[b], columns[c], columns[d]
+    first, second = weights[i] + step * values[a], weights[j] + step * values[b]
+    third, fourth = weights[k] + step * values[c], weights[m] + step * values[d]
+    weights[i], weights[j], weights[k], weights[m] = first, second, third, fourth
+
+
 def _sparse_add(storage: SparseStorage, row: int, step: float, weights: np.ndarray) -> None:
-    values, columns, starts = storage
-    for position in range(starts[row], starts[row + 1]):
-        weights[columns[position]] += step * values[position]
+    position, stop = storage.starts[row], storage.starts[row + 1]
+    while position + _FOUR < stop:
+        _add_four(
+            storage, (position, position + _ONE, position + _TWO, position + _THREE), step, weights
+        )
+        position += _FOUR
+    if position < stop:
+        _add_four(storage, _four_from(position, stop - _ONE), step, weights)
 
 
 def _dense_add_rescaled(
@@ -155,12 +188,19 @@ def _dense_prefetch(storage: DenseStorage, row: int) -> None:
         prefetch(storage.values, row * width + column)
 
 
+@inlined
+def _prefetch_sixteen(storage: SparseStorage, position: int) -> None:
+    prefetch(storage.columns, position)
+    prefetch(storage.values, position)
+    prefetch(storage.values, position + 8)
+
+
 def _sparse_prefetch(storage: SparseStorage, row: int) -> None:
     start, stop = np.int64(storage.starts[row]), np.int64(storage.starts[row + 1])
-    for position in range(start, min(stop, start + 512), 16):
-        prefetch(storage.columns, position)
-        prefetch(storage.values, position)
-        prefetch(storage.values, position + 8)
+    _prefetch_sixteen(storage, start)  # past a short row's end, rather than mispredict where it is
+    _prefetch_sixteen(storage, start + 16)
+    for position in range(start + 32, min(stop, start + 512), 16):
+        _prefetch_sixteen(storage, position)
 
 
 def _dense_dot_ahead(storage: DenseStorage, row: int, weights: np.ndarray, upcoming: int) -> float:
@@ -185,8 +225,8 @@ def _sparse_dot_ahead(
         ahead = min(ahead + 8, last)
         for _ in range(4):
             even += values[position] * weights[columns[position]]
-            odd += values[position + np.uint64(1)] * weights[columns[position + np.uint64(1)]]
-            position += np.uint64(2)
+            odd += values[position + _ONE] * weights[columns[position + _ONE]]
+            position += _TWO
     for rest in range(position, stop):
         even += values[rest] * weights[columns[rest]]
     for rest in range(ahead, min(last, ahead + 256), 8):

@@ -12,6 +12,7 @@ from separatrix.compute.scratch import add_up, on_stack, own_sums, spares_for
 from separatrix.problems.hinge import HingeShape, hinge_dual, hinge_terms
 from separatrix.problems.logistic import LogisticShape, logistic_dual, logistic_terms
 from separatrix.problems.loss import rescale_slopes
+from separatrix.problems.softmax import SoftmaxShape
 from separatrix.rows.matrix import Matrix, filled
 
 _LONGEST_TILE = 256
@@ -27,6 +28,20 @@ def _by_loss(logistic: Any, hinge: Any) -> Any:
 
 two_class_terms = _by_loss(logistic_terms, hinge_terms)
 two_class_dual = _by_loss(logistic_dual, hinge_dual)
+
+
+def _log_curvature(shape: Any, slope: float, cost: float) -> float:
+    return abs(slope) * (1.0 - abs(slope) / cost)
+
+
+def _hinge_curvature(shape: Any, slope: float, cost: float) -> float:
+    return cost / shape.width if 0.0 < abs(slope) < shape.cap * cost else 0.0
+
+
+# A score's curvature, read off its slope, which saves the exponentials.
+curvature_at = by_kind(
+    {LogisticShape: _log_curvature, SoftmaxShape: _log_curvature, HingeShape: _hinge_curvature}
+)
 
 
 class PassSums(NamedTuple):

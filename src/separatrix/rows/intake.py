@@ -31,7 +31,10 @@ def as_matrix(X: Any, centred: bool) -> Matrix:
         if not _is_mostly_zeros(X):
             return DenseMatrix(X, *find_centre(X)) if centred else DenseMatrix.uncentred(X)
         X = _compressed(X)
-    return sparse_matrix(X, _sparse_centre(X) if centred else np.zeros(X.shape[1]))
+    matrix = SparseMatrix.from_scipy(X, np.zeros(X.shape[1]))
+    if centred and _have_full_column(matrix.storage, spaced_rows(X.shape[0], _PROBE_ROWS)):
+        return sparse_matrix(X, centre) if (centre := _sparse_centre(X)).any() else matrix
+    return matrix
 
 
 def _probe(X: np.ndarray) -> np.ndarray:
@@ -68,6 +71,30 @@ def find_centre(X: np.ndarray) -> tuple[np.ndarray, bool]:
     return centre, fill_medians(read_only(X), centre)
 
 
+@brief
+def _have_full_column(storage: SparseStorage, rows: np.ndarray) -> bool:
+    """Does some column, other than an indicator, have an entry in each of these rows?"""
+    values, columns, starts = storage
+    for candidate in range(starts[rows[0]], starts[rows[0] + 1]):
+        is_full, is_indicator = True, True
+        for row in rows:
+            low, high = starts[row], starts[row + 1]
+            while low < high:
+                middle = (low + high) >> np.uint64(1)
+                low, high = (
+                    (middle + np.uint64(1), high)
+                    if columns[middle] < columns[candidate]
+                    else (low, middle)
+                )
+            is_full = low < starts[row + 1] and columns[low] == columns[candidate]
+            if not is_full:
+                break
+            is_indicator &= values[low] == 1.0
+        if is_full and not is_indicator:
+            return True
+    return False
+
+
 def _sparse_centre(X: Any) -> np.ndarray:
     """Non-zero only for columns far from the origin. Those have an entry in every row."""
     centre = np.zeros(X.shape[1])
@@ -77,8 +104,6 @@ def _sparse_centre(X: Any) -> np.ndarray:
     places = np.repeat(stops - lengths.cumsum(), lengths) + np.arange(lengths.sum())
     columns, last = np.sort(X.indices[places]), len(rows) - 1
     candidates = columns[last:][columns[last:] == columns[: max(len(columns) - last, 0)]]
-    if not len(candidates) or (X.data[places] == 1).all():
-        return centre
     probe = X.data[places[np.isin(X.indices[places], candidates)]].reshape(len(rows), -1)
     middle = np.sort(probe, axis=0)[len(rows) // 2]
     with np.errstate(all="ignore"):

@@ -74,6 +74,7 @@ class Tiles(NamedTuple):
             self.write(rows, rows, block, starts)
             return square
         no_weights = self.form.offsets[:0].reshape(0, 0)
+        square[:, len(rows) :] = 0.0  # mirroring leaves the padding unwritten
 
         def write_strip(begin: int) -> None:
             stop_if_abandoned()

@@ -8,6 +8,7 @@ from separatrix.problems.hinge import HARD_MARGIN, HINGE, SQUARED_HINGE
 from separatrix.rows.blocks import MemoryRows
 from separatrix.rows.problem import Problem
 from separatrix.solvers import costs
+from separatrix.solvers.conjugate import solve_conjugate
 from separatrix.solvers.control import Control
 from separatrix.solvers.dual_choice import (
     dual_outlook,
@@ -17,7 +18,7 @@ from separatrix.solvers.dual_choice import (
 )
 from separatrix.solvers.dual_descent import solve_dual
 from separatrix.solvers.hard_margin import solve_hard_margin
-from separatrix.solvers.hinge import best_of, is_good, solve_hinge
+from separatrix.solvers.hinge import all_inside_margin, best_of, is_good, solve_hinge
 from separatrix.solvers.hinge_intercept import with_middle_intercept
 from separatrix.solvers.interior_point import solve_exactly
 from separatrix.solvers.newton import solve_smooth
@@ -56,7 +57,14 @@ def _solve_l2(problem: Problem, control: Control, start: np.ndarray | None) -> A
     rows = problem.rows
     if not isinstance(rows, MemoryRows):
         return _solve_primal(problem, control, start)
-    patience, heavy, is_limp = dual_outlook(problem, rows)
+    patience, heavy, is_limp, suits_gradient = dual_outlook(problem, rows)
+    if suits_gradient and problem.loss == HINGE and not control.exhausted():
+        if is_good(problem, answer := all_inside_margin(problem, rows, control), control.tol):
+            return answer
+    elif suits_gradient and problem.loss != HINGE:
+        if isinstance(found := solve_conjugate(problem, rows, control, start), Answer):
+            return found
+        start = found
     if not patience:
         return _solve_second_order(problem, rows, is_limp, control, start)
     dual = solve_dual(problem, control, start, heavy, patience)

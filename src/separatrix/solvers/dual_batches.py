@@ -42,8 +42,10 @@ def _halves(matrix: Matrix, balanced: bool) -> SparseStorage | DenseHalves:
             matrix.storage.values, matrix.centre, matrix.n_columns // (2 * LINE) * LINE
         )
     values, columns, starts = matrix.storage
-    some = columns[starts[0] : starts[-1]][spaced_rows(matrix.entries, 1000)]
-    middle = int(np.sort(some)[len(some) // 2]) // LINE * LINE if balanced else 0
+    middle = 0
+    if balanced:
+        some = columns[starts[0] : starts[-1]][spaced_rows(matrix.entries, 1000)]
+        middle = int(np.sort(some)[len(some) // 2]) // LINE * LINE
     half_starts = np.empty(2 * matrix.n_rows + 1, np.uint64)
     _fill_halves(lead(matrix.parts), matrix.storage, middle, half_starts)
     half_starts[-1] = starts[-1]

@@ -1,7 +1,11 @@
 """Whether to try dual descent on an L2 problem in memory, and for how long."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import numpy as np
+
+from separatrix.compute.jit import working_in_place
+from separatrix.compute.row_access import row_entry, row_span
 from separatrix.problems.hinge import HINGE, SQUARED_HINGE
 from separatrix.rows.blocks import MemoryRows, Rows
 from separatrix.rows.problem import Problem
@@ -21,6 +25,7 @@ class Outlook(NamedTuple):
     patience: float  # the epochs that the other methods would cost; 0 if it has no chance
     heavy: Heavy
     is_limp: bool
+    suits_gradient: bool = False  # all rows together are limp, so try plain gradient steps first
 
 
 def dual_outlook(problem: Problem, rows: MemoryRows) -> Outlook:
@@ -28,22 +33,43 @@ def dual_outlook(problem: Problem, rows: MemoryRows) -> Outlook:
     if is_narrow or (rows.entries <= 2e4 and min(rows.n_rows, rows.n_columns) < 200):
         return Outlook(0.0, NONE_HEAVY, False)
     stiffness, heavy = _typical_stiffness(problem, rows)
+    suits_gradient = _suits_gradient(problem, rows, stiffness)
+    stiffness *= heavy.share_left
     if problem.loss != HINGE and stiffness < _LIMP:
-        return Outlook(0.0, heavy, True)
-    return Outlook(_patience(problem, rows, stiffness), heavy, False)
+        return Outlook(0.0, heavy, True, suits_gradient)
+    return Outlook(_patience(problem, rows, stiffness), heavy, False, suits_gradient)
 
 
 def _typical_stiffness(problem: Problem, rows: MemoryRows) -> tuple[float, Heavy]:
-    """How far a row can move its own score, once the heavy columns are shrunk."""
+    """How far a row can move its own score, and the columns to shrink for dual descent."""
     matrix, _, row_costs, _ = rows.block
     some = spaced_rows(rows.n_rows, min(max(rows.n_rows // 40, 10), 400))
-    sample, heavy = matrix.take(some), NONE_HEAVY
-    stiffness = sample.squared_norms().dot(row_costs[some]) / len(some) / problem.penalty.l2
+    stiffness = _mean_square(matrix.storage, row_costs, some) / problem.penalty.l2
     # On few columns, or with a smooth loss on tall rows, the other methods don't mind heavy ones.
     needs_dual = rows.n_columns >= (1000 if problem.loss == HINGE else max(1000, rows.n_rows))
     if rows.sparse and needs_dual and stiffness > _LIMP:
-        heavy = heavy_columns(problem, sample)
-    return heavy.share_left * stiffness, heavy
+        return stiffness, heavy_columns(problem, matrix.take(some))
+    return stiffness, NONE_HEAVY
+
+
+@working_in_place
+def _mean_square(storage: Any, row_costs: np.ndarray, some: np.ndarray) -> float:
+    """Of the rows' lengths, times their costs."""
+    total = 0.0
+    for row in some:
+        start, stop = row_span(storage, row)
+        for position in range(start, stop):
+            total += row_costs[row] * row_entry(storage, row, position)[1] ** 2
+    return total / len(some)
+
+
+def _suits_gradient(problem: Problem, rows: MemoryRows, stiffness: float) -> bool:
+    together = stiffness * rows.n_rows  # how far all rows can move a score
+    if problem.loss == HINGE:
+        return together < 2.0 and not problem.fit_intercept
+    trace = together * (2.0 if problem.loss == SQUARED_HINGE else 0.2)  # of the Hessian, over l2
+    most = 1500.0 if rows.entries < 40 * rows.n_rows else 100.0  # long rows suit dual descent
+    return rows.sparse and rows.n_classes == 2 and trace < most
 
 
 def _patience(problem: Problem, rows: MemoryRows, stiffness: float) -> float:

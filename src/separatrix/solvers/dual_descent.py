@@ -48,7 +48,9 @@ def epochs(
         rows.check_values()
     parameters, slopes = _first_point(problem, rows, start)
     parameters[light.columns] = (parameters[light.columns].T / light.factors).T
-    intercept_rate = problem.fit_intercept * light_square(problem, norms.mean()) / l2
+    intercept_rate = (
+        light_square(problem, norms.sum() / len(norms)) / l2 if problem.fit_intercept else 0.0
+    )
     stiffness = norms / l2 + intercept_rate
     state = dual_steps.State(labels, costs, stiffness, slopes, parameters, 1 / l2, intercept_rate)
     sweeper = Sweeper(matrix, loss.shape, state, norms, not control.is_one_of_many)
@@ -56,6 +58,8 @@ def epochs(
     momentum = Momentum(matrix.storage, loss.cap, state) if isinstance(loss, Hinge) else None
     threshold, work, gap, gap_of_all = inf, 0.0, inf, inf
     dual, falls = -inf, 0
+    # Limp rows disturb each other less, so they may rest sooner.
+    caution = min(0.1 + 0.1 * stiffness.dot(costs) / rows.n_rows, 0.5)
     for seed in count():
         shuffle(order, seed)
         earlier_gap, gains = gap, filled(len(order), 0.0)
@@ -80,9 +84,11 @@ def epochs(
             continue
         momentum.push(order, dual, slow)
         gap_of_all = gap if len(order) == rows.n_rows else gap_of_all
-        kept, threshold = np.empty_like(order), 0.5 * violation
+        kept, threshold = np.empty_like(order), caution * violation
         order = kept[: keep_restless(order, gains, kept)]
-        if gap < 0.003 * gap_of_all or not len(order):
+        # Near the goal the certificate is about to look at all rows, and limp ones will pass.
+        awaits_judging = caution < 0.3 and 0.2 * gap < control.tol * dual < 5.0 * gap
+        if (gap < 0.003 * gap_of_all and not awaits_judging) or not len(order):
             order = everyone  # some that rested may have been disturbed since
 
 
@@ -117,11 +123,12 @@ def solve_dual(
     rows = problem.rows
     assert isinstance(rows, MemoryRows)
     seen: list[tuple[float, float]] = []  # the work and the lowest gap so far
-    optimism, counted = 1.0, 0.0
+    optimism, counted, average = 1.0, 0.0, None
 
     def judge(epoch: Epoch) -> Answer:
         proposal, flows = ListedSlopes(epoch.slopes), flows_of(epoch.slopes, rows)
-        return certify(problem, epoch.parameters, control.tol, proposal, flows=flows)
+        parameters = epoch.parameters if average is None else average
+        return certify(problem, parameters, control.tol, proposal, flows=flows)
 
     for epoch in epochs(problem, heavy, start, control):
         objective = max(epoch.dual_objective, 0.0) + epoch.gap
@@ -134,6 +141,16 @@ def solve_dual(
         earlier = seen[-1][1] if seen else epoch.gap
         seen.append((epoch.work + 0.02 * len(seen), min(epoch.gap, earlier) + 1e-300))
         expected = epoch.gap * min(1.0, epoch.gap / (earlier + 1e-300)) ** 0.7
+        # The hinge's model jitters from epoch to epoch, and a running mean lies nearer the optimum.
+        if problem.loss != HINGE or not 0.4 * earlier < epoch.gap < 10 * goal:
+            average = None
+        elif average is None:
+            average = epoch.parameters.copy()
+        else:
+            average += epoch.parameters
+            average *= 0.5
+            is_brief = seen[-1][0] - seen[-2][0] < 0.15  # so one more costs less than a failure
+            expected = (1.1 if is_brief else 0.6) * epoch.gap
         if optimism * expected <= goal:
             answer = judge(epoch)
             if answer.gap(problem) <= max(goal, 1e-13 * objective) or not epoch.gap:

@@ -77,10 +77,15 @@ class Lightened(NamedTuple):
     def of(problem: Problem, matrix: Matrix, sampled: Heavy) -> "Lightened":
         """Rows that are still uneven have a heavy column that the sample missed."""
         light = Lightened._shrunk(matrix, sampled)
+        if not isinstance(matrix, SparseMatrix):
+            return light
         some = np.sort(light.norms[:: 1 + matrix.n_rows // 100])
-        if isinstance(matrix, SparseMatrix) and light.norms.max() > _UNEVEN * some[len(some) // 2]:
-            return Lightened._shrunk(matrix, heavy_columns(problem, matrix))
-        return light
+        if not light.norms.max() > _UNEVEN * some[len(some) // 2]:
+            return light
+        heavy = heavy_columns(problem, matrix)
+        return (
+            Lightened._shrunk(matrix, heavy) if len(heavy.columns) + len(sampled.columns) else light
+        )
 
     @staticmethod
     def _shrunk(matrix: Matrix, heavy: Heavy) -> "Lightened":

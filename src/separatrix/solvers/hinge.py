@@ -11,8 +11,9 @@ import numpy as np
 from separatrix.certificate.linear import Answer, best_answer, certify
 from separatrix.certificate.proposals import ListedSlopes, Proposal, SlopesAt
 from separatrix.problems.hinge import rounded_hinge
-from separatrix.problems.loss import Loss
+from separatrix.problems.loss import Loss, signs_of
 from separatrix.rows.blocks import Block, MemoryRows
+from separatrix.rows.matrix import filled
 from separatrix.rows.problem import Problem
 from separatrix.solvers import costs
 from separatrix.solvers.cholesky import LARGEST_SYSTEM
@@ -40,6 +41,17 @@ def solve_hinge(problem: Problem, control: Control, start: np.ndarray | None = N
         answer = best_of(problem, solve_exactly(problem, control), ListedSlopes, control)
     else:
         answer = _first_good(problem, _attempts(problem, control, start), control)
+    return answer
+
+
+def all_inside_margin(problem: Problem, rows: MemoryRows, control: Control) -> Answer:
+    """With every multiplier at its cap, as a tiny C leaves them if there is no intercept."""
+    matrix, labels, row_costs, _ = rows.block
+    slopes, parameters = -signs_of(labels) * row_costs, filled(problem.shape, 0.0)
+    matrix.add_combination(slopes / -problem.penalty.l2, parameters)
+    parameters[-1] = 0.0
+    answer = certify(problem, parameters, control.tol, ListedSlopes(slopes))
+    control.record(answer.certificate.objective, answer.certificate.lower_bound)
     return answer
 
 

@@ -10,7 +10,7 @@ from separatrix.problems.hinge import HingeShape
 from separatrix.problems.logistic import LogisticShape
 from separatrix.problems.penalty import Penalty, l1_slope, weight_penalty
 from separatrix.problems.softmax import SoftmaxShape, terms_by_class
-from separatrix.rows.fused import two_class_terms
+from separatrix.rows.fused import curvature_at, two_class_terms
 from separatrix.rows.problem import gap_to_reach
 from separatrix.rows.small_columns import fill_column_scores, fill_columns, fill_gram
 from separatrix.solvers.cholesky import Cholesky, attempts_at_once, factorise, solve_in_place
@@ -64,24 +64,11 @@ _loss = by_kind(
 )
 
 
-def _log_curvature(shape: Any, slope: float, other: float, cost: float, same: bool) -> float:
-    return abs(slope) * (1.0 - abs(slope) / cost) if same else -other
-
-
-def _hinge_curvature(shape: Any, slope: float, other: float, cost: float, same: bool) -> float:
-    return cost / shape.width if 0.0 < abs(slope) < shape.cap * cost else 0.0
-
-
-_curvature = by_kind(
-    {LogisticShape: _log_curvature, SoftmaxShape: _log_curvature, HingeShape: _hinge_curvature}
-)
-
-
 @pasted
 def _fill_hessian(
     shape: Any, columns: Any, labels: Any, row_costs: Any, per_row: Any, hessian: np.ndarray
 ) -> None:
-    """Its upper triangle. The curvatures are read off the slopes, which saves the exponentials."""
+    """Its upper triangle."""
     n_scores, slopes = len(hessian) // len(columns), per_row[SLOPES]
     weights = per_row[MOVES, 0]
     for k in range(n_scores):
@@ -91,7 +78,7 @@ def _fill_hessian(
                 joint = (slope / cost + (labels[row] == k)) * (
                     slopes[other, row] + cost * (labels[row] == other)
                 )  # cost × p_k × p_other
-                weights[row] = _curvature(shape, slope, joint, cost, k == other)
+                weights[row] = curvature_at(shape, slope, cost) if k == other else -joint
             fill_gram(columns, weights, per_row[SPARE], k, other, hessian)
 
 
