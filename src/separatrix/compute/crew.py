@@ -28,7 +28,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from separatrix.compute import threads
+from separatrix.compute import blas, threads
 from separatrix.compute.board import (
     TASK,
     add_one,
@@ -219,6 +219,7 @@ class _Helpers:
 
     def _run(self, helper: int, starter: int) -> None:
         if threading.get_native_id() != starter:  # a greenlet in a thread's place would never yield
+            blas.limit_this_thread()
             self.serving.append(helper)
             _serve(helper)
 

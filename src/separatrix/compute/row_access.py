@@ -19,6 +19,8 @@ from separatrix.compute.lanes import (
     total,
 )
 
+LONGEST_TILE = 256
+
 _ONE, _TWO, _THREE, _FOUR = map(np.uint64, range(1, 5))
 
 
@@ -307,13 +309,14 @@ def _dense_tile_add(storage: DenseStorage, first: int, steps: np.ndarray, out: n
     values, centre = storage
     width = len(centre)
     upcoming = (first + len(steps)) * width  # memory fetches the next tile while we add this one
+    stride = LANES if width <= 4000 else 0  # unless the cache has no room for it
     for start in range(0, len(steps), 8):  # a few rows at a time, so the sums stay in registers
         for column in range(0, width, LANES):
             left = width - column
             middle, sums = load(centre, column, left), load(out, column, left)
             for row in range(start, min(start + 8, len(steps))):
                 prefetch(values, upcoming)
-                upcoming += LANES
+                upcoming += stride
                 centred = minus(load(values, (first + row) * width + column, left), middle)
                 sums = add_product(sums, centred, spread(steps[row]))
             store(out, column, left, sums)
@@ -327,6 +330,17 @@ def _sparse_tile_add(
             row_add(storage, first + row, steps[row], out)
 
 
+def _dense_tile_height(storage: DenseStorage) -> int:
+    return min(8 * max(1024 // (len(storage.centre) + 1), 1), LONGEST_TILE)
+
+
+def _sparse_tile_height(storage: SparseStorage) -> int:
+    length = np.int64(storage.starts[-1] - storage.starts[0]) // len(storage.starts)
+    return min(32 * max(256 // (length + 1), 1), LONGEST_TILE)
+
+
+# Rows with about 8,000 entries, which stay in the nearest caches between two visits.
+tile_height = _by_storage(_dense_tile_height, _sparse_tile_height)
 # For the consecutive rows from `first`: x·w + b of each, and weights += Σ step × x.
 tile_scores = _by_storage(_dense_tile_scores, _sparse_tile_scores)
 tile_add = _by_storage(_dense_tile_add, _sparse_tile_add)

@@ -7,7 +7,7 @@ import numpy as np
 from separatrix.compute.crew import lead, ran_all_parts, stretch
 from separatrix.compute.dispatch import by_kind
 from separatrix.compute.jit import borrowing, shared, vectorised
-from separatrix.compute.row_access import tile_add, tile_scores
+from separatrix.compute.row_access import LONGEST_TILE, tile_add, tile_height, tile_scores
 from separatrix.compute.scratch import add_up, on_stack, own_sums, spares_for
 from separatrix.problems.hinge import HingeShape, hinge_dual, hinge_terms
 from separatrix.problems.logistic import LogisticShape, logistic_dual, logistic_terms
@@ -15,7 +15,6 @@ from separatrix.problems.loss import rescale_slopes
 from separatrix.problems.softmax import SoftmaxShape
 from separatrix.rows.matrix import Matrix, filled
 
-_LONGEST_TILE = 256
 _NOWHERE = np.empty(0)
 
 # Both loops add to one flat array: a value, the two-by-two flows, and a combination of the rows.
@@ -78,14 +77,14 @@ def _evaluate_tiles(
     labels: np.ndarray,
     costs: np.ndarray,
     kept_scores: np.ndarray,
-    tile: int,
     result: np.ndarray,
     spares: np.ndarray,
 ) -> None:
     if ran_all_parts(ticket):
         return add_up(result, spares)
-    sums, (start, stop) = own_sums(ticket, result, spares), stretch(ticket, len(labels), tile)
-    tile_of_scores, tile_of_slopes = on_stack(costs, _LONGEST_TILE), on_stack(costs, _LONGEST_TILE)
+    sums, (start, stop) = own_sums(ticket, result, spares), stretch(ticket, len(labels), 8)
+    tile = tile_height(storage)
+    tile_of_scores, tile_of_slopes = on_stack(costs, LONGEST_TILE), on_stack(costs, LONGEST_TILE)
     for first in range(start, stop, tile):
         last = min(first + tile, stop)
         scores = kept_scores[first:last] if len(kept_scores) else tile_of_scores[: last - first]
@@ -110,9 +109,10 @@ def _weigh_tiles(
 ) -> None:
     if ran_all_parts(ticket):
         return add_up(result, spares)
-    sums, (start, stop) = own_sums(ticket, result, spares), stretch(ticket, len(labels), 64)
-    for first in range(start, stop, 64):
-        last = min(first + 64, stop)
+    sums, (start, stop) = own_sums(ticket, result, spares), stretch(ticket, len(labels), 8)
+    tile = tile_height(storage)
+    for first in range(start, stop, tile):
+        last = min(first + tile, stop)
         own, own_labels, own_costs = slopes[first:last], labels[first:last], costs[first:last]
         rescale_slopes(own, own_labels, own_costs, shape.cap, balance)
         sums[_VALUE] += two_class_dual(shape, own, own_costs)
@@ -130,10 +130,8 @@ def evaluate_two_classes(
 ) -> PassSums:
     """The loss, its gradient and the flows. Writes the block's `scores`, if they are wanted."""
     matrix, labels, costs, _ = block
-    # About 8,000 entries, which stay in the nearest cache between the scores and the gradient.
-    tile = min(32 * (256 * matrix.n_rows // (matrix.entries + 1) or 1), _LONGEST_TILE)
     kept = _NOWHERE if scores is None else scores
-    return _run(_evaluate_tiles, matrix, shape, parameters, labels, costs, kept, tile)
+    return _run(_evaluate_tiles, matrix, shape, parameters, labels, costs, kept)
 
 
 def weigh_two_classes(block: Any, shape: Any, slopes: np.ndarray, balance: Any) -> PassSums:

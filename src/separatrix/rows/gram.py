@@ -1,7 +1,7 @@
 """Σ weight × x xᵀ over chosen rows, gathered a tile at a time.
 
-BLAS is several times slower on the few dozen columns that most tables have, and needs a call for
-each pair of classes.
+BLAS multiplies the wide tiles. On the few dozen columns that most tables have, it is slower than
+a loop of our own.
 """
 
 from typing import Any
@@ -10,11 +10,13 @@ import numpy as np
 
 from separatrix.compute.crew import lead, part_of, parts_of, ran_all_parts
 from separatrix.compute.jit import borrowing, shared
+from separatrix.compute.lapack import add_outer_products
 from separatrix.compute.registers import MOST_LANES, fma, lane_count, load, spread, store
 from separatrix.compute.row_access import row_copy, row_prefetch
 from separatrix.compute.scratch import LINE, cleared, on_cache_line
 
-_TILE_ROWS = 96
+_WIDE = 330  # columns
+_TILE_ROWS, _WIDE_TILE_ROWS = 96, 256
 
 
 @borrowing
@@ -59,18 +61,27 @@ def fill_grams(
     if ran_all_parts(ticket):
         return
     width, own = grams.shape[1], on_cache_line(scratch[part_of(ticket)])
-    tile, sums = own[: _TILE_ROWS * pitch], own[_TILE_ROWS * pitch :]
-    cleared(tile)
+    height = _WIDE_TILE_ROWS if width >= _WIDE else _TILE_ROWS
+    tile, sums = own[: height * pitch], own[height * pitch :]
+    if width < _WIDE:
+        cleared(tile)
     for group in range(part_of(ticket), len(grams), parts_of(ticket)):
+        gram = cleared(grams[group]) if width >= _WIDE else grams[group]
         cleared(sums)
-        for first in range(bounds[group], bounds[group + 1], _TILE_ROWS):
-            count = min(_TILE_ROWS, bounds[group + 1] - first)
+        for first in range(bounds[group], bounds[group + 1], height):
+            count = min(height, bounds[group + 1] - first)
             for index in range(first, first + count):
                 row_prefetch(storage, rows[min(index + 4, len(rows) - 1)])
                 at = (index - first) * pitch
                 row_copy(storage, rows[index], np.sqrt(weights[index]), tile[at : at + width])
-            _add_tile(tile, count, width, pitch, sums)
-        mirror(sums, pitch, grams[group])
+            if width >= _WIDE:
+                add_outer_products(tile, count, pitch, gram)
+            else:
+                _add_tile(tile, count, width, pitch, sums)
+        if width >= _WIDE:
+            mirror(gram, width, gram)
+        else:
+            mirror(sums, pitch, gram)
 
 
 def tiled_time(width: int, dtype: type) -> float:
@@ -81,7 +92,8 @@ def tiled_time(width: int, dtype: type) -> float:
 def room_for_grams(width: int, parts: int, dtype: Any) -> tuple[int, np.ndarray]:
     """The `pitch` and the `scratch` of `fill_grams`."""
     pitch = -(-width // MOST_LANES) * MOST_LANES + 16  # at a power of two, rows evict each other
-    return pitch, np.empty((parts, (_TILE_ROWS + width + 3) * pitch + LINE), dtype)
+    lines = _WIDE_TILE_ROWS if width >= _WIDE else _TILE_ROWS + width + 3
+    return pitch, np.empty((parts, lines * pitch + LINE), dtype)
 
 
 def tiled_grams(

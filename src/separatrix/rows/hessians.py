@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from separatrix.problems.loss import Loss
 from separatrix.rows.blocks import Block, MemoryRows, Rows
 from separatrix.rows.matrix import Matrix
 from separatrix.rows.problem import Evaluation, Problem
@@ -153,14 +152,17 @@ def hessian(
     return blocks.transpose(2, 0, 3, 1).reshape(size, size)
 
 
-def _moments(block: Block, loss: Loss, parameters: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    first, second = np.zeros(parameters.shape), np.zeros(parameters.shape)
-    for matrix, labels, costs, _ in block.chunks(parameters[-1].size):
-        curvatures = loss.curvatures(matrix.scores(parameters), labels, costs)
-        matrix.add_moments(curvatures, first, second)
+def _moments(block: Block, request: _Request) -> tuple[np.ndarray, np.ndarray]:
+    first, second = np.zeros(request.parameters.shape), np.zeros(request.parameters.shape)
+    for chunk in block.chunks(request.parameters[-1].size):
+        curvatures = request.loss.curvatures(request.scores_of(chunk), chunk.labels, chunk.costs)
+        chunk.matrix.add_moments(curvatures, first, second)
     return first, second
 
 
-def column_moments(problem: Problem, parameters: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def column_moments(
+    problem: Problem, parameters: np.ndarray, scores: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray]:
     """Σ curvature × x and Σ curvature × x²: the Hessian's last row, and its diagonal."""
-    return problem.rows.sum(_moments, problem.loss, parameters, part_size=2 * parameters.size)
+    request = _Request(problem.loss, parameters, scores, None)
+    return problem.rows.sum(_moments, request, part_size=2 * parameters.size)

@@ -38,7 +38,7 @@ def as_matrix(X: Any, centred: bool) -> Matrix:
 
 
 def _probe(X: np.ndarray) -> np.ndarray:
-    return X.take(spaced_rows(len(X), _PROBE_ROWS), axis=0)
+    return X.take(spaced_rows(len(X), min(_PROBE_ROWS, 5 + len(X) // 100)), axis=0)
 
 
 @brief

@@ -13,7 +13,14 @@ import numpy as np
 
 from separatrix.compute.crew import lead, parts_for, ran_all_parts, stretch
 from separatrix.compute.jit import compiled, shared
-from separatrix.compute.row_access import row_copy, tile_add, tile_scores
+from separatrix.compute.row_access import (
+    row_copy,
+    row_entry,
+    row_span,
+    tile_add,
+    tile_height,
+    tile_scores,
+)
 from separatrix.compute.scratch import add_up, own_sums, spares_for
 from separatrix.compute.threads import stop_if_abandoned
 from separatrix.rows.gram import tiled_grams, tiled_time
@@ -48,13 +55,30 @@ def add_combination(
 ) -> None:
     if ran_all_parts(ticket):
         return add_up(result, spares)
-    sums, (start, stop) = own_sums(ticket, result, spares), stretch(ticket, len(factors), 32)
-    for first in range(start, stop, 32):
-        tile, factor_sum = factors[first : first + 32], 0.0
+    sums, (start, stop) = own_sums(ticket, result, spares), stretch(ticket, len(factors), 8)
+    height = tile_height(storage)
+    for first in range(start, stop, height):
+        tile, factor_sum = factors[first : min(first + height, stop)], 0.0
         tile_add(storage, first, tile, sums)
         for factor in tile:
             factor_sum += factor
         sums[-1] += factor_sum
+
+
+@shared
+def _add_moments(
+    ticket: int, storage: Any, factors: np.ndarray, result: np.ndarray, spares: np.ndarray
+) -> None:
+    """Each column's two sums lie side by side, so a sparse entry touches one cache line."""
+    if ran_all_parts(ticket):
+        return add_up(result, spares)
+    sums, (first, last) = own_sums(ticket, result, spares), stretch(ticket, len(factors), 8)
+    for row in range(first, last):
+        (start, stop), factor = row_span(storage, row), factors[row]
+        for position in range(start, stop):
+            column, value = row_entry(storage, row, position)
+            sums[np.uint64(2) * column] += factor * value
+            sums[np.uint64(2) * column + np.uint64(1)] += factor * value * value
 
 
 @compiled
@@ -100,8 +124,17 @@ class Matrix(ABC):
 
     def add_moments(self, factors: np.ndarray, first: np.ndarray, second: np.ndarray) -> None:
         """`add_combination` of the rows, and of their squares."""
-        self.add_combination(factors, first)
-        self.transformed(np.square).add_combination(factors, second)
+        if factors.ndim == 2:
+            self.add_combination(factors, first)
+            self.transformed(np.square).add_combination(factors, second)
+            return
+        sums = filled(2 * self.n_columns, 0.0)
+        _add_moments(
+            lead(self.parts), self.storage, factors, sums, spares_for(self.parts, len(sums))
+        )
+        for moment, of_columns in (first, sums[::2]), (second, sums[1::2]):
+            moment[:-1] += of_columns
+            moment[-1] += factors.sum()
 
     def column_squares(self) -> np.ndarray:
         """Σ value² for each column."""

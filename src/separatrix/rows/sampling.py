@@ -4,6 +4,7 @@ import numpy as np
 
 from separatrix.compute.jit import allocating_nothing, compiled, inlined, vectorised
 
+_GENEROSITY = 3.0
 _GOLDEN_RATIO = (5**0.5 - 1) / 2
 _GOLDEN_TURN = round(_GOLDEN_RATIO * 2**32)
 
@@ -67,7 +68,7 @@ def draw_rows(importances: np.ndarray, rate: float) -> tuple[np.ndarray, np.ndar
 
 @vectorised
 def _rate_for(importances: np.ndarray, count: float) -> float:
-    rate = 1e-300
+    rate, most = 1e-300, np.inf
     for _ in range(12):
         certain, uncertain, least_certain = 0.0, 0.0, 1 / rate
         for row in range(len(importances)):
@@ -76,7 +77,9 @@ def _rate_for(importances: np.ndarray, count: float) -> float:
             uncertain += 0.0 if is_certain else importances[row]
         if certain + rate * uncertain >= 0.8 * count or not uncertain > 0.0:
             break
-        rate = min((count - certain) / uncertain, 1e290)
+        if not certain and count > len(importances):  # even so, spare the rows that hardly count
+            most = min(most, _GENEROSITY * count / uncertain)
+        rate = min((count - certain) / uncertain, most, 1e290)
     return rate if rate > 1e-300 else 1e290
 
 

@@ -9,9 +9,9 @@ from separatrix.compute.crew import lead, part_of, parts_for, parts_of, ran_all_
 from separatrix.compute.jit import compiled, shared
 from separatrix.compute.lanes import LANES, add_product, load, spread, total
 from separatrix.compute.row_access import SparseStorage, row_adds, row_dots, row_prefetch
-from separatrix.compute.scratch import add_up, cleared, own_sums, spares_for
+from separatrix.compute.scratch import cleared
 from separatrix.rows.gram import mirror
-from separatrix.rows.matrix import Matrix, filled, read_only
+from separatrix.rows.matrix import Matrix, read_only
 
 # A scattered update of a Gram matrix takes about as long as this many products in a tile.
 SCATTER_COST = 40
@@ -27,22 +27,6 @@ def _fill_class_scores(storage: SparseStorage, parameters: np.ndarray, scores: n
 def _add_class_combinations(storage: SparseStorage, factors: np.ndarray, out: np.ndarray) -> None:
     for row in range(len(factors)):
         row_adds(storage, row, factors, row * factors.shape[1], out)
-
-
-@shared
-def _add_moments(
-    ticket: int, storage: SparseStorage, factors: np.ndarray, result: np.ndarray, spares: np.ndarray
-) -> None:
-    """Each column's two sums lie side by side."""
-    if ran_all_parts(ticket):
-        return add_up(result, spares)
-    values, columns, starts = storage
-    sums, (first, last) = own_sums(ticket, result, spares), stretch(ticket, len(factors), 8)
-    for row in range(first, last):
-        for position in range(starts[row], starts[row + 1]):
-            place, weighted = np.uint64(2) * columns[position], factors[row] * values[position]
-            sums[place] += weighted
-            sums[place + np.uint64(1)] += weighted * values[position]
 
 
 @shared
@@ -164,17 +148,6 @@ class SparseMatrix(Matrix):
     def _add_class_combinations(self, factors: np.ndarray, out: np.ndarray) -> None:
         _add_class_combinations(self.storage, factors, out)
         out[-1] += np.ones(self.n_rows) @ factors
-
-    def add_moments(self, factors: np.ndarray, first: np.ndarray, second: np.ndarray) -> None:
-        if factors.ndim == 2:
-            return super().add_moments(factors, first, second)
-        sums = filled(2 * self.n_columns, 0.0)
-        spares = spares_for(self.parts, len(sums))
-        _add_moments(lead(self.parts), self.storage, factors, sums, spares)
-        for moment, of_columns in (first, sums[::2]), (second, sums[1::2]):
-            moment[:-1] += of_columns
-            moment[-1] += factors.sum()
-        return None
 
     def row_lengths(self) -> np.ndarray:
         return np.diff(self.storage.starts)

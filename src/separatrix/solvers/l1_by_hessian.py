@@ -61,17 +61,20 @@ class HessianModel:
         self._draws = max(_DRAWS_PER_UNKNOWN * l1.size, costs.step_cost(problem) / row_cost)
         self._is_cheap = is_cheap(problem.rows, l1.size)
         self._last: tuple[np.ndarray, np.ndarray] | None = None
-        self._built_at = np.inf
+        self._built_at, self._repeats = np.inf, 0  # its objective, and builds at much the same
 
     def covers(self, columns: np.ndarray) -> bool:
         return bool((self._own[self._own.searchsorted(columns)] == columns).all())
 
     def _build(self, here: Evaluation, gradient: np.ndarray) -> None:
         problem, rows = self.problem, self.problem.rows
-        self._draws *= 1.5 if here.objective > 0.995 * self._built_at else 1.0
+        if here.objective > 0.995 * self._built_at:
+            self._draws, self._repeats = 1.5 * self._draws, self._repeats + 1
         self._built_at = here.objective
         columns = None if len(self.columns) == rows.n_columns else self.columns
-        exact = self._is_cheap or self._draws > 2 * rows.n_rows * (rows.n_classes - 1) ** 2
+        takes_all = self._draws > 2 * rows.n_rows * (rows.n_classes - 1) ** 2
+        # A large one is worth trying in single precision, for as long as that makes progress.
+        exact = self._is_cheap or (takes_all and (len(gradient) < 300 or self._repeats > 1))
         sampling = None if exact else self._sampling.drawing(self._draws / rows.n_rows)
         matrix = hessian(problem, here.parameters, sampling, columns, here.scores)
         if not matrix.diagonal().max() < np.inf:

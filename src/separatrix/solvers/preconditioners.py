@@ -143,7 +143,7 @@ class Preconditioner:
         self.solve = self._hessian = None  # frees their memory first
         try:
             if self.kind == Kind.DIAGONAL:
-                self._build_diagonal(here.parameters)
+                self._build_diagonal(here.parameters, here.scores)
             elif self.kind == Kind.BY_CLASS:
                 self._build_by_class(here, self._sample(self._draws / self.problem.shape[1]))
             else:
@@ -165,10 +165,10 @@ class Preconditioner:
             self._sampling = self._sampling.by_diagonal(rows, self._diagonal)
         return self._sampling.drawing(draws / rows.n_rows)
 
-    def _build_diagonal(self, parameters: np.ndarray) -> None:
+    def _build_diagonal(self, parameters: np.ndarray, scores: np.ndarray | None) -> None:
         if not self.problem.penalty:  # columns whose rows are all certain would get endless steps
-            parameters = np.zeros_like(parameters)
-        first, second = column_moments(self.problem, parameters)
+            parameters, scores = np.zeros_like(parameters), None
+        first, second = column_moments(self.problem, parameters, scores)
         self._diagonal = second + self._ridge
         rows, outputs = self.problem.rows, costs.outputs(self.problem.rows)
         guide = Diagonal(first.ravel(), second.ravel(), outputs)
