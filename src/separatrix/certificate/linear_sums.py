@@ -56,8 +56,9 @@ def balanced_sums(
     """A wrong guess at the slopes' flows costs a second pass."""
     rows, previewed_loss = problem.rows, None
     kept = np.empty((rows.n_rows, *problem.shape[1:])) if problem.keeps_scores else None
-    if problem.fit_intercept and guessed_flows is None and kept is not None:
-        previewed_loss, guessed_flows = rows.sum(_preview, claim, rows.n_classes, kept)
+    if problem.fit_intercept and guessed_flows is None:
+        loss, guessed_flows = rows.sum(_preview, claim, rows.n_classes, kept)
+        previewed_loss = None if kept is None else loss
 
     def examine(balance: list[float], known_loss: float | None) -> tuple[Sums, np.ndarray]:
         arguments = claim, kept, known_loss is not None, balance, with_sizes
@@ -78,13 +79,14 @@ def balanced_sums(
 
 
 def _preview(
-    block: Block, claim: Claim, n_classes: int, kept: np.ndarray
+    block: Block, claim: Claim, n_classes: int, kept: np.ndarray | None
 ) -> tuple[float, np.ndarray]:
-    """The first half of a pass: the loss, and the flows of the slopes, which it keeps."""
+    """The first half of a pass: the loss, and the flows of the slopes, which it may keep."""
     total, flows = 0.0, np.zeros((n_classes, n_classes))
     for chunk in block.chunks(n_classes - 1):
         value, slopes = claim.on(chunk)
-        chunk.own(kept)[:] = slopes
+        if kept is not None:
+            chunk.own(kept)[:] = slopes
         add_flows(slopes, chunk.labels, flows)
         total += value
     return total, flows

@@ -335,7 +335,7 @@ def _dense_tile_height(storage: DenseStorage) -> int:
 
 
 def _sparse_tile_height(storage: SparseStorage) -> int:
-    length = np.int64(storage.starts[-1] - storage.starts[0]) // len(storage.starts)
+    length: Any = np.int64(storage.starts[-1] - storage.starts[0]) // len(storage.starts)
     return min(32 * max(256 // (length + 1), 1), LONGEST_TILE)
 
 

@@ -13,6 +13,7 @@ from separatrix.problems.penalty import Penalty
 from separatrix.rows.hessians import hessian
 from separatrix.rows.problem import Evaluation, Problem, inner
 from separatrix.solvers import costs
+from separatrix.solvers.amending import Amender
 from separatrix.solvers.cholesky import LARGEST_SYSTEM, Cholesky
 from separatrix.solvers.control import Control
 from separatrix.solvers.history import History
@@ -137,7 +138,7 @@ def finish_smooth(problem: Problem, points: Iterator[Point], control: Control) -
     l2, tol = problem.penalty.l2, control.tol
     polish = wants_every_digit(problem.rows.entries, tol)
     optimism = 1.0  # how far the estimate fell short of the last certificate's gap
-    next_look = AT_ROUNDING
+    next_look, amender = AT_ROUNDING, Amender.of(problem)
     for steps, (here, step, decrement) in enumerate(points):
         # The gap of the loss's own slopes, apart from balancing them.
         gradient = here.gradient[:-1]
@@ -150,6 +151,8 @@ def finish_smooth(problem: Problem, points: Iterator[Point], control: Control) -
         goal = problem.gap_to_reach(tol, here.parameters, here.objective)
         at_rounding = decrement <= next_look * here.objective and steps > 0
         close = optimism * gap <= goal and (not polish or decrement <= 1e-21 * here.objective)
+        if amender and (amended := amender.judge(here, optimism * gap, decrement, goal, tol)):
+            return amended
         if close:
             answer = certify(problem, here.parameters, tol, flows=here.flows)
             if answer.certificate.status == "optimal":

@@ -1,0 +1,85 @@
+"""Ending an L2 descent on many rows some passes sooner, with a better dual point.
+
+The loss's own slopes leave a gap of ‖gradient‖² / 2 l2, on tall data far above the distance to the
+optimum. A Newton step applied to the slopes of a few rows, with exactly those rows' Hessian,
+cancels the gradient. That leaves the distance, divided by their share of the curvature.
+"""
+
+import numpy as np
+
+from separatrix.certificate.amended import Amendment, certify_amended
+from separatrix.certificate.linear import Answer
+from separatrix.rows.blocks import MemoryRows
+from separatrix.rows.problem import Evaluation, Problem, inner
+from separatrix.rows.sampling import draw_rows, rate_for, spaced_rows
+from separatrix.solvers import costs
+from separatrix.solvers.cholesky import Cholesky
+from separatrix.solvers.preconditioners import ridge_of
+
+_CHEAPEST_PASS = 800_000  # nanoseconds. On less, the Python here costs what it saves
+_BUDGET = 0.35  # of a pass
+_LEAST_ROWS_A_COLUMN = 10
+_BALANCING_SHARE = 0.04  # of the rows, where they need only balance the rest
+
+
+class Amender:
+    def __init__(self, problem: Problem, rows: MemoryRows) -> None:
+        self._problem, self._rows = problem, rows
+        pass_cost = costs.pass_cost(rows)
+        row_cost = costs.draw_cost(rows, single=False) + 3 * pass_cost / rows.n_rows + 40
+        count = int(_BUDGET * pass_cost / row_cost)
+        self._count = count if count >= _LEAST_ROWS_A_COLUMN * problem.shape[0] else 0
+        self._model: tuple[Amendment, Cholesky] | None = None  # its changes are curvatures
+
+    @staticmethod
+    def of(problem: Problem) -> "Amender | None":
+        rows = problem.rows
+        suits = problem.keeps_scores and rows.n_classes == 2 and problem.penalty.l2 > 0
+        if not (suits and isinstance(rows, MemoryRows) and costs.pass_cost(rows) > _CHEAPEST_PASS):
+            return None
+        return Amender(problem, rows)
+
+    def judge(
+        self, here: Evaluation, gap: float, decrement: float, goal: float, tol: float
+    ) -> Answer | None:
+        """An answer within `goal`, if there is one. `gap` is that of the loss's own slopes."""
+        if here.is_rough:
+            return None
+        if gap <= goal:
+            ids = spaced_rows(self._rows.n_rows, int(_BALANCING_SHARE * self._rows.n_rows) + 1)
+            amendment: Amendment | None = Amendment(ids, self._rows.block.take(ids), 0.0)
+        elif decrement * self._rows.n_rows < 4 * goal * self._count:
+            amendment = self._newton_step(here, goal)
+        else:
+            return None
+        answer = amendment and certify_amended(self._problem, here, amendment, tol)
+        if answer and answer.certificate.status == "optimal" and answer.gap(self._problem) <= goal:
+            return answer
+        return None
+
+    def _newton_step(self, here: Evaluation, goal: float) -> Amendment | None:
+        try:
+            (ids, block, curvatures), factor = self._model = self._model or self._build(here)
+        except FloatingPointError:
+            self._count = 0
+            return None
+        step = factor.solve(-here.gradient)
+        if not -0.5 * inner(here.gradient, step) <= goal:
+            return None
+        return Amendment(ids, block, curvatures * block.matrix.scores(step))
+
+    def _build(self, here: Evaluation) -> tuple[Amendment, Cholesky]:
+        assert here.scores is not None
+        problem, (_, labels, row_costs, _) = self._problem, self._rows.block
+        ids = spaced_rows(self._rows.n_rows, 3 * self._count)
+        candidates = here.scores[ids], labels[ids], row_costs[ids]
+        # A slope near zero has no room to fall.
+        room = 4.0 * np.abs(problem.loss.evaluate(*candidates)[1])
+        curvatures = np.minimum(problem.loss.curvatures(*candidates), room)
+        drawn = draw_rows(curvatures, rate_for(curvatures, self._count))[0]
+        if not len(drawn):
+            raise FloatingPointError
+        block, curvatures = self._rows.block.take(ids[drawn]), curvatures[drawn]
+        gram = block.matrix.gram(np.arange(len(drawn)), curvatures, np.float64)
+        factor = Cholesky.of(gram, ridge_of(problem, problem.shape))
+        return Amendment(ids[drawn], block, curvatures), factor
