@@ -57,7 +57,7 @@ def epochs(
     order = everyone = np.arange(rows.n_rows)
     momentum = Momentum(matrix.storage, loss.cap, state) if isinstance(loss, Hinge) else None
     threshold, work, gap, gap_of_all = inf, 0.0, inf, inf
-    dual, falls = -inf, 0
+    dual, falls, room = -inf, 0, np.empty_like(parameters)
     # Limp rows disturb each other less, so they may rest sooner.
     caution = min(0.1 + 0.1 * stiffness.dot(costs) / rows.n_rows, 0.5)
     for seed in count():
@@ -73,7 +73,7 @@ def epochs(
             imbalance = slopes.sum(axis=0)
             dual += np.dot(parameters[-1], imbalance)
             parameters[-1] -= intercept_rate * imbalance
-        model, work = light.restored(parameters), work + len(order) / rows.n_rows
+        model, work = light.restored(parameters, room), work + len(order) / rows.n_rows
         dual += loss.dual_value(slopes, labels, costs) - problem.penalty.value(model[:-1])
         # Momentum may cost one fall. Like rows that meet in a batch overshoot again and again.
         falls = 0 if dual >= earlier_dual - gap * 0.1 else falls + 1

@@ -110,10 +110,10 @@ class Lightened(NamedTuple):
         parameters[self.columns] += unanswered
         return l2 * inner(weights, unanswered)
 
-    def restored(self, parameters: np.ndarray) -> np.ndarray:
-        """The same model on the caller's columns."""
+    def restored(self, parameters: np.ndarray, room: np.ndarray) -> np.ndarray:
+        """The same model on the caller's columns, in `room` if it differs."""
         if not len(self.columns):
             return parameters
-        parameters = parameters.copy()
-        parameters[self.columns] = (parameters[self.columns].T * self.factors).T
-        return parameters
+        np.copyto(room, parameters)
+        room[self.columns] = (parameters[self.columns].T * self.factors).T
+        return room
