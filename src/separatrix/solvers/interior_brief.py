@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from separatrix.compute.jit import compiled
+from separatrix.compute.jit import allocating_nothing, compiled
 from separatrix.problems.hinge import hinge_terms
 from separatrix.rows.gram import tiled_time
 from separatrix.rows.small_columns import fill_columns, fill_gram
@@ -13,6 +13,7 @@ from separatrix.solvers.interior_steps import (
     DAMPING,
     MOST_STEPS,
     Columns,
+    State,
     advance,
     fill_point,
     first_state,
@@ -51,15 +52,28 @@ def follow_path(
     state, gap = first_state(hinge, Columns(columns), labels, costs, l2, size, factor)
     for index in range(size):
         ridge[index] = l2 if index < size - 1 else (0.0 if fit_intercept else np.inf)
-    weights, spare = state.scratch[0], state.scratch[1:]
-    weights.fill(intercept_alone[-1])
-    baseline = hinge_terms(hinge, weights, labels, costs, spare[0])
+    parameters, slopes = np.empty((2, size)), np.empty((2, len(labels)))
+    room = gram, trace, parameters, slopes
+    steps, first, gain = _follow(state, gap, ridge, intercept_alone[-1], tol, room)
+    return parameters[first:], slopes[first:], trace[:steps], gain
+
+
+@allocating_nothing
+def _follow(
+    state: State, gap: float, ridge: np.ndarray, intercept_alone: float, tol: float, room: Any
+) -> tuple[int, int, float]:
+    """Returns the steps taken, the first row of the points that it filled in, and the gain."""
+    (gram, trace, parameters, slopes), costs = room, state.costs
+    weights, spare, only = state.scratch[0], state.scratch[1:], np.int64(0)
+    for row in range(len(weights)):
+        weights[row] = intercept_alone
+    baseline = hinge_terms(state.hinge, weights, state.labels, costs, spare[0])
     steps, objective, infeasibility, arrived = 0, state.total_cost, 1.0, False
     while arrived or steps < len(trace):
         for row in range(len(weights)):
             weights[row] = costs[row] * state.softness[row]
-        fill_gram(columns, weights, spare, np.int64(0), np.int64(0), gram)
-        if not factorise(gram, ridge, DAMPING, attempts_at_once(size), factor):
+        fill_gram(state.rows.values, weights, spare, only, only, gram)
+        if not factorise(gram, ridge, DAMPING, attempts_at_once(len(ridge)), state.factor):
             arrived = False
             break
         if arrived:
@@ -70,9 +84,8 @@ def follow_path(
         trace[steps, 0], trace[steps, 1] = objective, gap
         steps, infeasibility = steps + 1, infeasibility * (1.0 - step)
         arrived = has_arrived(state, gap, objective, infeasibility, tol, baseline)
-    parameters, slopes = np.empty((1 + arrived, size)), np.empty((1 + arrived, len(labels)))
-    for index in range(len(slopes)):
+    for index in range(2):
         fill_point(state, parameters[index], slopes[index])
     if arrived:
         land(state, objective, parameters[0], slopes[0])
-    return parameters, slopes, trace[:steps], baseline / objective - 1.0
+    return steps, 0 if arrived else 1, baseline / objective - 1.0

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from separatrix.compute.dispatch import by_kind
-from separatrix.compute.jit import allocating_nothing, compiled, summing
+from separatrix.compute.jit import allocating_nothing, borrowing, compiled, summing
 from separatrix.compute.scratch import cleared
 from separatrix.problems.hinge import HingeShape, hinge_terms
 from separatrix.problems.loss import sign_of
@@ -57,7 +57,7 @@ _add_combination = by_kind({SharedRows: _add_rows, Columns: _add_by_columns})
 
 
 class State(NamedTuple):
-    rows: SharedRows | Columns
+    rows: Any  # `SharedRows` or `Columns`
     labels: np.ndarray
     signs: np.ndarray
     costs: np.ndarray
@@ -102,7 +102,7 @@ def first_state(
     return state, (0.5 + capped) * total_cost
 
 
-@allocating_nothing
+@borrowing
 def newton_step(
     state: State, parameters: np.ndarray, shares: np.ndarray, demands: np.ndarray
 ) -> None:
@@ -122,6 +122,15 @@ def newton_step(
     _fill_scores(state.rows, move, lifts)
     for row in range(len(signs)):
         rises[row] = state.softness[row] * (demands[row] - signs[row] * lifts[row])
+
+
+@summing
+def _steepest_fall(changes: np.ndarray, values: np.ndarray) -> float:
+    """The most that -change / value is, or zero. Integers order as positive floats do, in SIMD."""
+    most = np.int64(0)
+    for row in range(len(values)):
+        most = max(most, np.float64(-changes[row] / values[row]).view(np.int64))
+    return float(np.int64(most).view(np.float64))
 
 
 @summing
@@ -151,9 +160,7 @@ def aim(state: State, goal: float, corrected: bool) -> float:
         changes[SLACK, row] = upper[row] - slacks[row] * (1.0 - change / rooms[row])
     steepest = 1e-300
     for kind in range(4 if state.capped else 2):
-        for row in range(len(shares)):
-            if -changes[kind, row] > steepest * variables[kind, row]:
-                steepest = -changes[kind, row] / variables[kind, row]
+        steepest = max(steepest, _steepest_fall(changes[kind], variables[kind]))
     return 1.0 / steepest
 
 
