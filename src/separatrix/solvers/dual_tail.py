@@ -1,4 +1,4 @@
-"""Help between the epochs of dual descent, for the hinges' long tail."""
+"""Help between the epochs of dual descent, for its long tail."""
 
 from math import inf
 from typing import Any
