@@ -73,8 +73,9 @@ class HessianModel:
         self._built_at = here.objective
         columns = None if len(self.columns) == rows.n_columns else self.columns
         takes_all = self._draws > 2 * rows.n_rows * (rows.n_classes - 1) ** 2
-        # A large one is worth trying in single precision, for as long as that makes progress.
-        exact = self._is_cheap or (takes_all and (len(gradient) < 300 or self._repeats > 1))
+        # A large dense one is worth trying in single precision, while that makes progress.
+        tries_single = not rows.sparse and len(gradient) >= 300 and self._repeats < 2
+        exact = self._is_cheap or (takes_all and not tries_single)
         sampling = None if exact else self._sampling.drawing(self._draws / rows.n_rows)
         matrix = hessian(problem, here.parameters, sampling, columns, here.scores)
         if not matrix.diagonal().max() < np.inf:
