@@ -76,10 +76,11 @@ def _gram(block: Block, request: _Request, weights: np.ndarray, norms: Any) -> n
         2 * len(request.columns),
         int((1 << 20) / min(matrix.entries / matrix.n_rows + 1, len(request.columns) + 1)),
     )
-    gram: Any = 0
+    gram: Any = None
     for first in range(0, max(len(rows), 1), piece):  # in pieces, to keep the copies small
         some = matrix.take_columns(request.columns, rows[first : first + piece])
-        gram += some.gram(np.arange(some.n_rows), weights[first : first + piece], dtype)
+        own = some.gram(np.arange(some.n_rows), weights[first : first + piece], dtype)
+        gram = own if gram is None else np.add(gram, own, out=gram)
     return gram
 
 

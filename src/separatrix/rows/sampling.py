@@ -77,7 +77,7 @@ def _rate_for(importances: np.ndarray, count: float) -> float:
             uncertain += 0.0 if is_certain else importances[row]
         if certain + rate * uncertain >= 0.8 * count or not uncertain > 0.0:
             break
-        if not certain and count > len(importances):  # even so, spare the rows that hardly count
+        if not certain and count > 2 * len(importances):  # spare the rows that hardly count
             most = min(most, _GENEROSITY * count / uncertain)
         rate = min((count - certain) / uncertain, most, 1e290)
     return rate if rate > 1e-300 else 1e290
