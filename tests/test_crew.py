@@ -12,7 +12,7 @@ from linear_reference import assert_certified, documents, estimator, many_classe
 from numpy.testing import assert_allclose, assert_array_equal
 
 from separatrix import SVC, LogisticRegressionCV
-from separatrix.compute.precise import add_products
+from separatrix.compute.precise import precise_dot
 from separatrix.compute.threads import team
 from separatrix.rows import matrix as matrices
 from separatrix.rows.intake import as_matrix, find_centre
@@ -58,7 +58,7 @@ def test_products_keep_their_digits_when_they_cancel():
     rng = np.random.default_rng(0)
     left, right = 1e9 * rng.normal(size=50), rng.normal(size=50)
     exact = Fraction(left @ right) - sum(map(lambda a, b: Fraction(a) * Fraction(b), left, right))
-    assert add_products(left @ right, -1.0, left, right) == pytest.approx(float(exact), rel=1e-12)
+    assert precise_dot(left @ right, -1.0, left, right) == pytest.approx(float(exact), rel=1e-12)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

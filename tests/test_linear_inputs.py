@@ -264,3 +264,15 @@ def test_integer_labels_with_gaps(dtype):
     model = LogisticRegression().fit(X, y)
     assert model.classes_.tolist() == [0, 7, 40] and model.classes_.dtype == dtype
     assert (model.predict(X) == y).all()
+
+
+def test_numbered_columns_of_a_frame_are_not_names():
+    X, y = noisy(0, 60, 3)
+    model = LogisticRegression().fit(pd.DataFrame(X, columns=list("abc")), y)
+    with pytest.warns(UserWarning, match="does not have valid feature names"):
+        named = model.decision_function(pd.DataFrame(X))
+    model.fit(pd.DataFrame(X), y).fit(pd.DataFrame(X), y)
+    assert (model.n_features_in_, hasattr(model, "feature_names_in_")) == (3, False)
+    np.testing.assert_allclose(model.decision_function(pd.DataFrame(X)), named)
+    with pytest.raises(ValueError, match="expecting 3 features"):
+        model.predict(pd.DataFrame(X[:, :2]))

@@ -11,7 +11,7 @@ import numpy as np
 from separatrix.certificate.linear import best_bound
 from separatrix.certificate.linear_sums import ROUNDING
 from separatrix.compute.jit import borrowing
-from separatrix.compute.precise import add_products
+from separatrix.compute.precise import precise_dot
 from separatrix.compute.row_access import row_add, row_dot
 from separatrix.compute.scratch import cleared
 from separatrix.problems.loss import rescale_slopes
@@ -40,8 +40,8 @@ def judge_small(
     (l1, l2), n_rows, weights = penalty, len(labels), parameters[:-1]
     scores, own_slopes, pulls = spare_per_row[0], spare_per_row[1], spare_parameters[:-1]
     # Judge the model as it will be returned, with its intercept rounded to float64.
-    parameters[-1] = add_products(parameters[-1], -1.0, storage.centre, parameters)
-    rounded = add_products(parameters[-1], 1.0, storage.centre, parameters)
+    parameters[-1] = precise_dot(parameters[-1], -1.0, storage.centre, parameters)
+    rounded = precise_dot(parameters[-1], 1.0, storage.centre, parameters)
     for row in range(n_rows):
         scores[row] = row_dot(storage, row, parameters) + rounded
     loss = two_class_terms(shape, scores, labels, costs, own_slopes)

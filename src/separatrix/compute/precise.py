@@ -18,7 +18,7 @@ def _rounded_once(typing: Any, a: Any, b: Any, c: Any) -> Any:
 
 
 @brief
-def add_products(start: float, sign: float, left: np.ndarray, right: np.ndarray) -> float:
+def precise_dot(start: float, sign: float, left: np.ndarray, right: np.ndarray) -> float:
     """start + sign × left·right, over the length of `left`. The sign is 1 or -1."""
     total, lost = start, 0.0
     for index in range(len(left)):

@@ -26,11 +26,10 @@ def as_features(estimator: Any, X: Any, *, reset: bool) -> Any:
     Sets (`reset`) or checks `n_features_in_` and `feature_names_in_`. NaN and infinity are left
     to the caller, who can usually notice them in a pass that it makes anyway.
     """
-    if _needs_no_conversion(estimator, X, reset):
+    is_plain = _needs_no_conversion(estimator, X, reset)
+    if (values := X if is_plain else _small_frame_values(estimator, X, reset)) is not None:
         if reset:
-            estimator.n_features_in_ = X.shape[1]
-        return X
-    if (values := _small_frame_values(estimator, X, reset)) is not None:
+            estimator.n_features_in_ = values.shape[1]
         return values
     if is_dask(X):  # scikit-learn's checks would gather it, however large it is
         raise TypeError(
@@ -84,14 +83,18 @@ def _small_frame_values(estimator: Any, X: Any, reset: bool) -> np.ndarray | Non
     if not is_pandas or not 0 < X.shape[0] * X.shape[1] <= _LARGEST_SMALL_FRAME:
         return None
     names, known = X.columns.tolist(), getattr(estimator, "feature_names_in_", None)
-    if reset and (set(map(type, names)) != {str} or len(set(names)) < len(names)):
+    kinds = set(map(type, names))
+    if known is None and kinds == {int}:  # as `DataFrame(array)` numbers them: they are no names
+        values = X.to_numpy()
+        return values if _needs_no_conversion(estimator, values, reset) else None
+    if reset and (kinds != {str} or len(set(names)) < len(names)):
         return None
     if not reset and (known is None or names != known.tolist()):
         return None
     if (values := X.to_numpy()).dtype not in _FLOATS:
         return None
     if reset:
-        estimator.feature_names_in_, estimator.n_features_in_ = np.array(names, object), len(names)
+        estimator.feature_names_in_ = np.array(names, object)
     return values
 
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from separatrix.compute.jit import compiled, portable, vectorised
-from separatrix.compute.precise import add_products
+from separatrix.compute.precise import precise_dot
 from separatrix.problems.loss import Loss
 from separatrix.problems.penalty import Penalty, weight_penalty
 from separatrix.rows.blocks import Block, MemoryRows, Rows
@@ -228,7 +228,7 @@ class Problem:
         if not self.fit_intercept:  # then the rows are not centred
             return intercept
         if parameters.ndim == 1:
-            return add_products(intercept, sign, centre, parameters)
+            return precise_dot(intercept, sign, centre, parameters)
         used = centre.nonzero()[0]
         by_class = zip(intercept, parameters[used].T.copy(), strict=True)
-        return np.array([add_products(own, sign, centre[used], row) for own, row in by_class])
+        return np.array([precise_dot(own, sign, centre[used], row) for own, row in by_class])
