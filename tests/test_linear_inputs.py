@@ -7,7 +7,15 @@ import pytest
 import scipy.sparse as sp
 import sklearn
 from commands import real_data
-from linear_reference import LOSSES, assert_certified, estimator, many_classes, noisy, optimum
+from linear_reference import (
+    LOSSES,
+    assert_certified,
+    documents,
+    estimator,
+    many_classes,
+    noisy,
+    optimum,
+)
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.feature_selection import SelectFromModel
 from sklearn.model_selection import GridSearchCV, cross_validate
@@ -276,3 +284,14 @@ def test_numbered_columns_of_a_frame_are_not_names():
     np.testing.assert_allclose(model.decision_function(pd.DataFrame(X)), named)
     with pytest.raises(ValueError, match="expecting 3 features"):
         model.predict(pd.DataFrame(X[:, :2]))
+
+
+@pytest.mark.parametrize("loss", ["logistic", "hinge"])
+def test_sparse_indices_that_were_edited_in_place(loss):
+    X, y = documents(0, 300, 400)
+    assert X.has_canonical_format
+    X.indices //= 2  # SciPy's flag still says that no column repeats in a row
+    before = X.indices.copy()
+    model, dense = estimator(loss).fit(X, y), estimator(loss).fit(X.toarray(), y)
+    assert_certified(model, X, y, loss, dense.certificate_.objective)
+    np.testing.assert_array_equal(X.indices, before)

@@ -228,9 +228,10 @@ def test_raw_amounts_beside_words_take_few_epochs(loss, fit_intercept):
     assert model.certificate_.objective == pytest.approx(recomputed, rel=1e-9)
 
 
-def test_the_span_of_few_rows_keeps_words_beside_a_raw_amount(monkeypatch):
+@pytest.mark.parametrize("seed", [0, 12, 13])
+def test_the_span_of_few_rows_keeps_words_beside_a_raw_amount(seed, monkeypatch):
     monkeypatch.setattr(dual_choice, "_patience", lambda *_: 0.0)
-    words, y = documents(0, 700, 3000, length=100)
+    words, y = documents(seed, 700, 3000, length=100)
     X = sp.hstack([words, 1e6 * np.random.default_rng(0).lognormal(size=(700, 2))], format="csr")
     model = LinearSVC(loss="hinge", C=50).fit(X, y)
     assert model.certificate_.status == "optimal"

@@ -5,6 +5,7 @@ import pytest
 import scipy.sparse as sp
 from linear_reference import assert_certified, documents, estimator, noisy, optimum
 from numpy.testing import assert_allclose
+from sklearn.exceptions import ConvergenceWarning
 
 from separatrix.certificate.amended import Amendment, certify_amended
 from separatrix.certificate.linear import certify
@@ -65,8 +66,8 @@ def test_a_small_C_on_sparse_rows_takes_conjugate_gradients(loss, fit_intercept,
     answers = results_of(monkeypatch, choice, "solve_conjugate")
     X, y = documents(0, 1500, 3000)
     model = estimator(loss, C=C, fit_intercept=fit_intercept).fit(X, y)
-    assert answers[0].certificate == model.certificate_
-    monkeypatch.setattr("separatrix.solvers.dual_choice._suits_gradient", lambda *_: False)
+    assert answers[0][0].certificate == model.certificate_
+    monkeypatch.setattr("separatrix.solvers.dual_choice._penalty_rules", lambda *_: False)
     tight = estimator(loss, C=C, fit_intercept=fit_intercept, tol=1e-10).fit(X, y)
     assert_certified(model, X, y, loss, tight.certificate_.objective)
     assert np.linalg.norm(model.coef_ - tight.coef_) < 0.01 * np.linalg.norm(tight.coef_)
@@ -93,3 +94,18 @@ def test_products_with_rows_of_every_length(width, container):
     for dtype, error in (np.float64, 1e-10), (np.float32, 1e-3):
         gram = matrix.gram(np.arange(600), factors, dtype)
         assert_allclose(gram, whole.T * factors @ whole, atol=error)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_dual_descent_gives_way_once_it_sees_no_gap(seed):
+    rng = np.random.default_rng(seed)
+    X = sp.random_array((400, 800), density=1 / 800, rng=seed, format="csr")
+    X.data[rng.integers(X.nnz, size=3)] *= 10 ** rng.uniform(1, 8)
+    model = estimator("hinge").fit(X, X @ rng.normal(size=800) + rng.normal(size=400) > 0)
+    assert model.n_iter_ < 200
+
+
+def test_an_infinite_objective_is_not_optimal():
+    with pytest.warns(ConvergenceWarning):
+        model = estimator("logistic", C=1e308, max_iter=2).fit(*noisy(0, 60, 3))
+    assert model.certificate_.status == "stopped"

@@ -27,7 +27,7 @@ def test_it_is_taken_and_agrees_with_the_general_route(loss, l1_ratio, fit_inter
         patch.delattr(LinearClassifier, "_training_rows")
         short = vars(model.fit(X, y, weights)).copy()
     assert_certified(model, X, y, loss, None, l1_ratio, weights)
-    monkeypatch.setattr(LinearClassifier, "_fit_if_small", lambda *_: None)
+    monkeypatch.setattr("separatrix.estimators.linear_fit.solve_in_one_call", lambda *_: None)
     general = vars(model.fit(X, y, weights))
     assert short.keys() == general.keys()
     for name in general.keys() & {"coef_", "intercept_", "support_", "dual_coef_", "margin_"}:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from math import inf
 from typing import Literal
 
 Status = Literal["optimal", "stationary", "separated", "stopped"]
@@ -12,8 +13,8 @@ _BEST_TO_WORST: tuple[Status, ...] = ("optimal", "stationary", "separated", "sto
 def relative_gap(objective: float, lower_bound: float) -> float:
     """How far above the optimum `objective` can be, as a share of itself."""
     if objective <= lower_bound:
-        return 0.0
-    return 1.0 - lower_bound / objective if objective > 0 else float("inf")
+        return 0.0 if objective < inf else 1.0
+    return 1.0 - lower_bound / objective if objective > 0 else inf
 
 
 @dataclass(frozen=True)

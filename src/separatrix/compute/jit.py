@@ -29,13 +29,13 @@ def _fingerprint(module_name: str) -> str:
 
 def _compile_quickly(compile: Callable[..., Any], signature: Any) -> Any:
     """Numba makes so many objects that looking for garbage would take a tenth of its time."""
-    was_collecting = gc.isenabled()
+    if not gc.isenabled():
+        return compile(signature)
     gc.disable()
     try:
         return compile(signature)
     finally:
-        if was_collecting:
-            gc.enable()
+        gc.enable()
 
 
 # CPython maps and unmaps memory each time a call crosses the end of a 16 KB chunk of frames, and

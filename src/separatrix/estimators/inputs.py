@@ -8,7 +8,7 @@ import scipy.sparse as sp
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, column_or_1d, validate_data
 
-from separatrix.compute.jit import brief
+from separatrix.compute.jit import brief, compiled
 from separatrix.rows.matrix import filled
 
 _CSR = (sp.csr_array, sp.csr_matrix)
@@ -54,10 +54,27 @@ def block_features(X: Any) -> Any:
 
 
 def _canonical(X: Any) -> Any:
-    if sp.issparse(X) and not X.has_canonical_format:
+    if sp.issparse(X) and not _is_canonical(X):
         X = X.copy()  # the caller's matrix is never changed
+        X.has_sorted_indices = X.has_canonical_format = False
         X.sum_duplicates()
     return X
+
+
+def _is_canonical(X: Any) -> bool:
+    """Do columns rise within each row? SciPy's flag for that outlives an edit of the indices."""
+    return _falls_only_between_rows(X.indices[: X.indptr[-1]], X.indptr)
+
+
+@compiled
+def _falls_only_between_rows(columns: np.ndarray, starts: np.ndarray) -> bool:
+    falls, earlier, later = 0, columns[:-1], columns[1:]
+    for position in range(len(later)):
+        falls += later[position] <= earlier[position]
+    for row in range(1, len(starts) - 1):
+        if starts[row - 1] < starts[row] < len(columns):
+            falls -= columns[starts[row]] <= columns[starts[row] - 1]
+    return falls == 0
 
 
 def is_dask(X: Any) -> bool:
@@ -68,10 +85,11 @@ def is_dask(X: Any) -> bool:
 def _needs_no_conversion(estimator: Any, X: Any, reset: bool) -> bool:
     """The common case, which scikit-learn's general checks would slow several times over."""
     return (
-        (type(X) is np.ndarray or (type(X) in _CSR and X.has_canonical_format))
+        (type(X) is np.ndarray or type(X) in _CSR)
         and X.ndim == 2
         and X.size > 0
         and X.dtype in _FLOATS
+        and (type(X) is np.ndarray or (_is_canonical(X) if reset else X.has_canonical_format))
         and not hasattr(estimator, "feature_names_in_")
         and (reset or X.shape[1] == getattr(estimator, "n_features_in_", None))
     )

@@ -14,9 +14,6 @@ from separatrix.compute.threads import team
 from separatrix.estimators.inputs import Targets, as_features, as_targets
 from separatrix.estimators.lazy import DaskScoring, lazy_on_dask
 from separatrix.estimators.linear_fit import (
-    LinearFit,
-    Objective,
-    fit_if_small,
     naming_bad_values,
     rows_in_memory,
 )
@@ -25,7 +22,6 @@ from separatrix.models.checks import refuse_nonfinite
 from separatrix.models.linear import linear_scores
 from separatrix.models.scores import log_probabilities, probabilities, top_class
 from separatrix.rows.blocks import Rows
-from separatrix.solvers.control import Control
 
 
 class Inputs(NamedTuple):
@@ -60,19 +56,6 @@ class LinearClassifier(DaskScoring, BaseEstimator):
         return Inputs(
             X, y, sample_weight, as_targets(y, X.shape[0], sample_weight, self.class_weight)
         )
-
-    def _fit_if_small(
-        self, inputs: Inputs, objective: Objective, control: Control
-    ) -> LinearFit | None:
-        X, _, _, targets = inputs
-        if (
-            targets is None
-            or len(targets.classes) > 2
-            or targets.kept is not None
-            or self.warm_start
-        ):
-            return None
-        return fit_if_small(X, targets.codes, targets.weights, objective, control)
 
     @contextmanager
     def _training_rows(self, inputs: Inputs) -> Iterator[tuple[Rows, Targets]]:

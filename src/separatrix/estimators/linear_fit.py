@@ -9,6 +9,7 @@ import numpy as np
 
 from separatrix.certificate import Certificate
 from separatrix.compute.jit import brief
+from separatrix.estimators.inputs import Targets
 from separatrix.models.checks import refuse_nonfinite
 from separatrix.problems.hinge import HARD_MARGIN, HINGE, SQUARED_HINGE
 from separatrix.problems.logistic import Logistic
@@ -20,7 +21,7 @@ from separatrix.rows.intake import as_matrix
 from separatrix.rows.problem import Problem
 from separatrix.solvers.choice import solve
 from separatrix.solvers.control import Control
-from separatrix.solvers.small import solve_small
+from separatrix.solvers.one_call import solve_in_one_call
 
 DEFAULT_TOLS = {"logistic": 1e-6, "squared_hinge": 1e-6, "hinge": 1e-4}
 
@@ -111,13 +112,16 @@ def naming_bad_values(X: Any, column_names: Any = None) -> Iterator[None]:
 
 
 def fit_if_small(
-    X: Any, labels: np.ndarray, costs: np.ndarray, objective: Objective, control: Control
+    X: Any, targets: Targets, objective: Objective, control: Control
 ) -> LinearFit | None:
-    """A shortcut past `Rows` and the threads, for two classes. None if it is not taken."""
-    if type(X) is not np.ndarray or inf == objective.C:
+    """A shortcut past `Rows` and the threads, from a cold start. None if it is not taken."""
+    classes, labels, costs, _, _, kept, _ = targets
+    if type(X) is not np.ndarray or len(classes) > 2 or kept is not None or inf == objective.C:
         return None
     loss, penalty, fit_intercept, C = objective.parts(2)
-    if not (answer := solve_small(X, labels, costs, loss, penalty, fit_intercept, C, control)):
+    if not (
+        answer := solve_in_one_call(X, labels, costs, loss, penalty, fit_intercept, C, control)
+    ):
         return None
     (model, certificate, slopes), support, dual_coef = answer, None, None
     if objective.has_support_vectors:

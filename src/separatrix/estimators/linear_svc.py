@@ -12,7 +12,13 @@ from separatrix.estimators import parameters as rules
 from separatrix.estimators.inputs import Targets
 from separatrix.estimators.lazy import lazy_on_dask
 from separatrix.estimators.linear_base import LinearClassifier
-from separatrix.estimators.linear_fit import DEFAULT_TOLS, LinearFit, Objective, fit_linear
+from separatrix.estimators.linear_fit import (
+    DEFAULT_TOLS,
+    LinearFit,
+    Objective,
+    fit_if_small,
+    fit_linear,
+)
 from separatrix.estimators.reporting import control_for, hard_margin_limit, warn_if_stopped
 from separatrix.rows.blocks import Rows
 from separatrix.solvers.control import Control
@@ -115,8 +121,9 @@ class LinearSVC(LinearClassifier):
         objective = self._objective()
         control = control_for(self, DEFAULT_TOLS[self.loss])
         inputs = self._checked(X, y, sample_weight)
-        if inputs.targets and (fit := self._fit_if_small(inputs, objective, control)):
-            self._keep([fit], inputs.targets)
+        targets = None if self.warm_start else inputs.targets
+        if targets and (fit := fit_if_small(inputs.X, targets, objective, control)):
+            self._keep([fit], targets)
             return self
         with self._training_rows(inputs) as (rows, targets):
             start = self._warm_start(rows, targets.classes)

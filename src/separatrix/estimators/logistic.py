@@ -12,7 +12,13 @@ from separatrix.errors import SeparationWarning
 from separatrix.estimators import parameters as rules
 from separatrix.estimators.inference import fit_firth, inference_for
 from separatrix.estimators.linear_base import ProbabilisticClassifier
-from separatrix.estimators.linear_fit import DEFAULT_TOLS, LinearFit, Objective, fit_linear
+from separatrix.estimators.linear_fit import (
+    DEFAULT_TOLS,
+    LinearFit,
+    Objective,
+    fit_if_small,
+    fit_linear,
+)
 from separatrix.estimators.reporting import control_for, separation_message, warn_if_stopped
 from separatrix.estimators.summarising import Terms, summarise
 from separatrix.models.estimates import Estimates
@@ -129,9 +135,10 @@ class LogisticRegression(ProbabilisticClassifier):
         objective = self._objective()
         control = control_for(self, DEFAULT_TOLS["logistic"])
         inputs = self._checked(X, y, sample_weight)
-        if inputs.targets and (fit := self._fit_if_small(inputs, objective, control)):
+        targets = None if self.warm_start else inputs.targets
+        if targets and (fit := fit_if_small(inputs.X, targets, objective, control)):
             self.inference_: Estimates | str = "penalised"
-            self._keep(fit, inputs.targets.classes)
+            self._keep(fit, targets.classes)
             return self
         with self._training_rows(inputs) as (rows, targets):
             if self.firth:

@@ -17,7 +17,7 @@ _MOST_NAMES = 12
 def control_for(estimator: Any, default_tol: float) -> Control:
     """The limits that the estimator's `tol`, `max_iter`, `max_time` and `verbose` set."""
     tol = default_tol if estimator.tol is None else float(estimator.tol)
-    max_iter = inf if estimator.max_iter in (None, -1) else estimator.max_iter
+    max_iter = inf if estimator.max_iter in (None, -1) else int(estimator.max_iter)
     listener = current_listener.get() or (_print_progress if estimator.verbose else None)
     return Control(tol, max_iter, estimator.max_time or inf, listener)
 

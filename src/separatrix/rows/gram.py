@@ -48,7 +48,7 @@ def mirror(sums: np.ndarray, pitch: int, gram: np.ndarray) -> None:
 
 
 @shared
-def fill_grams(
+def _fill_grams(
     ticket: int,
     storage: Any,
     rows: np.ndarray,
@@ -61,12 +61,12 @@ def fill_grams(
     if ran_all_parts(ticket):
         return
     width, own = grams.shape[1], on_cache_line(scratch[part_of(ticket)])
-    height = _WIDE_TILE_ROWS if width >= _WIDE else _TILE_ROWS
+    by_blas = width >= _WIDE  # which adds straight to the result, and leaves `sums` empty
+    height = _WIDE_TILE_ROWS if by_blas else _TILE_ROWS
     tile, sums = own[: height * pitch], own[height * pitch :]
-    if width < _WIDE:
-        cleared(tile)
+    cleared(tile)
     for group in range(part_of(ticket), len(grams), parts_of(ticket)):
-        gram = cleared(grams[group]) if width >= _WIDE else grams[group]
+        gram = cleared(grams[group])
         cleared(sums)
         for first in range(bounds[group], bounds[group + 1], height):
             count = min(height, bounds[group + 1] - first)
@@ -74,11 +74,11 @@ def fill_grams(
                 row_prefetch(storage, rows[min(index + 4, len(rows) - 1)])
                 at = (index - first) * pitch
                 row_copy(storage, rows[index], np.sqrt(weights[index]), tile[at : at + width])
-            if width >= _WIDE:
+            if by_blas:
                 add_outer_products(tile, count, pitch, gram)
             else:
                 _add_tile(tile, count, width, pitch, sums)
-        if width >= _WIDE:
+        if by_blas:
             mirror(gram, width, gram)
         else:
             mirror(sums, pitch, gram)
@@ -89,8 +89,8 @@ def tiled_time(width: int, dtype: type) -> float:
     return width * (width + 64) / (220 if dtype is np.float32 else 110) + 0.3 * width + 10
 
 
-def room_for_grams(width: int, parts: int, dtype: Any) -> tuple[int, np.ndarray]:
-    """The `pitch` and the `scratch` of `fill_grams`."""
+def _room_for_grams(width: int, parts: int, dtype: Any) -> tuple[int, np.ndarray]:
+    """The `pitch` and the `scratch` of `_fill_grams`."""
     pitch = -(-width // MOST_LANES) * MOST_LANES + 16  # at a power of two, rows evict each other
     lines = _WIDE_TILE_ROWS if width >= _WIDE else _TILE_ROWS + width + 3
     return pitch, np.empty((parts, lines * pitch + LINE), dtype)
@@ -107,6 +107,6 @@ def tiled_grams(
 ) -> np.ndarray:
     """One for each run of `rows` between neighbouring `bounds`. `width` counts the implied 1."""
     grams: np.ndarray = np.empty((len(bounds) - 1, width, width), dtype)
-    room = room_for_grams(width, parts, dtype)
-    fill_grams(lead(parts), storage, rows, weights, bounds, *room, grams)
+    room = _room_for_grams(width, parts, dtype)
+    _fill_grams(lead(parts), storage, rows, weights, bounds, *room, grams)
     return grams

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from separatrix.compute.jit import brief, compiled
+from separatrix.compute.jit import borrowing, brief, compiled
 from separatrix.compute.lanes import LANES, larger, load, smaller, store
 from separatrix.compute.row_access import SparseStorage
 from separatrix.compute.scratch import on_stack
@@ -32,9 +32,8 @@ def as_matrix(X: Any, centred: bool) -> Matrix:
             return DenseMatrix(X, *find_centre(X)) if centred else DenseMatrix.uncentred(X)
         X = _compressed(X)
     matrix = SparseMatrix.from_scipy(X, np.zeros(X.shape[1]))
-    if centred and _have_full_column(matrix.storage, spaced_rows(X.shape[0], _PROBE_ROWS)):
-        return sparse_matrix(X, centre) if (centre := _sparse_centre(X)).any() else matrix
-    return matrix
+    centre = _sparse_centre(X, matrix.storage) if centred else None
+    return matrix if centre is None else sparse_matrix(X, centre)
 
 
 def _probe(X: np.ndarray) -> np.ndarray:
@@ -72,46 +71,43 @@ def find_centre(X: np.ndarray) -> tuple[np.ndarray, bool]:
 
 
 @brief
-def _have_full_column(storage: SparseStorage, rows: np.ndarray) -> bool:
-    """Does some column, other than an indicator, have an entry in each of these rows?"""
-    values, columns, starts = storage
+def _fill_far_medians(storage: SparseStorage, rows: np.ndarray, centre: np.ndarray) -> int:
+    """Of the columns that are far from the origin in each of these rows. Returns how many."""
+    (values, columns, starts), found = storage, 0
+    entries = on_stack(centre, _PROBE_ROWS)
     for candidate in range(starts[rows[0]], starts[rows[0] + 1]):
-        is_full, is_indicator = True, True
+        count = 0
         for row in rows:
-            low, high = starts[row], starts[row + 1]
-            while low < high:
-                middle = (low + high) >> np.uint64(1)
-                low, high = (
-                    (middle + np.uint64(1), high)
-                    if columns[middle] < columns[candidate]
-                    else (low, middle)
-                )
-            is_full = low < starts[row + 1] and columns[low] == columns[candidate]
-            if not is_full:
+            position = _first_from(columns, starts[row], starts[row + 1], columns[candidate])
+            if position == starts[row + 1] or columns[position] != columns[candidate]:
                 break
-            is_indicator &= values[low] == 1.0
-        if is_full and not is_indicator:
-            return True
-    return False
+            place, count = count, count + 1
+            while place and entries[place - 1] > values[position]:
+                entries[place], place = entries[place - 1], place - 1
+            entries[place] = values[position]
+        if count == len(rows):
+            lowest, middle, highest = entries[0], entries[count // 2], entries[count - 1]
+            is_indicator = lowest == highest == 1.0  # which loses no digits
+            if abs(middle) > _FAR * (highest - lowest) and not is_indicator:
+                centre[columns[candidate]], found = middle, found + 1
+    return found
 
 
-def _sparse_centre(X: Any) -> np.ndarray:
-    """Non-zero only for columns far from the origin. Those have an entry in every row."""
+@borrowing
+def _first_from(columns: np.ndarray, low: Any, high: Any, wanted: int) -> Any:
+    """A binary search. NumPy's takes far longer to compile."""
+    while low < high:
+        middle = (low + high) >> np.uint64(1)
+        low, high = (middle + np.uint64(1), high) if columns[middle] < wanted else (low, middle)
+    return low
+
+
+def _sparse_centre(X: Any, storage: SparseStorage) -> np.ndarray | None:
+    """Non-zero only for columns far from the origin that have an entry in every row, if any."""
     centre = np.zeros(X.shape[1])
-    rows = spaced_rows(X.shape[0], _PROBE_ROWS)
-    stops = X.indptr[rows + 1]
-    lengths = stops - X.indptr[rows]
-    places = np.repeat(stops - lengths.cumsum(), lengths) + np.arange(lengths.sum())
-    columns, last = np.sort(X.indices[places]), len(rows) - 1
-    candidates = columns[last:][columns[last:] == columns[: max(len(columns) - last, 0)]]
-    probe = X.data[places[np.isin(X.indices[places], candidates)]].reshape(len(rows), -1)
-    middle = np.sort(probe, axis=0)[len(rows) // 2]
-    with np.errstate(all="ignore"):
-        far = np.abs(middle) > _FAR * np.ptp(probe, axis=0)
-    far &= (probe != 1).any(axis=0)  # an indicator loses no digits, and the count below is dear
-    if far.any():
-        far &= np.bincount(X.indices, minlength=X.shape[1])[candidates] == X.shape[0]
-        centre[candidates[far]] = middle[far]
+    if not _fill_far_medians(storage, spaced_rows(X.shape[0], _PROBE_ROWS), centre):
+        return None
+    centre[np.bincount(X.indices, minlength=X.shape[1]) < X.shape[0]] = 0.0
     return centre
 
 

@@ -5,11 +5,13 @@ optimum. A Newton step applied to the slopes of a few rows, with exactly those r
 cancels the gradient. That leaves the distance, divided by their share of the curvature.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from separatrix.certificate.amended import Amendment, certify_amended
 from separatrix.certificate.linear import Answer
-from separatrix.rows.blocks import MemoryRows
+from separatrix.rows.blocks import Block, MemoryRows
 from separatrix.rows.problem import Evaluation, Problem, inner
 from separatrix.rows.sampling import draw_rows, rate_for, spaced_rows
 from separatrix.solvers import costs
@@ -22,6 +24,13 @@ _LEAST_ROWS_A_COLUMN = 10
 _BALANCING_SHARE = 0.04  # of the rows, where they need only balance the rest
 
 
+class _Subset(NamedTuple):
+    ids: np.ndarray
+    block: Block
+    curvatures: np.ndarray
+    factor: Cholesky  # of their Hessian, and the penalty's
+
+
 class Amender:
     def __init__(self, problem: Problem, rows: MemoryRows) -> None:
         self._problem, self._rows = problem, rows
@@ -29,7 +38,7 @@ class Amender:
         row_cost = costs.draw_cost(rows, single=False) + 3 * pass_cost / rows.n_rows + 40
         count = int(_BUDGET * pass_cost / row_cost)
         self._count = count if count >= _LEAST_ROWS_A_COLUMN * problem.shape[0] else 0
-        self._model: tuple[Amendment, Cholesky] | None = None  # its changes are curvatures
+        self._subset: _Subset | None = None
 
     @staticmethod
     def of(problem: Problem) -> "Amender | None":
@@ -58,17 +67,17 @@ class Amender:
         return None
 
     def _newton_step(self, here: Evaluation, goal: float) -> Amendment | None:
-        try:
-            (ids, block, curvatures), factor = self._model = self._model or self._build(here)
-        except FloatingPointError:
+        self._subset = self._subset or self._draw(here)
+        if self._subset is None:
             self._count = 0
             return None
+        ids, block, curvatures, factor = self._subset
         step = factor.solve(-here.gradient)
         if not -0.5 * inner(here.gradient, step) <= goal:
             return None
         return Amendment(ids, block, curvatures * block.matrix.scores(step))
 
-    def _build(self, here: Evaluation) -> tuple[Amendment, Cholesky]:
+    def _draw(self, here: Evaluation) -> _Subset | None:
         assert here.scores is not None
         problem, (_, labels, row_costs, _) = self._problem, self._rows.block
         ids = spaced_rows(self._rows.n_rows, 3 * self._count)
@@ -78,8 +87,11 @@ class Amender:
         curvatures = np.minimum(problem.loss.curvatures(*candidates), room)
         drawn = draw_rows(curvatures, rate_for(curvatures, self._count))[0]
         if not len(drawn):
-            raise FloatingPointError
+            return None
         block, curvatures = self._rows.block.take(ids[drawn]), curvatures[drawn]
         gram = block.matrix.gram(np.arange(len(drawn)), curvatures, np.float64)
-        factor = Cholesky.of(gram, ridge_of(problem, problem.shape))
-        return Amendment(ids[drawn], block, curvatures), factor
+        try:
+            factor = Cholesky.of(gram, ridge_of(problem, problem.shape))
+        except FloatingPointError:
+            return None
+        return _Subset(ids[drawn], block, curvatures, factor)

@@ -57,14 +57,12 @@ def _solve_l2(problem: Problem, control: Control, start: np.ndarray | None) -> A
     rows = problem.rows
     if not isinstance(rows, MemoryRows):
         return _solve_primal(problem, control, start)
-    patience, heavy, is_limp, suits_gradient = dual_outlook(problem, rows)
-    if suits_gradient and problem.loss == HINGE and not control.exhausted():
-        if is_good(problem, answer := all_inside_margin(problem, rows, control), control.tol):
+    patience, heavy, is_limp, penalty_rules = dual_outlook(problem, rows)
+    if penalty_rules and not control.exhausted():
+        method = all_inside_margin if problem.loss == HINGE else solve_conjugate
+        answer, start = method(problem, rows, control, start)
+        if answer is not None:
             return answer
-    elif suits_gradient and problem.loss != HINGE:
-        if isinstance(found := solve_conjugate(problem, rows, control, start), Answer):
-            return found
-        start = found
     if not patience:
         return _solve_second_order(problem, rows, is_limp, control, start)
     dual = solve_dual(problem, control, start, heavy, patience)

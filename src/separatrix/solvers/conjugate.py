@@ -24,8 +24,8 @@ _MOST_TRIALS = 6
 
 def solve_conjugate(
     problem: Problem, rows: MemoryRows, control: Control, start: np.ndarray | None
-) -> Answer | np.ndarray | None:
-    """The optimum, or else a start for another method."""
+) -> tuple[Answer | None, np.ndarray | None]:
+    """The optimum if it was proved, and a start for another method."""
     (matrix, labels, costs, _), l2 = rows.block, problem.penalty.l2
     point = problem.intercept_alone() if start is None else start.copy()
     scores = filled(rows.n_rows, point[-1]) if start is None else matrix.scores(point)
@@ -46,7 +46,7 @@ def solve_conjugate(
                 problem.loss.shape, per_row, point, direction, l2, problem.fit_intercept
             )
             if not (length > 0.0 and objective <= problem.baseline * (1 + 1e-12)):
-                return start
+                return None, start
             goal = gap_to_reach(control.tol, objective, problem.baseline, l2_term)
             control.record(problem.unit * objective, problem.unit * max(objective - gap, 0.0))
         if not steps:  # the Hessian's condition number is about 1 / length
@@ -57,11 +57,11 @@ def solve_conjugate(
             answer = certify(problem, point, control.tol)
             is_close = answer.gap(problem) <= max(goal, 1e-13 * objective)
             if is_close and answer.certificate.status == "optimal":
-                return answer
+                return answer, point
         if not gap * rate**_PATIENCE <= goal < gap:
             break
         earlier_gradient = gradient
-    return point
+    return None, point
 
 
 @working_in_place

@@ -49,11 +49,7 @@ class Control:
 
     def steps_left(self) -> int:
         """For a compiled call, which has a lower limit of its own."""
-        return (
-            1000
-            if self.max_iter - self.iterations > 1000
-            else max(int(self.max_iter) - self.iterations, 0)
-        )
+        return max(int(min(self.max_iter - self.iterations, 1000)), 0)
 
     def sibling(self, of_many: bool = False) -> "Control":
         """For another subproblem of the same fit: the same clock, and its own count."""

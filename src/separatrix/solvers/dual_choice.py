@@ -17,7 +17,7 @@ from separatrix.solvers.hinge import working_set_size
 from separatrix.solvers.preconditioners import Kind, Preconditioner
 from separatrix.solvers.row_space import is_worth_reducing
 
-_LIMP = 0.03  # a stiffness at which the penalty rules, and a few plain passes are enough
+_LIMP = 0.03  # a stiffness at which a few plain passes are enough
 _NEAR_HARD = 20.0  # and one at which the squared hinge is as hard as the hinge
 
 
@@ -25,7 +25,7 @@ class Outlook(NamedTuple):
     patience: float  # the epochs that the other methods would cost; 0 if it has no chance
     heavy: Heavy
     is_limp: bool
-    suits_gradient: bool = False  # all rows together are limp, so try plain gradient steps first
+    penalty_rules: bool = False  # even all rows together are limp, so try a plainer method first
 
 
 def dual_outlook(problem: Problem, rows: MemoryRows) -> Outlook:
@@ -33,11 +33,11 @@ def dual_outlook(problem: Problem, rows: MemoryRows) -> Outlook:
     if is_narrow or (rows.entries <= 2e4 and min(rows.n_rows, rows.n_columns) < 200):
         return Outlook(0.0, NONE_HEAVY, False)
     stiffness, heavy = _typical_stiffness(problem, rows)
-    suits_gradient = _suits_gradient(problem, rows, stiffness)
+    penalty_rules = _penalty_rules(problem, rows, stiffness)
     stiffness *= heavy.share_left
     if problem.loss != HINGE and stiffness < _LIMP:
-        return Outlook(0.0, heavy, True, suits_gradient)
-    return Outlook(_patience(problem, rows, stiffness), heavy, False, suits_gradient)
+        return Outlook(0.0, heavy, True, penalty_rules)
+    return Outlook(_patience(problem, rows, stiffness), heavy, False, penalty_rules)
 
 
 def _typical_stiffness(problem: Problem, rows: MemoryRows) -> tuple[float, Heavy]:
@@ -63,7 +63,7 @@ def _mean_square(storage: Any, row_costs: np.ndarray, some: np.ndarray) -> float
     return total / len(some)
 
 
-def _suits_gradient(problem: Problem, rows: MemoryRows, stiffness: float) -> bool:
+def _penalty_rules(problem: Problem, rows: MemoryRows, stiffness: float) -> bool:
     together = stiffness * rows.n_rows  # how far all rows can move a score
     if problem.loss == HINGE:
         return together < 2.0 and not problem.fit_intercept

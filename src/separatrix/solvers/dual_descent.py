@@ -23,7 +23,7 @@ from separatrix.solvers.cholesky import LARGEST_SYSTEM
 from separatrix.solvers.control import Control
 from separatrix.solvers.dual_heavy import Heavy, Lightened, light_square
 from separatrix.solvers.dual_sweeps import Sweeper
-from separatrix.solvers.dual_tail import Momentum, busiest_rows, keep_restless
+from separatrix.solvers.dual_tail import Momentum, RunningMean, busiest_rows, keep_restless
 from separatrix.solvers.hinge import working_set_size
 
 
@@ -33,6 +33,7 @@ class Epoch(NamedTuple):
     dual_objective: float
     gap: float  # as each row saw it on its turn, so it lags behind
     work: float  # in epochs over all rows, so far
+    saw_all_rows: bool
 
 
 def epochs(
@@ -79,7 +80,7 @@ def epochs(
         falls = 0 if dual >= earlier_dual - gap * 0.1 else falls + 1
         if falls > 1:
             sweeper.stop_batching()
-        yield Epoch(model, slopes, dual, gap, work)
+        yield Epoch(model, slopes, dual, gap, work, len(order) == rows.n_rows)
         if momentum is None:
             continue
         momentum.push(order, dual, slow)
@@ -123,12 +124,11 @@ def solve_dual(
     rows = problem.rows
     assert isinstance(rows, MemoryRows)
     seen: list[tuple[float, float]] = []  # the work and the lowest gap so far
-    optimism, counted, average = 1.0, 0.0, None
+    optimism, counted, mean = 1.0, 0.0, RunningMean()
 
     def judge(epoch: Epoch) -> Answer:
         proposal, flows = ListedSlopes(epoch.slopes), flows_of(epoch.slopes, rows)
-        parameters = epoch.parameters if average is None else average
-        return certify(problem, parameters, control.tol, proposal, flows=flows)
+        return certify(problem, mean.or_else(epoch.parameters), control.tol, proposal, flows=flows)
 
     for epoch in epochs(problem, heavy, start, control):
         objective = max(epoch.dual_objective, 0.0) + epoch.gap
@@ -141,21 +141,19 @@ def solve_dual(
         earlier = seen[-1][1] if seen else epoch.gap
         seen.append((epoch.work + 0.02 * len(seen), min(epoch.gap, earlier) + 1e-300))
         expected = epoch.gap * min(1.0, epoch.gap / (earlier + 1e-300)) ** 0.7
-        # The hinge's model jitters from epoch to epoch, and a running mean lies nearer the optimum.
         if problem.loss != HINGE or not 0.4 * earlier < epoch.gap < 10 * goal:
-            average = None
-        elif average is None:
-            average = epoch.parameters.copy()
-        else:
-            average += epoch.parameters
-            average *= 0.5
-            is_brief = seen[-1][0] - seen[-2][0] < 0.15  # so one more costs less than a failure
-            expected = (1.1 if is_brief else 0.6) * epoch.gap
+            mean.forget()
+        elif mean.add(epoch.parameters) > 1:
+            is_cheap = seen[-1][0] - seen[-2][0] < 0.15  # another sweep, beside a failed proof
+            expected = (1.1 if is_cheap else 0.6) * epoch.gap
         if optimism * expected <= goal:
             answer = judge(epoch)
-            if answer.gap(problem) <= max(goal, 1e-13 * objective) or not epoch.gap:
+            if answer.gap(problem) <= max(goal, 1e-13 * objective):
                 return answer
-            optimism = min(1e6, answer.gap(problem) / expected)
+            shortfall = answer.gap(problem) / (expected + 1e-300)
+            if epoch.saw_all_rows and not shortfall < 1e6:  # the sweeps can't see what is left
+                return answer
+            optimism = shortfall if epoch.saw_all_rows else min(shortfall, 10.0)
         if control.exhausted():
             break
         if not _is_promising(seen, goal / optimism, patience):

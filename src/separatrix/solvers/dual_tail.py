@@ -55,6 +55,29 @@ class Momentum:
             self._earlier = self._state.slopes.copy(), self._state.parameters[:-1].copy()
 
 
+class RunningMean:
+    """The hinge's model jitters from epoch to epoch, and a mean of the last few lies nearer."""
+
+    def __init__(self) -> None:
+        self._mean, self._count = np.empty(0), 0
+
+    def forget(self) -> None:
+        self._count = 0
+
+    def add(self, parameters: np.ndarray) -> int:
+        """Returns how many models it stands for."""
+        if self._count:
+            self._mean += parameters
+            self._mean *= 0.5
+        else:
+            self._mean = parameters.copy()
+        self._count += 1
+        return self._count
+
+    def or_else(self, parameters: np.ndarray) -> np.ndarray:
+        return self._mean if self._count else parameters
+
+
 @compiled
 def _list_busiest(order: np.ndarray, gains: np.ndarray, few: int, out: np.ndarray) -> int:
     """Fill `out` with about `few` rows over and over, if they made most of the moves."""

@@ -44,15 +44,17 @@ def solve_hinge(problem: Problem, control: Control, start: np.ndarray | None = N
     return answer
 
 
-def all_inside_margin(problem: Problem, rows: MemoryRows, control: Control) -> Answer:
-    """With every multiplier at its cap, as a tiny C leaves them if there is no intercept."""
+def all_inside_margin(
+    problem: Problem, rows: MemoryRows, control: Control, start: np.ndarray | None
+) -> tuple[Answer | None, np.ndarray | None]:
+    """Like `solve_conjugate`: without an intercept, a tiny C leaves every multiplier at its cap."""
     matrix, labels, row_costs, _ = rows.block
     slopes, parameters = -signs_of(labels) * row_costs, filled(problem.shape, 0.0)
     matrix.add_combination(slopes / -problem.penalty.l2, parameters)
     parameters[-1] = 0.0
     answer = certify(problem, parameters, control.tol, ListedSlopes(slopes))
     control.record(answer.certificate.objective, answer.certificate.lower_bound)
-    return answer
+    return answer if is_good(problem, answer, control.tol) else None, start
 
 
 def is_good(problem: Problem, answer: Answer, tol: float) -> bool:

@@ -19,6 +19,7 @@ from separatrix.solvers.history import dot
 SHARE, SURPLUS, ROOM, SLACK = range(4)  # the rows of `variables` and of `changes`
 DAMPING = 1e-15
 MOST_STEPS = 150
+_MOST_REFINEMENTS = 30
 
 
 class SharedRows(NamedTuple):
@@ -234,12 +235,17 @@ def land(state: State, objective: float, parameters: np.ndarray, slopes: np.ndar
         elif changes[ROOM, row] < -0.5 * variables[ROOM, row]:
             shares[row], state.softness[row] = 1.0, 0.0
         demands[row] = 1.0 - state.margins[row] - state.hinge.width * shares[row]
-    for _ in range(3):
+    moved = np.inf
+    for done in range(_MOST_REFINEMENTS):  # a raw amount magnifies what the damping leaves
         newton_step(state, parameters, shares, demands)
         for index in range(len(parameters)):
             parameters[index] += state.move[index]
+        earlier, moved, total = moved, 0.0, 0.0
         for row in range(len(shares)):
             shares[row], demands[row] = shares[row] + changes[SHARE, row], 0.0
+            moved, total = moved + abs(changes[SHARE, row]), total + shares[row]
+        if not moved > 1e-14 * total or (done > 3 and moved > earlier):
+            break
     for row in range(len(shares)):
         slopes[row] = -state.signs[row] * state.costs[row] * shares[row]
     # With a huge C, a margin that rounds to just under 1 would swamp the objective.

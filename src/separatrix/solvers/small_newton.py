@@ -1,4 +1,4 @@
-"""Newton's method, or its proximal form, in one compiled call, for smooth losses on few entries.
+"""Newton's method, or its proximal form, in a compiled loop, for smooth losses on few entries.
 
 On such problems an exact Hessian takes less time than the Python around one step of the other
 solvers. This one may give up, and then they go on from where it ended.

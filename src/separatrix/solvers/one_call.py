@@ -1,7 +1,7 @@
 """Two classes in a few dense rows: centred, solved and certified in one compiled call.
 
 Stating a `Problem` takes longer than solving one of these. So this works on plain arrays, and
-leaves whatever it can't prove to `choice`.
+leaves whatever it can't prove to `choice`, which starts afresh.
 """
 
 from typing import Any
@@ -44,7 +44,7 @@ _HINGE = HINGE.shape
 _best_intercept = by_kind({LogisticShape: logistic_intercept, HingeShape: hinge_intercept})
 
 
-def solve_small(
+def solve_in_one_call(
     X: np.ndarray,
     labels: np.ndarray,
     costs: np.ndarray,
@@ -76,7 +76,8 @@ def solve_small(
         steps, objective, bound = _solve_smooth(
             loss.shape, typed(penalty), *data, room, control.tol
         )
-        model, slopes, trace = room[1][POINT], room[0][SLOPES, 0], room[2][:steps]
+        per_row, vectors, trace, _, _ = room
+        model, slopes, trace = vectors[POINT], per_row[SLOPES, 0], trace[:steps]
     certificate = Certificate.from_bounds(unit * objective, unit * bound, control.tol)
     if certificate.status != "optimal":
         return None
@@ -110,7 +111,7 @@ def _solve_smooth(
     room: Room,
     tol: float,
 ) -> tuple[int, float, float]:
-    per_row, vectors = room[0], room[1]
+    per_row, vectors, _, _, _ = room
     storage = DenseStorage(values, vectors[CENTRE, :-1])
     if fit_intercept:
         fill_medians(values, storage.centre)
@@ -141,18 +142,11 @@ def _solve_hinge(
     point, slopes = points[0], all_slopes[0]
     if fit_intercept:
         point[-1] += middle_of(*optimal_shifts(storage, labels, costs, point, slopes))
+    answer = point, slopes, np.empty((2, len(labels))), np.empty(len(point))
     objective, bound = judge_small(
-        _HINGE,
-        (0.0, l2),
-        fit_intercept,
-        storage,
-        labels,
-        costs,
-        point,
-        slopes,
-        np.empty((2, len(labels))),
-        start,
+        _HINGE, (0.0, l2), fit_intercept, storage, labels, costs, *answer
     )
-    is_sound = len(points) == 2 and gain > _LEAST_HINGE_GAIN
-    is_sound &= objective - bound <= tol * gain * objective  # or a tiny C's weights may be useless
-    return point, slopes, trace, objective, bound if is_sound else 0.0
+    # A bound of zero leaves it to `choice`. With a tiny C, a gap within `tol` says too little.
+    is_vertex, is_close = len(points) == 2, objective - bound <= tol * gain * objective
+    is_good = is_vertex and is_close and gain > _LEAST_HINGE_GAIN
+    return point, slopes, trace, objective, bound if is_good else 0.0
