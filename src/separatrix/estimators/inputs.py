@@ -73,7 +73,8 @@ def _falls_only_between_rows(columns: np.ndarray, starts: np.ndarray) -> bool:
         falls += later[position] <= earlier[position]
     for row in range(1, len(starts) - 1):
         if starts[row - 1] < starts[row] < len(columns):
-            falls -= columns[starts[row]] <= columns[starts[row] - 1]
+            last = np.uint64(starts[row] - 1)
+            falls -= later[last] <= earlier[last]
     return falls == 0
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from separatrix.certificate.linear import Answer, best_answer, certify
 from separatrix.certificate.proposals import ListedSlopes, Proposal, SlopesAt
 from separatrix.problems.hinge import rounded_hinge
-from separatrix.problems.loss import Loss, signs_of
+from separatrix.problems.loss import Loss
 from separatrix.rows.blocks import Block, MemoryRows
 from separatrix.rows.matrix import filled
 from separatrix.rows.problem import Problem
@@ -49,18 +49,19 @@ def all_inside_margin(
 ) -> tuple[Answer | None, np.ndarray | None]:
     """Like `solve_conjugate`: without an intercept, a tiny C leaves every multiplier at its cap."""
     matrix, labels, row_costs, _ = rows.block
-    slopes, parameters = -signs_of(labels) * row_costs, filled(problem.shape, 0.0)
-    matrix.add_combination(slopes / -problem.penalty.l2, parameters)
+    parameters, rate = filled(problem.shape, 0.0), 1.0 / problem.penalty.l2
+    matrix.add_combination(np.array([-rate, rate]).take(labels) * row_costs, parameters)
     parameters[-1] = 0.0
-    answer = certify(problem, parameters, control.tol, ListedSlopes(slopes))
+    answer = certify(problem, parameters, control.tol)
     control.record(answer.certificate.objective, answer.certificate.lower_bound)
     return answer if is_good(problem, answer, control.tol) else None, start
 
 
 def is_good(problem: Problem, answer: Answer, tol: float) -> bool:
-    objective = answer.certificate.objective / problem.unit
-    goal = max(problem.gap_to_reach(tol, answer.parameters, objective), 1e-11 * objective)
-    return answer.certificate.status == "optimal" and answer.gap(problem) <= goal
+    objective, gap = answer.certificate.objective / problem.unit, answer.gap(problem)
+    return answer.certificate.status == "optimal" and (
+        gap <= 1e-11 * objective or gap <= problem.gap_to_reach(tol, answer.parameters, objective)
+    )
 
 
 def _first_good(problem: Problem, answers: Iterable[Answer], control: Control) -> Answer:
