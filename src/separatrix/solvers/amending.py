@@ -1,7 +1,7 @@
 """Ending an L2 descent on many rows some passes sooner, with a better dual point.
 
 The loss's own slopes leave a gap of ‖gradient‖² / 2 l2, on tall data far above the distance to the
-optimum. A Newton step applied to the slopes of a few rows, with exactly those rows' Hessian,
+optimum. A Newton step applied to the slopes of a few rows, with those rows' own Hessian,
 cancels the gradient. That leaves the distance, divided by their share of the curvature.
 """
 
@@ -89,7 +89,7 @@ class Amender:
         if not len(drawn):
             return None
         block, curvatures = self._rows.block.take(ids[drawn]), curvatures[drawn]
-        gram = block.matrix.gram(np.arange(len(drawn)), curvatures, np.float64)
+        gram = block.matrix.gram(np.arange(len(drawn)), curvatures, np.float32)
         try:
             factor = Cholesky.of(gram, ridge_of(problem, problem.shape))
         except FloatingPointError:
