@@ -75,7 +75,10 @@ class Amender:
         step = factor.solve(-here.gradient)
         if not -0.5 * inner(here.gradient, step) <= goal:
             return None
-        return Amendment(ids, block, curvatures * block.matrix.scores(step))
+        # The Hessian was summed in single precision, so refine the step once.
+        left = here.gradient + self._problem.penalty.l2 * np.append(step[:-1], 0.0)
+        block.matrix.add_combination(curvatures * block.matrix.scores(step), left)
+        return Amendment(ids, block, curvatures * block.matrix.scores(step - factor.solve(left)))
 
     def _draw(self, here: Evaluation) -> _Subset | None:
         assert here.scores is not None
