@@ -16,6 +16,7 @@ from separatrix.compute.precise import precise_dot
 from separatrix.compute.threads import team
 from separatrix.rows import matrix as matrices
 from separatrix.rows.intake import as_matrix, find_centre
+from separatrix.rows.sampling import spaced_rows
 from separatrix.solvers import dual_sweeps, l1_sweeps
 
 
@@ -66,6 +67,14 @@ def test_products_keep_their_digits_when_they_cancel():
 def test_the_centre_is_the_median(shape, dtype):
     X = np.random.default_rng(0).normal(size=shape).astype(dtype)
     assert_array_equal(find_centre(X)[0], np.median(X, axis=0))
+    assert not find_centre(X + 1000)[1]
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(("n_rows", "count"), [(33, 11), (300, 11), (301, 33), (5000, 33)])
+def test_the_centre_of_more_rows_is_the_median_of_a_few(n_rows, count, dtype):
+    X = np.random.default_rng(0).normal(size=(n_rows, 19)).astype(dtype)
+    assert_array_equal(find_centre(X)[0], np.median(X[spaced_rows(n_rows, count)], axis=0))
     assert not find_centre(X + 1000)[1]
 
 
