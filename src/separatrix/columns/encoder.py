@@ -3,12 +3,12 @@
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
+from separatrix.caching import cached_property
 from separatrix.columns.kinds import Column, LeftOut, Slot, Style
 from separatrix.columns.numerals import notice_decimal_mark
 from separatrix.columns.quantities import Number

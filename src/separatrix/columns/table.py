@@ -5,11 +5,12 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 import polars as pl
+
+from separatrix.caching import cached_property
 
 ROWS_IN_A_FILE = 1 << 40
 

@@ -2,12 +2,12 @@
 
 from collections import Counter
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 import polars as pl
 
+from separatrix.caching import cached_property
 from separatrix.columns.kinds import LeftOut, Style, Term, Terms
 from separatrix.columns.reading import Reading, as_text
 from separatrix.columns.table import Table, counted

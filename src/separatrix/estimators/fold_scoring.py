@@ -1,7 +1,6 @@
 """Judging one fold's predictions with a scikit-learn scorer, without predicting again."""
 
 from collections.abc import Callable
-from functools import cached_property
 from inspect import signature
 from typing import Any
 
@@ -9,6 +8,7 @@ import numpy as np
 from sklearn import metrics
 from sklearn.base import BaseEstimator, ClassifierMixin
 
+from separatrix.caching import cached_property
 from separatrix.estimators.inputs import Targets
 from separatrix.estimators.tuning import Fold
 from separatrix.models.scores import top_class

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, fields
-from functools import cached_property
 from itertools import pairwise
 from math import isfinite, prod
 from typing import Any
@@ -10,6 +9,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
+from separatrix.caching import cached_property
 from separatrix.compute.threads import parallel_map, team
 from separatrix.models.checks import refuse_nonfinite
 from separatrix.models.kernel_values import KernelValues

@@ -1,12 +1,12 @@
 """The SVM's losses, as functions of a row's shortfall z = goal - y f, where goal is 1."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from math import inf
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from separatrix.caching import cached_property
 from separatrix.compute.elementary import like
 from separatrix.compute.jit import compiled, vectorised
 from separatrix.problems.loss import Loss, rescale_slopes, sign_of, signed, signs_of

@@ -2,13 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
-from functools import cached_property
 from itertools import pairwise
 from math import log2
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from separatrix.caching import cached_property
 from separatrix.compute.threads import parallel_map, stop_if_abandoned
 from separatrix.rows.matrix import Matrix
 from separatrix.rows.packed import PackedRows

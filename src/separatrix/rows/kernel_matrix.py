@@ -1,12 +1,12 @@
 """The kernel matrix of a training set: which loop computes it, how precisely, and from what."""
 
-from functools import cached_property
 from math import frexp, log, sqrt
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
+from separatrix.caching import cached_property
 from separatrix.compute.jit import compiled, vectorised
 from separatrix.compute.threads import parallel_map
 from separatrix.problems.kernels import FAR_FROM_CENTRE, Kernel, central_row

@@ -1,11 +1,11 @@
 """The products of all pairs of rows, stored once for the kernels of every gamma and fold."""
 
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
+from separatrix.caching import cached_property
 from separatrix.problems.kernels import FAR_FROM_CENTRE, Kernel, central_row
 from separatrix.rows.kernel_matrix import ComputedKernel
 from separatrix.rows.kernel_stored import sweep_stored

@@ -4,12 +4,12 @@ The user's objective is `unit` times this one. `unit` is C, which so divides the
 multiplying the costs: one set of rows serves every C, and C = ∞ is a penalty of zero.
 """
 
-from functools import cached_property
 from math import isfinite
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from separatrix.caching import cached_property
 from separatrix.compute.jit import compiled, portable, vectorised
 from separatrix.compute.precise import precise_dot
 from separatrix.problems.loss import Loss

@@ -1,9 +1,8 @@
 """Which columns each proximal Newton step works on, and which kind of model suits that many."""
 
-from functools import cached_property
-
 import numpy as np
 
+from separatrix.caching import cached_property
 from separatrix.rows.blocks import MemoryRows
 from separatrix.rows.by_column import ColumnStore
 from separatrix.rows.hessians import Sampling
