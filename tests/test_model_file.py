@@ -157,7 +157,7 @@ def test_any_damage_is_refused_by_name(path):
                 load(path)
 
 
-def rewrite(path, old="", new="", version=1):
+def rewrite(path, old="", new="", version=2):
     """Change the header and keep the checksum right, by the documented layout."""
     content = path.read_bytes()
     end = 32 + struct.unpack_from("<Q", content, 24)[0]
@@ -186,9 +186,10 @@ def test_false_claims_are_refused(old, new, message, path):
 
 
 def test_a_newer_format_is_refused(path):
+    assert struct.unpack_from("<Q", path.read_bytes(), 16) == (2,)
     rewrite(path)
     load(path)
-    rewrite(path, version=2)
+    rewrite(path, version=3)
     with pytest.raises(ValueError, match=r"iris\.model was saved by a newer version"):
         load(path)
 

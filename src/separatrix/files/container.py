@@ -15,7 +15,7 @@ import numpy as np
 
 from separatrix.files.writing import replacing
 
-VERSION = 1
+VERSION = 2
 
 _MAGIC = b"separatrix model"
 _PREAMBLE = struct.Struct("<16sQQ")  # the magic, the version, and the header's length
