@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from separatrix import forking  # noqa: F401  (its hooks must be there before any slow import)
+
 if TYPE_CHECKING:
     from separatrix.errors import NotSeparableError as NotSeparableError
     from separatrix.errors import SeparationWarning as SeparationWarning

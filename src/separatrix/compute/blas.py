@@ -2,11 +2,16 @@
 
 import os
 import threading
+import weakref
 from collections.abc import Callable
 from functools import cache
 from typing import Any, NamedTuple
 
-Limits = list[tuple[Callable[[int], Any], int]]  # how to set each, and what it was
+from separatrix.forking import keep_free
+
+# Re-entrant, and every step under it can be repeated: a signal may interrupt one, or fit inside it.
+_lock = threading.RLock()
+keep_free(_lock)
 
 
 class _Knob(NamedTuple):
@@ -35,62 +40,72 @@ def _knobs(per_thread: bool) -> list[_Knob]:
         )
         return _Knob(library.dynlib[name], library.dynlib[name.replace("_get_", "_set_")])
 
-    found = ThreadpoolController().select(user_api="blas").lib_controllers
+    with _lock:  # the search holds the system loader's lock, which a child must not inherit
+        found = ThreadpoolController().select(user_api="blas").lib_controllers
     return [knob(library) for library in found if is_per_thread(library) == per_thread]
 
 
-def _restore(limits: Limits) -> None:
-    for set_limit, count in limits:
-        set_limit(count)
+class _Limits:
+    """The limits of one kind of knob, as they were before we lowered them."""
+
+    def __init__(self, per_thread: bool) -> None:
+        self._knobs = _knobs(per_thread)
+        self._earlier: dict[int, int] = {}
+
+    def lower(self) -> None:
+        for index, knob in enumerate(self._knobs):
+            if (count := knob.get()) != 1:
+                self._earlier.setdefault(index, count)
+                knob.set(1)
+
+    def restore(self) -> None:
+        for index, count in self._earlier.copy().items():
+            self._knobs[index].set(count)
+            self._earlier.pop(index, None)
 
 
-def _limit(per_thread: bool) -> Limits:
-    """Returns the limits as they were."""
-    earlier = []
-    for get_limit, set_limit in _knobs(per_thread):
-        earlier.append((set_limit, get_limit()))
-        set_limit(1)
-    return earlier
+_process_limits: list[_Limits] = []  # the first one counts
+_holders: set[weakref.ref["Hold"]] = set()
 
 
-class _Users:
-    """The first user sets the process-wide limits, and the last one lifts them."""
+def limit_this_thread() -> None:
+    _Limits(per_thread=True).lower()
+
+
+def _leave(holder: weakref.ref["Hold"] | None) -> None:
+    with _lock:
+        _holders.discard(holder)
+        if _process_limits and not _holders:
+            _process_limits[0].restore()
+
+
+class Hold:
+    """One thread's claim on BLAS. The last claim to end lifts the process-wide limits.
+
+    A claim also ends when it is dropped, since an interrupt can come just before `release`.
+    """
 
     def __init__(self) -> None:
-        self.lock, self.count = threading.Lock(), 0
-        self.earlier: Limits = []
+        self._own = _Limits(per_thread=True)
+        if not _process_limits:
+            _process_limits.append(_Limits(per_thread=False))
 
+    def take(self) -> None:
+        with _lock:
+            _holders.add(weakref.ref(self, _leave))
+            _process_limits[0].lower()
+        self._own.lower()
 
-_users = _Users()
+    def release(self) -> None:
+        """On the thread that took it. This may be repeated."""
+        self._own.restore()
+        _leave(weakref.ref(self))
 
 
 def _start_afresh() -> None:
-    global _users
-    _restore(_users.earlier)
-    _users = _Users()
+    _holders.clear()
+    _leave(None)
 
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_start_afresh)
-
-
-def limit_this_thread() -> Limits:
-    return _limit(per_thread=True)
-
-
-def hold() -> tuple[_Users, Limits]:
-    """Give the result to `release`, on the same thread."""
-    with (users := _users).lock:
-        if users.count == 0:
-            users.earlier = _limit(per_thread=False)
-        users.count += 1
-    return users, limit_this_thread()
-
-
-def release(users: _Users, own: Limits) -> None:
-    _restore(own)
-    with users.lock:
-        users.count -= 1
-        if users.count == 0:
-            _restore(users.earlier)
-            users.earlier = []

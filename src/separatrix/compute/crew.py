@@ -205,7 +205,7 @@ class _Helpers:
 
     def __init__(self) -> None:
         board[:] = 0
-        self.asked_for, self._lock = 0, threading.Lock()
+        self.asked_for, self._lock = 0, threading.RLock()  # a signal handler may fit too
         self.serving: list[int] = []
 
     def grow(self, count: int) -> None:

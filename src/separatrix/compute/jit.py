@@ -9,7 +9,14 @@ from pathlib import Path
 from typing import Any
 
 import numba
+from llvmlite.binding import ffi
+from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import register_jitable
+
+from separatrix.compute import clock
+from separatrix.forking import keep_free
+
+keep_free(global_compiler_lock, ffi.lib._lock)
 
 # Enough to vectorise sums. Full fastmath would also assume that NaN and infinity never occur.
 REORDERING = frozenset({"reassoc", "contract", "nsz"})
@@ -29,13 +36,16 @@ def _fingerprint(module_name: str) -> str:
 
 def _compile_quickly(compile: Callable[..., Any], signature: Any) -> Any:
     """Numba makes so many objects that looking for garbage would take a tenth of its time."""
-    if not gc.isenabled():
-        return compile(signature)
-    gc.disable()
-    try:
-        return compile(signature)
-    finally:
-        gc.enable()
+    with global_compiler_lock:
+        if clock.is_compiling():  # a callee of the function being compiled
+            return compile(signature)
+        was_collecting = gc.isenabled()
+        try:
+            gc.disable()
+            return clock.off_the_clock(compile, signature)
+        finally:
+            if was_collecting:
+                gc.enable()
 
 
 # CPython maps and unmaps memory each time a call crosses the end of a 16 KB chunk of frames, and

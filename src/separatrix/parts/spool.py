@@ -10,9 +10,15 @@ from functools import partial
 from math import inf
 from typing import Any, BinaryIO
 
+import numpy as np
+
 BUDGET = 1 << 27  # bytes
 
 _ALIGNMENT = 64
+
+# Each mapping keeps a file descriptor open, so neighbouring parts share one. The segments grow with
+# the file: a terabyte has under 50.
+_SHORTEST_SEGMENT, _SEGMENT_SHARE = 1 << 26, 0.25
 
 
 def taken_apart(value: Any) -> tuple[bytes, list[memoryview]]:
@@ -38,6 +44,8 @@ class Spool:
         self._room = inf if in_memory else BUDGET
         self._file: BinaryIO | None = None
         self._end = 0
+        self._segments = [0]  # where each begins
+        self._mappings: weakref.WeakValueDictionary[int, mmap.mmap] = weakref.WeakValueDictionary()
         self._lock = threading.Lock()
 
     @property
@@ -56,12 +64,14 @@ class Spool:
                 return lambda: value
             start, spans = _rounded_up(self._end, mmap.ALLOCATIONGRANULARITY), []
             self._end = start
+            if start - self._segments[-1] > max(_SHORTEST_SEGMENT, _SEGMENT_SHARE * start):
+                self._segments.append(start)
             for piece in pieces:
                 place = _rounded_up(self._end, _ALIGNMENT)
                 self._write(place, piece)
                 spans.append(slice(place - start, place - start + len(piece)))
                 self._end = place + len(piece) if len(piece) else self._end
-            return partial(self._load, start, self._end - start, spans)
+            return partial(self._load, len(self._segments) - 1, start, self._end - start, spans)
 
     def _write(self, place: int, piece: memoryview) -> None:
         try:
@@ -77,8 +87,22 @@ class Spool:
                 error.errno, f"{error.strerror}. {advice}", tempfile.gettempdir()
             ) from None
 
-    def _load(self, start: int, length: int, spans: list[slice]) -> Any:
-        """Its arrays are views of the file, which is unmapped again when they go."""
-        assert self._file is not None
-        view = memoryview(mmap.mmap(self._file.fileno(), length, offset=start))
+    def _load(self, segment: int, start: int, length: int, spans: list[slice]) -> Any:
+        """Its arrays are views of the file, whose pages leave our memory again when they go."""
+        offset = start - self._segments[segment]
+        mapping = self._mapping(segment, offset + length)
+        pages = np.frombuffer(mapping, np.uint8, length, offset)
+        if hasattr(mmap, "MADV_DONTNEED"):
+            weakref.finalize(pages, mapping.madvise, mmap.MADV_DONTNEED, offset, length)
+        view = pages.data
         return pickle.loads(view[spans[0]], buffers=[view[span] for span in spans[1:]])
+
+    def _mapping(self, segment: int, least_length: int) -> mmap.mmap:
+        assert self._file is not None
+        with self._lock:
+            mapping = self._mappings.get(segment)
+            if mapping is None or len(mapping) < least_length:
+                begin, end = [*self._segments, self._end][segment : segment + 2]
+                mapping = mmap.mmap(self._file.fileno(), end - begin, offset=begin)
+                self._mappings[segment] = mapping
+            return mapping

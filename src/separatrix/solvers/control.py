@@ -7,13 +7,14 @@ from time import perf_counter
 import numpy as np
 
 from separatrix.certificate import relative_gap
+from separatrix.compute.clock import seconds_since
 from separatrix.compute.threads import stop_if_abandoned
 from separatrix.progress import Listener, Progress
 
 
 @dataclass(slots=True)
 class Control:
-    """The limits of one fit. `tol` is the relative gap to reach."""
+    """The limits of one fit. `tol` is the relative gap to reach. Compiling takes no `max_time`."""
 
     tol: float
     max_iter: float = inf
@@ -26,7 +27,7 @@ class Control:
     def out_of_time(self) -> bool:
         """Solvers ask this several times a second, which also lets Ctrl-C end pooled work."""
         stop_if_abandoned()
-        return perf_counter() - self.started >= self.max_time
+        return self.max_time < inf and seconds_since(self.started) >= self.max_time
 
     def exhausted(self) -> bool:
         return self.out_of_time() or self.iterations >= self.max_iter
