@@ -161,7 +161,7 @@ def test_only_the_automatic_grid_grows():
     X = np.random.default_rng(0).normal(size=(100, 2))
     y = X[:, 0] > 0
     X[:, 0] += np.sign(X[:, 0])  # a wide margin: each larger C lowers the log loss
-    ordinary = LogisticRegressionCV().fit(X, y)
+    ordinary = LogisticRegressionCV(scoring="accuracy").fit(X, y)
     grown = LogisticRegressionCV(scoring="neg_log_loss").fit(X, y)
     assert ordinary.Cs_.max() < grown.C_
     assert LogisticRegressionCV(Cs=3, scoring="neg_log_loss").fit(X, y).C_ == 1e4
@@ -180,8 +180,8 @@ def test_groups_hide_repeated_rows_from_each_other(tuned, plain):
     rng = np.random.default_rng(0)
     groups = rng.permutation(np.arange(240) // 4)
     X, y = rng.normal(size=(60, 100))[groups], (np.arange(60) % 2)[groups]
-    assert tuned().fit(X, y).best_score_ > 0.95
-    assert tuned().fit(X, y, groups=groups).best_score_ < 0.7
+    assert tuned(scoring="accuracy").fit(X, y).best_score_ > 0.95
+    assert tuned(scoring="accuracy").fit(X, y, groups=groups).best_score_ < 0.7
 
 
 @pytest.mark.parametrize(("tuned", "plain"), PAIRS)
@@ -228,3 +228,14 @@ def test_a_scoring_function_gets_the_weights():
     weights = np.random.default_rng(0).exponential(size=len(y))
     own, usual = (LogisticRegressionCV(Cs=[1], scoring=each) for each in (accuracy, None))
     assert own.fit(X, y, weights).best_score_ == usual.fit(X, y, weights).best_score_
+
+
+def test_the_default_search_is_by_log_loss_and_score_stays_the_accuracy():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(1000, 5))
+    y = X[:, 0] + rng.logistic(size=1000) > 3.5  # too rare for any model to gain accuracy
+    model = LogisticRegressionCV(l1_ratios=[1]).fit(X, y)
+    named = LogisticRegressionCV(l1_ratios=[1], scoring="neg_log_loss").fit(X, y)
+    assert model.coef_[0, 0] > 0.5
+    assert (model.best_score_, model.scoring_) == (named.best_score_, "neg_log_loss")
+    assert model.score(X, y) == np.mean(model.predict(X) == y)

@@ -10,6 +10,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from separatrix import SVC, SVCCV
 from separatrix.estimators import tuning
+from separatrix.estimators.folds import make_folds
 from separatrix.estimators.inputs import as_targets
 
 
@@ -54,7 +55,7 @@ def test_folds_of_thousands_of_rows_match_grid_search(monkeypatch):
 
 def test_weights_groups_and_splitters_match_grid_search():
     X, y = noisy(1, 120, 4)
-    weights, groups = np.random.default_rng(0).integers(4, size=120), np.arange(120) // 10
+    weights, groups = np.random.default_rng(0).integers(4, size=120) / 2, np.arange(120) // 10
     assert_matches_grid_search(X, y, {"scoring": "balanced_accuracy"}, {"sample_weight": weights})
     assert_matches_grid_search(X, y, {"cv": GroupKFold(3)}, {"groups": groups})
     assert_matches_grid_search(
@@ -70,7 +71,7 @@ def test_wide_rows_share_their_products(container):
 
 def test_groups_stay_together_by_default():
     y, groups = np.arange(60) % 2, np.arange(60) // 15
-    folds = tuning.make_folds(None, y[:, None], y, groups, as_targets(y, 60), None)
+    folds = make_folds(None, y[:, None], y, groups, as_targets(y, 60), None)
     assert len(folds) == 4
     assert all(set(groups[fold.train]).isdisjoint(groups[fold.test]) for fold in folds)
 

@@ -9,10 +9,11 @@ from sklearn import metrics
 from sklearn.base import BaseEstimator, ClassifierMixin
 
 from separatrix.caching import cached_property
+from separatrix.estimators.folds import Fold
 from separatrix.estimators.inputs import Targets
-from separatrix.estimators.tuning import Fold
 from separatrix.models.scores import top_class
 
+_EPS = np.finfo(np.float64).eps  # where scikit-learn clips a probability
 _LOSSES = {"neg_log_loss": metrics.log_loss, "neg_brier_score": metrics.brier_score_loss}
 _OF_ONE_CLASS = ("f1", "jaccard", "precision", "recall")
 _FOR_MANY_CLASSES = {"roc_auc": "roc_auc_ovr"} | {name: f"{name}_macro" for name in _OF_ONE_CLASS}
@@ -55,6 +56,7 @@ class Scorer:
     def __init__(self, scoring: Any, targets: Targets, rows: Callable[[np.ndarray], Any]) -> None:
         self.targets, self.rows = targets, rows
         self.scorer = _scorer(scoring, targets.classes)
+        self.is_log_loss = scoring == "neg_log_loss"
         self.takes_weights = self.scorer is not None and _takes_weights(self.scorer)
 
     def __call__(
@@ -69,11 +71,14 @@ class Scorer:
         `fitted` gives the estimator itself. It is called only if the scorer wants more than those
         scores, their labels and, with `to_probabilities`, their probabilities.
         """
-        targets = self.targets
-        weights = None if targets.sample_weights is None else targets.sample_weights[fold.test]
+        targets, weights = self.targets, fold.test_weights
         if self.scorer is None:
             is_right = fold.present[top_class(scores)] == targets.codes[fold.test]
             return float(np.average(is_right, weights=weights))
+        if self.is_log_loss and to_probabilities is not None:  # the default: skip the checks
+            chances = _for_all_classes(to_probabilities(scores), fold.present, targets.classes, 0.0)
+            own = chances[np.arange(len(chances)), targets.codes[fold.test]]
+            return float(np.average(np.log(own.clip(_EPS, 1 - _EPS)), weights=weights))
         X = self.rows(fold.test)
         model = _HeldOut(targets.classes, fold.present, X, scores, fitted, to_probabilities)
         extras = {"sample_weight": weights} if weights is not None and self.takes_weights else {}
@@ -110,7 +115,7 @@ class _HeldOut(ClassifierMixin, BaseEstimator):
         if len(self.present) == len(self.classes_):
             return scores
         scores = np.c_[-scores, scores] if scores.ndim == 1 else scores
-        return self._for_all_classes(scores, scores.min() - 1)
+        return _for_all_classes(scores, self.present, self.classes_, scores.min() - 1)
 
     def predict_proba(self, X: Any) -> np.ndarray:
         if self.to_probabilities is None:
@@ -119,10 +124,15 @@ class _HeldOut(ClassifierMixin, BaseEstimator):
                     "The scoring needs probabilities, and this model gives none. Use one that "
                     "judges labels or scores, such as 'accuracy' or 'roc_auc'."
                 )
-            return self._for_all_classes(self._estimator.predict_proba(X), 0.0)
-        return self._for_all_classes(self.to_probabilities(self._scores_of(X)), 0.0)
+            chances = self._estimator.predict_proba(X)
+        else:
+            chances = self.to_probabilities(self._scores_of(X))
+        return _for_all_classes(chances, self.present, self.classes_, 0.0)
 
-    def _for_all_classes(self, columns: np.ndarray, absent: float) -> np.ndarray:
-        widened = np.full((len(columns), len(self.classes_)), absent)
-        widened[:, self.present] = columns
-        return widened
+
+def _for_all_classes(
+    columns: np.ndarray, present: np.ndarray, classes: np.ndarray, absent: float
+) -> np.ndarray:
+    widened = np.full((len(columns), len(classes)), absent)
+    widened[:, present] = columns
+    return widened

@@ -301,6 +301,11 @@ def as_sample_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
     return weights
 
 
+def are_counts(weights: np.ndarray) -> bool:
+    """Whole numbers, with a sum that float64 holds exactly."""
+    return bool((weights == np.floor(weights)).all() and weights.sum() < 2**53)
+
+
 def usable_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
     if np.isscalar(sample_weight):
         sample_weight = np.full(n_rows, sample_weight)

@@ -8,6 +8,7 @@ from sklearn.metrics import get_scorer
 
 from separatrix.compute.threads import team
 from separatrix.estimators import tuning
+from separatrix.estimators.folds import make_folds
 from separatrix.estimators.inputs import as_features, as_targets
 from separatrix.estimators.linear_base import LinearClassifier
 from separatrix.estimators.linear_fit import (
@@ -27,6 +28,7 @@ class TunedLinearClassifier(LinearClassifier):
     cv: Any
     scoring: Any
     verbose: int
+    _automatic_scoring = "accuracy"
     best_params_: dict[str, float]
 
     def _estimator_at(self, *candidate: float) -> Any:
@@ -46,10 +48,11 @@ class TunedLinearClassifier(LinearClassifier):
     ) -> tuple[Search, Paths]:
         """`data` is X, y, the sample weights and the groups. Sets what `GridSearchCV` would."""
         given, y, sample_weight, groups = data
+        self.scoring_ = self._automatic_scoring if self.scoring == "auto" else self.scoring
         X = as_features(self, given, reset=True)
         targets = as_targets(y, X.shape[0], sample_weight, self.class_weight)
         refuse_nonfinite(X, self._column_names())  # here, while rows have the caller's numbers
-        folds = tuning.make_folds(self.cv, given, y, groups, targets, self.class_weight)
+        folds = make_folds(self.cv, given, y, groups, targets, self.class_weight)
         with team(self.n_jobs), naming_bad_values(X, self._column_names()):
             kept = X if targets.kept is None else X[targets.kept]
 
@@ -61,7 +64,7 @@ class TunedLinearClassifier(LinearClassifier):
             axes = [tuning.make_axis("C", self.Cs, automatic)]
             axes += [Axis("l1_ratio", l1_ratios)] * (len(l1_ratios) > 1)
             control = control_for(self, DEFAULT_TOLS[objective.loss])
-            settings = objective, control, self.scoring, self._estimator_at, keep_models
+            settings = objective, control, self.scoring_, self._estimator_at, keep_models
             paths = Paths(kept, targets, folds, *settings)
             found = tuning.search(axes, partial(self._evaluate, paths, axes))
         found.publish(self)
@@ -83,8 +86,8 @@ class TunedLinearClassifier(LinearClassifier):
         tuning.adopt(self, final)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """By `scoring`, as in `GridSearchCV`."""
-        if self.scoring is None:
+        """By `scoring` if one was chosen, as in `GridSearchCV`, and otherwise the accuracy."""
+        if self.scoring in (None, "auto"):
             return super().score(X, y, sample_weight)
         weighted = {} if sample_weight is None else {"sample_weight": sample_weight}
         scorer = get_scorer(self.scoring)

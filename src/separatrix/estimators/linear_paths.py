@@ -13,10 +13,11 @@ import numpy as np
 
 from separatrix.compute.threads import parallel_map, team_size
 from separatrix.estimators.fold_scoring import Scorer
+from separatrix.estimators.folds import Fold
 from separatrix.estimators.inputs import Targets
 from separatrix.estimators.linear_fit import LinearFit, Objective, fit_linear, rows_in_memory
 from separatrix.estimators.linear_svc import fit_each_against_rest
-from separatrix.estimators.tuning import Axis, Candidate, Fold
+from separatrix.estimators.tuning import Axis, Candidate
 from separatrix.models.linear import linear_scores
 from separatrix.models.scores import probabilities
 from separatrix.rows.blocks import Rows

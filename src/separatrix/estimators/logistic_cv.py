@@ -29,6 +29,7 @@ _RULES |= tuning.TUNING_RULES | {
     "l1_ratios": rules.NONE | rules.Rule("a list of numbers from 0 to 1", _are_shares),
     "penalty": rules.one_of("l1", "l2", "elasticnet", "deprecated"),
     "refit": rules.BOOLEAN,
+    "scoring": rules.one_of("auto") | tuning.TUNING_RULES["scoring"],
     "use_legacy_attributes": rules.BOOLEAN,
 }
 
@@ -47,8 +48,9 @@ class LogisticRegressionCV(TunedLinearClassifier, LogisticRegression):
     cv : int, splitter or iterable of splits, default=None
         An integer, or None for 5, means stratified folds, which keep `groups` together if `fit`
         is given them. A class may have fewer rows than there are folds.
-    scoring : str or callable, default=None
-        Any scikit-learn scorer. None is accuracy; "neg_log_loss" gives better probabilities.
+    scoring : str, callable or None, default="auto"
+        Any scikit-learn scorer. None is accuracy. "auto" searches by "neg_log_loss", and leaves
+        `score` the accuracy.
     refit : bool, default=True
         If False, the model is the mean of each fold's best one, as in scikit-learn. That is no
         optimum, and its certificate says so.
@@ -67,6 +69,8 @@ class LogisticRegressionCV(TunedLinearClassifier, LogisticRegression):
         The best values. Of equally good ones, the first in the grid.
     Cs_, l1_ratios_ : ndarray
         The grid.
+    scoring_ : str, callable or None
+        What the search scored by.
     cv_results_, best_params_, best_score_, best_index_, n_splits_
         As in `GridSearchCV`. The best score is a little optimistic, since it was picked.
     scores_, n_iter_ : ndarray of shape (n_folds, n_l1_ratios, n_Cs)
@@ -75,6 +79,8 @@ class LogisticRegressionCV(TunedLinearClassifier, LogisticRegression):
     coef_, intercept_, certificate_, ...
         Those of `LogisticRegression`, for the final fit.
     """
+
+    _automatic_scoring = "neg_log_loss"
 
     C_: Any
     l1_ratio_: Any
@@ -90,7 +96,7 @@ class LogisticRegressionCV(TunedLinearClassifier, LogisticRegression):
         cv: Any = None,
         dual: bool = False,
         penalty: str = "deprecated",
-        scoring: Any = None,
+        scoring: Any = "auto",
         solver: str = "lbfgs",
         tol: float | None = 1e-6,
         max_iter: int | None = 10_000,

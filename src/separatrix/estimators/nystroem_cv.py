@@ -8,6 +8,7 @@ import numpy as np
 
 from separatrix.compute.threads import team
 from separatrix.estimators import nystroem, tuning
+from separatrix.estimators.folds import Fold, make_folds
 from separatrix.estimators.inputs import Targets, as_features, as_targets
 from separatrix.estimators.linear_fit import DEFAULT_TOLS, Objective
 from separatrix.estimators.linear_paths import Paths
@@ -16,7 +17,7 @@ from separatrix.estimators.nystroem import NystroemSVC
 from separatrix.estimators.parameters import check_parameters
 from separatrix.estimators.reporting import control_for
 from separatrix.estimators.svc_kernels import resolve_gamma
-from separatrix.estimators.tuning import Candidate, Fold
+from separatrix.estimators.tuning import Candidate
 from separatrix.models.checks import refuse_nonfinite
 from separatrix.models.nystroem import nystroem_features
 
@@ -86,7 +87,7 @@ class NystroemSVCCV(NystroemSVC):
         rows = as_features(self, X, reset=True)
         refuse_nonfinite(rows, getattr(self, "feature_names_in_", None))
         targets = as_targets(y, rows.shape[0], sample_weight, self.class_weight)
-        folds = tuning.make_folds(self.cv, X, y, groups, targets, self.class_weight)
+        folds = make_folds(self.cv, X, y, groups, targets, self.class_weight)
         rows = rows if targets.kept is None else rows[targets.kept]
         stopped: list[float] = []
         with team(self.n_jobs):

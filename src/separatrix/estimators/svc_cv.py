@@ -6,6 +6,7 @@ from separatrix.certificate import Certificate
 from separatrix.compute.threads import team
 from separatrix.estimators import svc_training as training
 from separatrix.estimators import tuning
+from separatrix.estimators.folds import make_folds
 from separatrix.estimators.parameters import check_parameters
 from separatrix.estimators.reporting import control_for, warn_if_stopped
 from separatrix.estimators.svc_base import KernelClassifier
@@ -98,7 +99,7 @@ class SVCCV(KernelClassifier):
         check_parameters(self, _RULES)
         tuning.refuse_hard_margin(self.Cs)
         data = training_set(self, X, y, sample_weight)
-        folds = tuning.make_folds(self.cv, X, y, groups, data.targets, self.class_weight)
+        folds = make_folds(self.cv, X, y, groups, data.targets, self.class_weight)
         with team(self.n_jobs):
             paths = Paths(self, data, folds)
             tuning.search(paths.axes, paths.evaluate).publish(self)

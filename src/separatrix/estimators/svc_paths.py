@@ -14,13 +14,14 @@ from separatrix.compute.threads import parallel_map
 from separatrix.estimators import svc_training as training
 from separatrix.estimators import tuning
 from separatrix.estimators.fold_scoring import Scorer
+from separatrix.estimators.folds import Fold
 from separatrix.estimators.reporting import control_for
 from separatrix.estimators.svc import SVC
 from separatrix.estimators.svc_inputs import TrainingSet
 from separatrix.estimators.svc_kernels import take_rows
 from separatrix.estimators.svc_machines import KernelMachine, Machine
 from separatrix.estimators.svc_pairs import make_pairs, models_of
-from separatrix.estimators.tuning import Axis, Candidate, Fold
+from separatrix.estimators.tuning import Axis, Candidate
 from separatrix.rows.kernel_shared import KernelFamily
 
 _STEP = 4.0
@@ -116,8 +117,7 @@ class Paths:
         X, targets = self.data.X, self.data.targets
         data: tuple[Any, ...]
         if self.estimator.kernel == "precomputed":  # keeps the columns that test rows come with
-            weights = np.bincount(fold.train, minlength=len(X)).astype(float)
-            weights *= 1 if targets.sample_weights is None else targets.sample_weights
+            weights = np.bincount(fold.train, fold.targets.sample_weights, len(X))
             data = X, targets.classes[targets.codes], weights
         else:
             labels = fold.targets.classes[fold.targets.codes]

@@ -1,4 +1,4 @@
-"""Cross-validated search, for any model: folds, a grid that can grow, and its results.
+"""Cross-validated search, for any model: a grid that can grow, and its results.
 
 An estimator deals its folds with `make_folds`, describes each argument with an `Axis`, and gives
 `search` a function that fits candidates on every fold and asks `fold_scoring` to judge them.
@@ -12,18 +12,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.stats import rankdata
-from sklearn import metrics, model_selection
+from sklearn import metrics
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import check_random_state
 
 from separatrix.errors import NoFoldsError
-from separatrix.estimators.inputs import Targets, as_targets
+from separatrix.estimators.folds import ShuffledSplits
 from separatrix.estimators.parameters import NONE, POSITIVE_COUNT, Rule, number, one_of
 
 Candidate = tuple[float, ...]  # a value on each axis
 
+shuffled_splits = ShuffledSplits
+
 _MOST_GROWTH = 8  # steps past either end of an automatic axis
-_DEFAULT_FOLDS = 5
 
 
 def _is_grid(values: Any) -> bool:
@@ -64,76 +64,6 @@ def warn_of_stopped_fits(Cs: list[float]) -> None:
 def adopt(tuner: Any, final: Any) -> None:
     """Make the fitted attributes of `final` the tuner's own."""
     vars(tuner).update({name: value for name, value in vars(final).items() if name.endswith("_")})
-
-
-class Fold(NamedTuple):
-    """Rows count among those that have weight, as the entries of the whole `Targets` do."""
-
-    train: np.ndarray
-    test: np.ndarray
-    targets: Targets  # of the training rows alone: a class may be absent, and "balanced" is redone
-    present: np.ndarray  # the position of each of its classes among all the classes
-
-
-def make_folds(
-    cv: Any, X: Any, y: Any, groups: Any, targets: Targets, class_weight: Any
-) -> list[Fold]:
-    """`X`, `y` and `groups` are the caller's, so that a splitter's indices mean what they say.
-
-    A split with nothing to test on, or only one class to train on, is left out.
-    """
-    y = np.asarray(y).ravel()
-    positions = np.arange(len(y))
-    if targets.kept is not None:
-        positions = np.full(len(y), -1)
-        positions[targets.kept] = np.arange(len(targets.kept))
-    folds = []
-    for split in _splits(cv, X, y, groups):
-        train, test = (rows[rows >= 0] for rows in (positions[part] for part in split))
-        codes = targets.codes[train]
-        if len(test) and len(train) and codes.min() < codes.max():
-            folds.append(_fold(train, test, targets, class_weight == "balanced"))
-    if not folds:
-        raise NoFoldsError(
-            "No split has rows to test on and at least 2 classes to train on, so nothing can be "
-            "cross-validated. Give more rows of each class, or another cv."
-        )
-    return folds
-
-
-def _splits(cv: Any, X: Any, y: np.ndarray, groups: Any) -> list[Any]:
-    if groups is not None and len(groups) != len(y):
-        raise ValueError(f"groups has {len(groups)} entries, but y has {len(y)}.")
-    if not (cv is None or isinstance(cv, Integral)):
-        return list(model_selection.check_cv(cv).split(X, y, groups))
-    _, codes, counts = np.unique(y, return_inverse=True, return_counts=True)
-    n_folds = min(int(cv or _DEFAULT_FOLDS), counts.max())
-    if groups is not None:
-        if (n_groups := len(np.unique(groups))) < 2:
-            raise NoFoldsError("Cross-validation by groups needs at least 2 groups, but got 1.")
-        n_folds = min(n_folds, n_groups)
-    if n_folds < 2:
-        return []
-    kind = (
-        model_selection.StratifiedKFold if groups is None else model_selection.StratifiedGroupKFold
-    )
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "The least populated class")  # which we allow for
-        return list(kind(n_folds).split(codes, codes, groups))
-
-
-def shuffled_splits(n_folds: int | None, y: np.ndarray, groups: Any, seed: Any) -> list[Any]:
-    """The splits that `cv=n_folds` would give if the rows were in a random order."""
-    order = check_random_state(seed).permutation(len(y))
-    splits = _splits(n_folds, None, y[order], None if groups is None else groups[order])
-    return [(np.sort(order[train]), np.sort(order[test])) for train, test in splits]
-
-
-def _fold(train: np.ndarray, test: np.ndarray, whole: Targets, is_balanced: bool) -> Fold:
-    sample_weights = None if whole.sample_weights is None else whole.sample_weights[train]
-    class_weight = "balanced" if is_balanced else dict(enumerate(whole.class_weights))
-    part = as_targets(whole.codes[train], len(train), sample_weights, class_weight)
-    return Fold(train, test, part._replace(classes=whole.classes[part.classes]), part.classes)
 
 
 class Axis(NamedTuple):
