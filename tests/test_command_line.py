@@ -268,3 +268,17 @@ def test_train_lists_the_columns_of_weights_and_groups(tmp_path):
 def test_a_read_only_folder_is_refused_before_the_data_is_read(tmp_path, monkeypatch):
     monkeypatch.setattr(os, "access", lambda *_: False)  # root may write anywhere
     assert "model: Permission denied" in refusal("train", PENGUINS, "-o", tmp_path / "model")
+
+
+@pytest.mark.parametrize(
+    "options",
+    ["linear-svm", "linear-svm --tune", "nystroem-svm --n-components 5", "logistic --tune"],
+)
+def test_a_model_file_holds_nothing_for_each_row_or_fold(options, tmp_path):
+    X = np.random.default_rng(0).normal(size=(3000, 30))
+    pl.DataFrame(X).with_columns(y=X[:, :4].argmax(axis=1)).write_csv(data := tmp_path / "a.csv")
+    train = "train", data, "--target", "y", "--holdout", 0, "-o", tmp_path / "model"
+    run(*train, "--model", *options.split())
+    assert (tmp_path / "model").stat().st_size < 24_000
+    if "linear" in options:
+        assert re.search(r"Support vectors: +[1-9]", run("inspect", tmp_path / "model").out)

@@ -54,8 +54,9 @@ def facts_about(model: Any) -> list[tuple[str, str]]:
     classifier = _classifier(model)
     facts = [("Model", " ".join(repr(classifier).split())), ("Classes", _classes(model))]
     facts.append(("Features", f"{classifier.n_features_in_:,}"))
-    if hasattr(classifier, "margin_") and hasattr(classifier, "support_"):
-        facts.append(("Support vectors", f"{len(classifier.support_):,}"))
+    n_support = getattr(classifier, "n_support_vectors_", len(getattr(classifier, "support_", ())))
+    if hasattr(classifier, "margin_") and n_support:
+        facts.append(("Support vectors", f"{n_support:,}"))
         if np.size(classifier.margin_) == 1:
             facts.append(("Margin", f"{np.ravel(classifier.margin_)[0]:.6g}"))
     if hasattr(classifier, "cv_results_"):

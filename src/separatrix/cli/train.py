@@ -37,9 +37,21 @@ def run(arguments: Namespace) -> None:
         model = _table_classifier(estimator.result(), arguments, rows)
         with progress_bar(), _naming_options():
             model.fit(data, arguments.target or None)
+    _forget_training(model.estimator_)
     save(model, arguments.output)
     describe(model)
     say(f"Saved {arguments.output} in {time.perf_counter() - start:.2f} s.")
+
+
+def _forget_training(classifier: Any) -> None:
+    """Drop what grows with the rows or the search, and serves neither scoring nor inspecting."""
+    fitted = vars(classifier)
+    fitted.pop("coefs_paths_", None)
+    if "linear_" in fitted:
+        _forget_training(fitted["linear_"])
+    if "coef_" in fitted and "support_" in fitted:
+        fitted["n_support_vectors_"] = len(fitted.pop("support_"))
+        fitted.pop("dual_coef_", None)
 
 
 @contextmanager
