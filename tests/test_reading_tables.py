@@ -21,7 +21,7 @@ from separatrix.columns import compacting
 from separatrix.columns.joining import joined
 from separatrix.columns.reading import Reading
 from separatrix.files import data as data_files
-from separatrix.files import delimited
+from separatrix.files import delimited, limits
 from separatrix.files.data import Source, training_batches
 
 zstd = import_module("compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd")
@@ -276,3 +276,22 @@ def test_an_arrow_extension_column_is_left_out_and_can_be_kept(tmp_path):
     frame.to_parquet(path := tmp_path / "a.parquet")
     run("train", path, "--target", "late", "--holdout", 0, "-o", model := tmp_path / "model")
     assert "month" in run("predict", model, path, "--keep", "month").frame().columns
+
+
+def test_an_endless_line_is_refused_before_it_is_read(clean, tmp_path, monkeypatch):
+    monkeypatch.setattr(limits, "LONGEST_LINE", 2_000_000)
+    zeros = gzip.compress(bytes(1 << 20)) * 4096
+    data = saved(tmp_path, gzip.compress(CLEAN.encode()) + zeros)
+    assert "Line 202 is longer than the limit of 2 MB" in refusal("predict", clean[1], data)
+    assert "Line 1 is longer" in refusal("train", saved(tmp_path, zeros), "-o", tmp_path / "model")
+
+
+@pytest.mark.parametrize("form", ["csv", "quoted lines", "parquet"])
+def test_a_cell_past_the_limit_is_refused(form, clean, tmp_path):
+    cell = ("a" * 999 + ("\n" if form == "quoted lines" else " ")) * 10_001
+    frame = FRAME.with_columns(FRAME["region"].scatter(7, cell))
+    data = saved(tmp_path, parquet(frame) if form == "parquet" else frame.write_csv())
+    error = refusal("predict", clean[1], data)
+    assert re.search(
+        rf"Row {8 if form == 'parquet' else 9}\b.* longer than the limit of 10 MB", error
+    )

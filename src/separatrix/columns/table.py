@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
@@ -195,7 +196,7 @@ def _is_one_value(value: Any) -> bool:
 
 def refuse_repeated_names(names: Sequence[str]) -> None:
     if len(set(names)) < len(names):
-        repeated = sorted({name for name in names if names.count(name) > 1})
+        repeated = sorted(name for name, count in Counter(names).items() if count > 1)
         raise DataError(f"More than one column is named {listing(repeated)}. Rename them.")
 
 

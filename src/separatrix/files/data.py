@@ -8,7 +8,6 @@ import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from importlib import import_module
-from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,9 +16,10 @@ import polars as pl
 from separatrix.columns.compacting import compacted
 from separatrix.columns.reading import Reading
 from separatrix.columns.table import DataError, Rows, Table, listing
-from separatrix.files.delimited import delimited_batches, find_layout
+from separatrix.files.delimited import delimited_batches, find_layout, first_lines
 from separatrix.files.header import MOST_ROWS_ABOVE, header_not_found
 from separatrix.files.libsvm import libsvm_batches, looks_like_libsvm, not_libsvm
+from separatrix.files.limits import with_bounded_cells, with_bounded_lines
 
 STANDARD_INPUT = "-"
 
@@ -77,7 +77,8 @@ def read_batches(source: Source, wanted: Sequence[str], reading: Reading) -> Ite
         if source.path != STANDARD_INPUT:
             stream = stack.enter_context(open(source.path, "rb"))
         try:
-            yield from _batches(stream, source, wanted, reading)
+            for rows in _batches(stream, source, wanted, reading):
+                yield with_bounded_cells(rows) if isinstance(rows, Table) else rows
         except UnicodeError:
             raise DataError(
                 f"The file is not {source.encoding} text. Give its encoding, such as "
@@ -118,11 +119,12 @@ def _batches(
         stream.seek(0)
         table = read_workbook(stream, wanted, source.sheet, source.has_header)
         return _without_decoration(iter([table]), reading)
+    stream = with_bounded_lines(stream)
     if not wanted:
         return libsvm_batches(stream)
     encoding = "utf-8-sig" if source.encoding == "utf-8" else source.encoding
     text = io.TextIOWrapper(stream, encoding)
-    head = list(islice(text, 2 * MOST_ROWS_ABOVE))
+    head = first_lines(text, 2 * MOST_ROWS_ABOVE)
     layout = find_layout(head, wanted, source.has_header)
     if not layout.header.matches and looks_like_libsvm("".join(head[:5])):
         raise DataError(

@@ -8,6 +8,7 @@ import csv
 import io
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple, TextIO
 
 import numpy as np
@@ -15,13 +16,14 @@ import polars as pl
 
 from separatrix.columns.table import DataError, Table, counted
 from separatrix.files.header import Header, best_header, without_header
+from separatrix.files.limits import LONGEST_CELL, megabytes
 
 SEPARATORS = ",;\t|"
 
 _BLOCK = 1 << 23
 _LONGEST_OVERRUN = 1 << 20
 
-csv.field_size_limit(2**31 - 1)
+csv.field_size_limit(LONGEST_CELL)
 
 
 class Layout(NamedTuple):
@@ -33,14 +35,41 @@ def _records(lines: Sequence[str], separator: str) -> Any:
     return csv.reader(lines, delimiter=separator, skipinitialspace=True)
 
 
+def _rows(lines: Sequence[str], separator: str) -> Iterator[list[str]]:
+    """Up to a cell that is too long, as a whole line may be under the wrong separator."""
+    with suppress(csv.Error):
+        yield from _records(lines, separator)
+
+
+def first_lines(stream: TextIO, most: int) -> list[str]:
+    """Enough to find the header in, and fewer if they are very long."""
+    lines: list[str] = []
+    size = 0
+    while len(lines) < most and size < LONGEST_CELL and (line := stream.readline()):
+        lines.append(line)
+        size += len(line)
+    return lines
+
+
+def _too_long(row: int) -> DataError:
+    return DataError(
+        f"Row {row} has a cell that is longer than the limit of {megabytes(LONGEST_CELL)}, or a "
+        "quote that is not closed."
+    )
+
+
 def find_layout(head: Sequence[str], wanted: Sequence[str], has_header: bool) -> Layout:
     """The separator is the one under which a row of the first lines holds the wanted names."""
     if has_header:
-        layouts = [Layout(each, best_header(_records(head, each), wanted)) for each in SEPARATORS]
-        return max(layouts, key=lambda layout: layout.header.rank)
-    content = [line for line in head if line.strip()]
-    layouts = [Layout(s, without_header(next(_records(content, s), []))) for s in SEPARATORS]
-    return max(layouts, key=lambda layout: len(layout.header.cells))
+        layouts = [Layout(each, best_header(_rows(head, each), wanted)) for each in SEPARATORS]
+        best = max(layouts, key=lambda layout: layout.header.rank)
+    else:
+        content = [line for line in head if line.strip()]
+        layouts = [Layout(s, without_header(next(_rows(content, s), []))) for s in SEPARATORS]
+        best = max(layouts, key=lambda layout: len(layout.header.cells))
+    if not best.header.cells and head and len(head[-1]) > LONGEST_CELL:
+        raise _too_long(len(head))
+    return best
 
 
 def delimited_batches(head: list[str], stream: TextIO, layout: Layout) -> Iterator[Table]:
@@ -98,6 +127,8 @@ def _irregular(block: str, stream: TextIO, layout: Layout, first_row: int) -> pl
     rows, failure = _split(lines, stream, separator, csv.QUOTE_MINIMAL)
     if failure and separator == "\t":  # in most TSV, a quote is a character like any other
         rows, failure = _split(lines, stream, separator, csv.QUOTE_NONE)
+    if "limit" in failure:
+        raise _too_long(first_row + len(rows))
     if failure:
         raise DataError(
             f"Row {first_row + len(rows)} has a quote that is not closed at the end of its cell. "
@@ -119,8 +150,8 @@ def _irregular(block: str, stream: TextIO, layout: Layout, first_row: int) -> pl
 
 def _split(
     lines: list[str], stream: TextIO, separator: str, quoting: Any
-) -> tuple[list[list[str]], bool]:
-    """The lines' rows, and whether a bad quote ended them. The last row may add to `lines`."""
+) -> tuple[list[list[str]], str]:
+    """The lines' rows, and the fault that ended them, if any. The last row may add to `lines`."""
     end = len(lines)
 
     def supply() -> Iterator[str]:
@@ -136,6 +167,6 @@ def _split(
     try:
         while reader.line_num < end:
             rows.append(next(reader))
-    except csv.Error:
-        return rows, True
-    return rows, False
+    except csv.Error as error:
+        return rows, str(error)
+    return rows, ""

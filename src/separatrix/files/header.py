@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
 from separatrix.columns.table import DataError, fold_name, no_such_columns, refuse_repeated_names
+from separatrix.files.limits import MOST_COLUMNS
 
 MOST_ROWS_ABOVE = 100
 
@@ -32,10 +33,12 @@ class Header(NamedTuple):
 
 def best_header(rows: Iterable[Sequence[object]], wanted: Collection[str]) -> Header:
     folded = set(map(fold_name, wanted))
+    longest = 4 * max(map(len, wanted), default=0) + 100  # a long text is slow to fold
     best, filled_above = Header(MOST_ROWS_ABOVE + 1, [], 0), 0
     for number, row in zip(range(1, MOST_ROWS_ABOVE + 2), rows, strict=False):
-        cells = [_text(cell) for cell in row]
-        header = Header(number, cells, len(folded.intersection(map(fold_name, cells))))
+        cells = list(map(_text, _bounded(row, number)))
+        names = {fold_name(cell) for cell in set(cells) if len(cell) <= longest}
+        header = Header(number, cells, len(folded & names))
         # Under a row as full as itself, a match is a value in the data and not a column's name.
         if header.filled > filled_above or header.matches > 1:
             best = max(best, header, key=lambda each: each.rank)
@@ -45,13 +48,19 @@ def best_header(rows: Iterable[Sequence[object]], wanted: Collection[str]) -> He
     return best
 
 
+def _bounded(row: Sequence[object], number: int) -> Sequence[object]:
+    if len(row) > MOST_COLUMNS:
+        raise DataError(f"Row {number} has more cells than the limit of {MOST_COLUMNS:,}.")
+    return row
+
+
 def _text(cell: object) -> str:
     whole = isinstance(cell, float) and cell.is_integer()  # such as a year, in a workbook
     return (f"{cell:.0f}" if whole else str(cell)).strip()
 
 
 def without_header(first_row: Sequence[object]) -> Header:
-    return Header(0, [""] * len(first_row), 0)
+    return Header(0, [""] * len(_bounded(first_row, 1)), 0)
 
 
 def header_not_found(best: Header, wanted: Sequence[str]) -> DataError:

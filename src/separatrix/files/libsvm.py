@@ -73,7 +73,7 @@ def _parsed_ahead(texts: Iterator[bytes]) -> Iterator[tuple[bytes, _Block | None
         while (text := next(texts, None)) is not None or waiting:
             if text is not None:
                 waiting.append((text, pool.submit(_parse, text)))
-            if text is None or len(waiting) > _BLOCKS_AHEAD:
+            if text is None or len(waiting) > _BLOCKS_AHEAD or len(text) > 2 * _BLOCK:
                 oldest, parsing = waiting.popleft()
                 yield oldest, parsing.result()
 
