@@ -2,10 +2,13 @@
 
 import gc
 import hashlib
+import signal
 import sys
+import threading
 from collections.abc import Callable
 from functools import cache, partial
 from pathlib import Path
+from queue import SimpleQueue
 from typing import Any
 
 import numba
@@ -37,8 +40,6 @@ def _fingerprint(module_name: str) -> str:
 def _compile_quickly(compile: Callable[..., Any], signature: Any) -> Any:
     """Numba makes so many objects that looking for garbage would take a tenth of its time."""
     with global_compiler_lock:
-        if clock.is_compiling():  # a callee of the function being compiled
-            return compile(signature)
         was_collecting = gc.isenabled()
         try:
             gc.disable()
@@ -51,6 +52,35 @@ def _compile_quickly(compile: Callable[..., Any], signature: Any) -> Any:
 # CPython maps and unmaps memory each time a call crosses the end of a 16 KB chunk of frames, and
 # that can add a third to Numba's deep recursions. A large frame gets a chunk with room for them.
 _compile_quickly.__code__ = _compile_quickly.__code__.replace(co_stacksize=1 << 16)
+
+
+def _may_run_handlers() -> bool:
+    handlers = set(map(id, filter(callable, map(signal.getsignal, signal.valid_signals()))))
+    is_main = threading.current_thread() is threading.main_thread()
+    return is_main and bool(handlers - {id(signal.default_int_handler)})
+
+
+def _compile_safely(compile: Callable[..., Any], signature: Any) -> Any:
+    """Off the thread that runs signal handlers: one that fits would enter LLVM twice, and abort."""
+    if global_compiler_lock.is_locked():  # by this thread, for a caller of this function
+        return compile(signature)
+    if not _may_run_handlers():
+        return _compile_quickly(compile, signature)
+    outcome: SimpleQueue[Any] = SimpleQueue()
+
+    def work() -> None:
+        try:
+            outcome.put(_compile_quickly(compile, signature))
+        except BaseException as error:
+            outcome.put(error)
+
+    try:
+        threading.Thread(target=work, name="separatrix").start()
+    except RuntimeError:  # the system allows no more threads
+        work()
+    if isinstance(result := outcome.get(), BaseException):
+        raise result
+    return result
 
 
 def _compile(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
@@ -66,7 +96,7 @@ def _compile(function: Callable[..., Any], **options: Any) -> Callable[..., Any]
         loop: Any = jit(cache=True)(function)
     except RuntimeError:  # there is no writable folder for the cache
         loop = jit()(function)
-    loop.compile = partial(_compile_quickly, loop.compile)
+    loop.compile = partial(_compile_safely, loop.compile)
     return loop
 
 

@@ -13,7 +13,7 @@ from functools import cache
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
-from separatrix.compute import blas, clock
+from separatrix.compute import blas
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -117,8 +117,7 @@ class team:
     """Let `parallel_map` use `n_jobs` threads in this block, and BLAS only one in each."""
 
     def __init__(self, n_jobs: int | None) -> None:
-        # Only a signal handler can fit while its thread compiles, and others would wait for that.
-        self._n_jobs = 1 if clock.is_compiling() else n_jobs
+        self._n_jobs = n_jobs
         self._outer_n_jobs, self._blas = _n_jobs.get(), blas.Hold()
 
     def __enter__(self) -> None:
