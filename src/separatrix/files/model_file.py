@@ -9,13 +9,17 @@ import numpy as np
 
 import separatrix
 from separatrix.files.container import damaged, read_container, too_new, write_container
+from separatrix.files.shapes import check_shapes
 from separatrix.files.values import Saved, UnknownTypeError, decode, encode, is_ours
+
+_FAULTS = ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError
 
 
 def save(model: Any, path: str | os.PathLike[str]) -> None:
     """Write a fitted separatrix estimator to one checksummed file, with no pickle in it.
 
     The file is replaced in one step: after a failure, any earlier file is still there, unchanged.
+    A model whose arrays don't fit together is refused with a ValueError.
     """
     from sklearn.utils.validation import check_is_fitted
 
@@ -25,6 +29,10 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     check_is_fitted(model)
     arrays: list[np.ndarray] = []
     header = {"written_by": separatrix.__version__, "model": encode(model, arrays, "model")}
+    try:
+        check_shapes(decode(header["model"], arrays))
+    except _FAULTS as error:
+        raise ValueError(f"The model was not saved, since it would not load: {error}.") from None
     write_container(path, header, arrays)
 
 
@@ -43,7 +51,7 @@ def read_saved(path: str | os.PathLike[str]) -> Saved:
     header, arrays = read_container(path)
     with _blaming(path):
         saved = decode(header["model"], arrays)
-        _check_sizes(saved)
+        check_shapes(saved)
     return saved
 
 
@@ -53,25 +61,5 @@ def _blaming(path: Any) -> Iterator[None]:
         yield
     except UnknownTypeError as error:
         raise too_new(path, f"it holds a {error}") from None
-    except (ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError) as e:
-        raise damaged(path, f"its contents don't make a model ({e})") from None
-
-
-def _check_sizes(saved: Saved) -> int:
-    """The number of features, once every part that states one agrees with the stored arrays."""
-    attributes = saved.attributes
-    if saved.kind == "TableClassifier":
-        inner = attributes["estimator_"]
-        widths = {attributes["encoder_"].width, _check_sizes(inner)}
-        if len(attributes["classes_"]) != len(inner.attributes["classes_"]):
-            raise ValueError("its parts differ on the number of classes")
-    else:
-        widths = {attributes["n_features_in_"]}
-        model = attributes.get("model_")
-        name = "landmarks_" if saved.kind.startswith("NystroemSVC") else "coef_"
-        matrix = attributes[name] if model is None else model.support_vectors
-        if matrix.shape[0]:
-            widths.add(matrix.shape[1])
-    if len(widths) > 1:
-        raise ValueError("its parts differ on the number of features")
-    return widths.pop()
+    except _FAULTS as error:
+        raise damaged(path, f"its contents don't make a model ({error})") from None
