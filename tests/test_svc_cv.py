@@ -41,6 +41,8 @@ def test_scikit_learn_conventions(estimator, check):
         (3, "f1_macro", {"class_weight": "balanced"}),
         (3, None, {"kernel": "linear", "class_weight": {0: 3}}),
         (3, "neg_log_loss", {"probability": True}),
+        (2, "balanced_accuracy", {"probability": True, "class_weight": {0: 5}}),
+        (3, None, {"probability": True, "kernel": "linear", "random_state": 3}),
         (2, lambda model, X, y: model.score(X[::2], y[::2]) - model.n_support_.sum() / 1e3, {}),
     ],
 )
@@ -117,6 +119,9 @@ def test_growth_ends_on_a_plateau_and_on_an_endless_slope():
     [
         ({"Cs": [1, -1]}, {}, "'Cs' parameter"),
         ({"Cs": [1, np.inf]}, {}, "must be finite"),
+        ({"kernel": gram, "gammas": [0.1, 1]}, {}, "gammas=.* no effect"),
+        ({"cv": [(range(10), range(10, 20))]}, {"groups": np.arange(20) % 3}, "part the rows"),
+        ({}, {"patients": np.arange(20)}, "enable_metadata_routing"),
         ({"scoring": "acuracy"}, {}, "'scoring' parameter"),
         ({}, {"groups": [0] * 20}, "at least 2 groups"),
         ({}, {"groups": [0, 1]}, "groups has 2 entries"),

@@ -1,16 +1,18 @@
 """Judging one fold's predictions with a scikit-learn scorer, without predicting again."""
 
+import warnings
 from collections.abc import Callable
 from inspect import signature
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn import metrics
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import _safe_indexing
 
 from separatrix.caching import cached_property
 from separatrix.estimators.folds import Fold
-from separatrix.estimators.inputs import Targets
+from separatrix.estimators.inputs import Targets, row_count
 from separatrix.models.scores import top_class
 
 _EPS = np.finfo(np.float64).eps  # where scikit-learn clips a probability
@@ -47,17 +49,31 @@ def _takes_weights(scorer: Any) -> bool:
     return "sample_weight" in signature(scorer).parameters
 
 
+class Scoring(NamedTuple):
+    """A tuner's `scoring`. With `routed` metadata it gets that alone, and else the weights."""
+
+    scoring: Any
+    routed: dict[str, Any] | None = None
+    sample_weight: Any = None  # as the caller gave it, to know it among the metadata
+
+
 class Scorer:
     """A scikit-learn scorer that is fed scores which are already computed. None is accuracy.
 
     `rows` takes positions to those rows of X. Sample weights count in the score too.
     """
 
-    def __init__(self, scoring: Any, targets: Targets, rows: Callable[[np.ndarray], Any]) -> None:
-        self.targets, self.rows = targets, rows
-        self.scorer = _scorer(scoring, targets.classes)
-        self.is_log_loss = scoring == "neg_log_loss"
-        self.takes_weights = self.scorer is not None and _takes_weights(self.scorer)
+    def __init__(
+        self, scoring: Scoring, targets: Targets, rows: Callable[[np.ndarray], Any]
+    ) -> None:
+        self.scoring, self.targets, self.rows = scoring, targets, rows
+        self.scorer = _scorer(scoring.scoring, targets.classes)
+        self.is_log_loss = scoring.scoring == "neg_log_loss"
+        self.is_weighted = targets.sample_weights is not None and scoring.routed is None
+        if self.is_weighted and self.scorer is not None and not _takes_weights(self.scorer):
+            self.is_weighted = False
+            message = "The scoring takes no sample_weight, so the weights count only in the fits."
+            warnings.warn(message, UserWarning, stacklevel=2)
 
     def __call__(
         self,
@@ -81,8 +97,22 @@ class Scorer:
             return float(np.average(np.log(own.clip(_EPS, 1 - _EPS)), weights=weights))
         X = self.rows(fold.test)
         model = _HeldOut(targets.classes, fold.present, X, scores, fitted, to_probabilities)
-        extras = {"sample_weight": weights} if weights is not None and self.takes_weights else {}
-        return float(self.scorer(model, X, targets.classes[targets.codes[fold.test]], **extras))
+        labels = targets.classes[targets.codes[fold.test]]
+        return float(self.scorer(model, X, labels, **self._metadata(fold)))
+
+    def _metadata(self, fold: Fold) -> dict[str, Any]:
+        if self.scoring.routed is None:
+            return {"sample_weight": fold.test_weights} if self.is_weighted else {}
+        rows = fold.test if self.targets.kept is None else self.targets.kept[fold.test]
+
+        def of_test_rows(value: Any) -> Any:
+            if value is self.scoring.sample_weight:
+                return fold.test_weights
+            is_sequence = isinstance(value, list | tuple) or getattr(value, "ndim", 0) > 0
+            is_by_row = is_sequence and row_count(value) == self.targets.given.n_rows
+            return _safe_indexing(value, rows) if is_by_row else value
+
+        return {name: of_test_rows(value) for name, value in self.scoring.routed.items()}
 
 
 class _HeldOut(ClassifierMixin, BaseEstimator):

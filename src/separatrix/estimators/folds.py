@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from separatrix.errors import NoFoldsError
-from separatrix.estimators.inputs import Targets, are_counts, weighed_targets
+from separatrix.estimators.inputs import Targets, are_counts, refuse_masked, weighed_targets
 
 _DEFAULT_FOLDS = 5
 _LEAST_TABLE_COUNT = 10  # the median weight from which rows are taken for a table's cells
@@ -56,16 +56,21 @@ class ShuffledSplits:
 
 
 def make_folds(
-    cv: Any, X: Any, y: Any, groups: Any, targets: Targets, class_weight: Any
+    cv: Any, X: Any, y: Any, groups: Any, targets: Targets, class_weight: Any, **metadata: Any
 ) -> list[Fold]:
     """`X`, `y` and `groups` are the caller's, so that a splitter's indices mean what they say.
 
-    A split with nothing to test on, or only one class to train on, is left out.
+    A split with nothing to test on, or only one class to train on, is left out. There are no folds
+    if only one class has weight. `metadata` is for the splitter.
     """
+    refuse_masked(groups, "groups")
     y = np.asarray(y).ravel()
     if groups is not None and len(groups) != len(y):
         raise ValueError(f"groups has {len(groups)} entries, but y has {len(y)}.")
-    splits = _splits_of_copies(cv, groups, targets) or _splits_of_rows(cv, X, y, groups, targets)
+    if len(targets.classes) == 1:
+        return []
+    if (splits := _splits_of_copies(cv, groups, targets)) is None:
+        splits = _splits_of_rows(_given_splits(cv, X, y, groups, metadata), targets)
     folds = [
         _fold(split, targets, class_weight == "balanced")
         for split in splits
@@ -87,13 +92,22 @@ def _fold(split: _Split, whole: Targets, is_balanced: bool) -> Fold:
     return Fold(split.train, split.test, part, present, split.test_weights)
 
 
-def _splits_of_rows(cv: Any, X: Any, y: np.ndarray, groups: Any, targets: Targets) -> list[_Split]:
-    from sklearn.model_selection import check_cv  # slow to import, and a plain fit has no use
+def _given_splits(cv: Any, X: Any, y: np.ndarray, groups: Any, metadata: dict[str, Any]) -> Any:
+    if is_number(cv):
+        return _stratified(cv, y, groups)
+    if hasattr(cv, "split"):
+        return cv.split(X, y, groups, **metadata)
+    splits = list(cv)
+    for train, test in splits if groups is not None else ():
+        if set(np.asarray(groups)[train].tolist()) & set(np.asarray(groups)[test].tolist()):
+            raise ValueError("The splits in cv part the rows of a group. Give only one of the two.")
+    return splits
 
-    given = _stratified(cv, y, groups) if is_number(cv) else check_cv(cv).split(X, y, groups)
-    positions, weights = np.arange(len(y)), targets.sample_weights
+
+def _splits_of_rows(given: Any, targets: Targets) -> list[_Split]:
+    positions, weights = np.arange(targets.given.n_rows), targets.sample_weights
     if targets.kept is not None:
-        positions = np.full(len(y), -1)
+        positions = np.full(len(positions), -1)
         positions[targets.kept] = np.arange(len(targets.kept))
     splits = []
     for split in given:
@@ -159,6 +173,10 @@ def held_copies(
     """
     counts, totals = counts.astype(np.int64), np.bincount(codes, counts).astype(np.int64)
     n_folds = min(int(n_folds or _DEFAULT_FOLDS), int(totals.max()))
+    if random is not None and counts.max() == 1:  # far quicker than the general draw
+        folds = np.empty(len(codes), np.intp)
+        folds[np.lexsort((random.random(len(codes)), codes))] = np.arange(len(codes)) % n_folds
+        return ((folds == fold) * counts for fold in range(n_folds))
     by_class, sizes = codes.argsort(kind="stable"), np.bincount(codes)
     # The classes queue up in the order in which they first appear, and the folds take turns.
     queue = by_class[sizes.cumsum() - sizes].argsort()
@@ -169,8 +187,6 @@ def held_copies(
     if random is None:
         return _in_order(codes, counts, by_class, quotas)
     generator = np.random.default_rng(random.randint(2**31 - 1))
-    if counts.max() == 1:  # far quicker than the general draw
-        return _in_order(codes, counts, np.lexsort((generator.random(len(codes)), codes)), quotas)
     return _at_random(counts, np.split(by_class, sizes.cumsum()[:-1]), quotas, generator)
 
 

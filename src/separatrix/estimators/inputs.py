@@ -8,7 +8,8 @@ import scipy.sparse as sp
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, column_or_1d, validate_data
 
-from separatrix.compute.jit import brief, compiled
+from separatrix.compute.jit import brief
+from separatrix.estimators.sparse_inputs import canonical, is_canonical, sound_csr
 from separatrix.rows.matrix import filled
 
 _CSR = (sp.csr_array, sp.csr_matrix)
@@ -38,9 +39,14 @@ def as_features(estimator: Any, X: Any, *, reset: bool) -> Any:
             "NystroemSVC take Dask input as it is."
         )
     X = validate_data(
-        estimator, X, reset=reset, accept_sparse="csr", dtype=_FLOATS, ensure_all_finite=False
+        estimator,
+        sound(X),
+        reset=reset,
+        accept_sparse="csr",
+        dtype=_FLOATS,
+        ensure_all_finite=False,
     )
-    return _canonical(X) if reset else X
+    return canonical(X) if reset and sp.issparse(X) else X
 
 
 def block_features(X: Any) -> Any:
@@ -49,33 +55,35 @@ def block_features(X: Any) -> Any:
         return X
     if hasattr(X, "to_scipy_sparse"):  # from the `sparse` package, which Dask favours
         X = X.to_scipy_sparse()
-    X = check_array(X, accept_sparse="csr", dtype=_FLOATS, ensure_all_finite=False, input_name="X")
-    return _canonical(X)
+    X = check_array(
+        sound(X), accept_sparse="csr", dtype=_FLOATS, ensure_all_finite=False, input_name="X"
+    )
+    return canonical(X) if sp.issparse(X) else X
 
 
-def _canonical(X: Any) -> Any:
-    if sp.issparse(X) and not _is_canonical(X):
-        X = X.copy()  # the caller's matrix is never changed
-        X.has_sorted_indices = X.has_canonical_format = False
-        X.sum_duplicates()
-    return X
+def refuse_masked(values: Any, name: str) -> None:
+    """NumPy's conversions drop a mask, and show whatever lay under it."""
+    if type(values) in (list, tuple) and values and isinstance(values[0], np.ma.MaskedArray):
+        values = np.ma.stack(values)
+    if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
+        first = np.unravel_index(values.mask.argmax(), values.shape)
+        place = ", ".join(
+            f"{axis} {at}" for axis, at in zip(("row", "column"), first, strict=False)
+        )
+        raise ValueError(
+            f"Input {name} is masked at {place}, counting from 0. A masked entry is missing, as "
+            "NaN is. Fill in or remove such values first."
+        )
 
 
-def _is_canonical(X: Any) -> bool:
-    """Do columns rise within each row? SciPy's flag for that outlives an edit of the indices."""
-    return _falls_only_between_rows(X.indices[: X.indptr[-1]], X.indptr)
+def sound(X: Any) -> Any:
+    """What scikit-learn's general checks overlook. A sparse matrix comes back as CSR."""
+    refuse_masked(X, "X")
+    return sound_csr(X) if sp.issparse(X) else X
 
 
-@compiled
-def _falls_only_between_rows(columns: np.ndarray, starts: np.ndarray) -> bool:
-    falls, earlier, later = 0, columns[:-1], columns[1:]
-    for position in range(len(later)):
-        falls += later[position] <= earlier[position]
-    for row in range(1, len(starts) - 1):
-        if starts[row - 1] < starts[row] < len(columns):
-            last = np.uint64(starts[row] - 1)
-            falls -= later[last] <= earlier[last]
-    return falls == 0
+def row_count(X: Any) -> int:
+    return X.shape[0] if hasattr(X, "shape") else len(X)
 
 
 def is_dask(X: Any) -> bool:
@@ -90,7 +98,7 @@ def _needs_no_conversion(estimator: Any, X: Any, reset: bool) -> bool:
         and X.ndim == 2
         and X.size > 0
         and X.dtype in _FLOATS
-        and (type(X) is np.ndarray or (_is_canonical(X) if reset else X.has_canonical_format))
+        and (type(X) is np.ndarray or is_canonical(X))
         and not hasattr(estimator, "feature_names_in_")
         and (reset or X.shape[1] == getattr(estimator, "n_features_in_", None))
     )
@@ -117,20 +125,29 @@ def _small_frame_values(estimator: Any, X: Any, reset: bool) -> np.ndarray | Non
     return values
 
 
+class Given(NamedTuple):
+    """The caller's rows and classes, with those that have no weight."""
+
+    n_rows: int
+    classes: np.ndarray
+    class_weights: np.ndarray
+    present: np.ndarray | None = None  # the places of the classes with weight; None if all have it
+
+
 class Targets(NamedTuple):
     """The labels and weights of the rows that count. A row of weight zero is a deleted row."""
 
-    classes: np.ndarray
+    classes: np.ndarray  # those with weight, of which there may be only one
     codes: np.ndarray  # int32 positions in `classes`
     weights: np.ndarray  # sample weight × class weight, all positive
     sample_weights: np.ndarray | None  # before class weights; None when none were given
     class_weights: np.ndarray
     kept: np.ndarray | None  # the caller's indices of these rows; None when all count
-    n_given: int  # the caller's rows
+    given: Given
 
 
 def as_targets(y: Any, n_rows: int, sample_weight: Any = None, class_weight: Any = None) -> Targets:
-    """Encode the labels and combine the weights. Classes without any weight are left out."""
+    """Encode the labels and combine the weights."""
     classes, codes = encode_labels(y, n_rows)
     return weighed_targets(classes, codes, as_sample_weights(sample_weight, n_rows), class_weight)
 
@@ -140,21 +157,22 @@ def weighed_targets(
 ) -> Targets:
     n_rows = len(codes)
     class_weights = _class_weights(class_weight, classes, codes, sample_weights)
+    if len(classes) < 2:
+        found = f"only one class: {classes.tolist()[0]!r}" if len(classes) else "no class"
+        raise ValueError(f"A classifier needs at least 2 classes, but the data contains {found}.")
     weights = filled(n_rows, 1.0) if class_weight is None else class_weights[codes]
-    kept = None
+    kept, given = None, Given(n_rows, classes, class_weights)
     if sample_weights is not None:
         weights *= sample_weights
     if (sample_weights is not None or class_weight is not None) and not weights.all():
-        kept = np.flatnonzero(weights)
+        if not len(kept := np.flatnonzero(weights)):
+            raise ValueError("Every row has a weight of zero, once class_weight is counted.")
         present, codes = np.unique(codes[kept], return_inverse=True)
+        given = given if len(present) == len(classes) else given._replace(present=present)
         classes, class_weights, weights = classes[present], class_weights[present], weights[kept]
         codes = codes.astype(np.int32)
         sample_weights = None if sample_weights is None else sample_weights[kept]
-    if len(classes) < 2:
-        found = f"only one class: {classes.tolist()[0]!r}" if len(classes) else "no class"
-        where = "the data contains" if kept is None else "the rows with weight above zero contain"
-        raise ValueError(f"A classifier needs at least 2 classes, but {where} {found}.")
-    return Targets(classes, codes, weights, sample_weights, class_weights, kept, n_rows)
+    return Targets(classes, codes, weights, sample_weights, class_weights, kept, given)
 
 
 def as_batch_targets(
@@ -162,7 +180,8 @@ def as_batch_targets(
 ) -> Targets:
     """Like `as_targets` for one batch of many, which may lack some of the `classes`.
 
-    `known` holds the classes of the earlier batches, if there were any.
+    `known` holds the classes of the earlier batches, if there were any. Every class is among the
+    targets' own. One that is not in this batch counts as present, since a later one may bring it.
     """
     if class_weight == "balanced":
         raise ValueError(
@@ -189,7 +208,11 @@ def as_batch_targets(
         raise ValueError("Every row of this batch has a weight of zero.")
     kept = None if weights.all() else np.flatnonzero(weights)
     own = slice(None) if kept is None else kept
-    return Targets(known, codes[own], weights[own], None, class_weights, kept, n_rows)
+    is_weightless = np.bincount(codes, weights, len(known)) == 0
+    is_weightless &= (np.bincount(codes, minlength=len(known)) > 0) | (class_weights == 0)
+    others = np.flatnonzero(~is_weightless) if is_weightless.any() else None
+    given = Given(n_rows, known, class_weights, others)
+    return Targets(known, codes[own], weights[own], None, class_weights, kept, given)
 
 
 def encode_labels(y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
@@ -205,6 +228,7 @@ def classes_in(y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
     if type(y).__name__ == "Series" and isinstance(y.dtype, np.dtype) and y.dtype.kind in "iubf":
         y = np.asarray(y)
     if not (type(y) is np.ndarray and y.ndim == 1):
+        refuse_masked(y, "y")
         y = column_or_1d(y, warn=True)
     if len(y) != n_rows:
         raise ValueError(
@@ -307,6 +331,7 @@ def are_counts(weights: np.ndarray) -> bool:
 
 
 def usable_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
+    refuse_masked(sample_weight, "sample_weight")
     if np.isscalar(sample_weight):
         sample_weight = np.full(n_rows, sample_weight)
     weights = check_array(

@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from separatrix.estimators.inputs import block_features, is_dask, usable_weights
+from separatrix.estimators.inputs import block_features, is_dask, refuse_masked, usable_weights
 from separatrix.estimators.parted_inputs import dask_features, examined_parts
 
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -45,7 +45,15 @@ def _on_block(method: Callable[[Any], np.ndarray], block: Any) -> np.ndarray:
         raise ValueError(f"In one block of the Dask input: {error}") from None
 
 
-class DaskScoring(ClassifierMixin):
+class UnmaskedScoring(ClassifierMixin):
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of the rows, by weight, whose label is predicted."""
+        refuse_masked(y, "y")
+        refuse_masked(sample_weight, "sample_weight")
+        return super().score(X, y, sample_weight)
+
+
+class DaskScoring(UnmaskedScoring):
     """Counts the right predictions where they lie."""
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:

@@ -11,13 +11,14 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from separatrix.compute.threads import team
-from separatrix.estimators.inputs import Targets, as_features, as_targets
+from separatrix.estimators.inputs import Given, Targets, as_features, as_targets
 from separatrix.estimators.lazy import DaskScoring, lazy_on_dask
 from separatrix.estimators.linear_fit import (
     naming_bad_values,
     rows_in_memory,
 )
 from separatrix.estimators.parted_fit import comes_in_parts, forget_traffic, rows_in_parts
+from separatrix.estimators.weightless import lags, narrowed, widened
 from separatrix.models.checks import refuse_nonfinite
 from separatrix.models.linear import linear_scores
 from separatrix.models.scores import log_probabilities, probabilities, top_class
@@ -39,6 +40,9 @@ class LinearClassifier(DaskScoring, BaseEstimator):
     fit_intercept: bool
     n_jobs: int | None
     warm_start: bool
+
+    _present: np.ndarray | None = None  # as in `Given`
+    _score_share = 1.0  # see `widened`
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -85,16 +89,29 @@ class LinearClassifier(DaskScoring, BaseEstimator):
     def _column_names(self) -> Any:
         return getattr(self, "feature_names_in_", None)
 
-    def _warm_start(self, rows: Rows, classes: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+    def _set_model(self, coef: np.ndarray, intercept: np.ndarray, given: Given) -> None:
+        """From the model of the classes that have weight."""
+        if given.present is not None:
+            coef, intercept = (
+                widened(part, given, self._score_share) for part in (coef, intercept)
+            )
+            intercept = intercept - lags(given.present, len(given.classes))
+        self.classes_, self._present = given.classes, given.present
+        self.coef_, self.intercept_ = coef, intercept
+
+    def _warm_start(self, rows: Rows, given: Given) -> tuple[np.ndarray, np.ndarray] | None:
         """The last fit's weights, if they are wanted and belong to the same columns and classes."""
         if not (self.warm_start and hasattr(self, "coef_")):
             return None
+        classes = given.classes
         shape = (1 if len(classes) == 2 else len(classes), rows.n_columns)
         if self.coef_.shape != shape or not np.array_equal(
             getattr(self, "classes_", classes), classes
         ):
             return None
-        return self._dense_coef(), np.broadcast_to(self.intercept_, shape[0])
+        intercept = np.broadcast_to(self.intercept_, shape[0]) + lags(self._present, len(classes))
+        share = self._score_share
+        return narrowed(self._dense_coef(), given, share), narrowed(intercept, given, share)
 
     @lazy_on_dask
     def decision_function(self, X: Any) -> np.ndarray:
@@ -124,6 +141,8 @@ class LinearClassifier(DaskScoring, BaseEstimator):
 
 
 class ProbabilisticClassifier(LinearClassifier):
+    _score_share = 0.5
+
     @lazy_on_dask
     def predict_proba(self, X: Any) -> np.ndarray:
         """The sigmoid or softmax of the scores, a column for each of `classes_`."""

@@ -2,11 +2,9 @@
 
 from collections import deque
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from functools import partial
 from itertools import groupby
 from math import ceil, floor, log10
-from time import perf_counter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,12 +15,12 @@ from separatrix.estimators.folds import Fold
 from separatrix.estimators.inputs import Targets
 from separatrix.estimators.linear_fit import LinearFit, Objective, fit_linear, rows_in_memory
 from separatrix.estimators.linear_svc import fit_each_against_rest
+from separatrix.estimators.tuner import Trials
 from separatrix.estimators.tuning import Axis, Candidate
 from separatrix.models.linear import linear_scores
 from separatrix.models.scores import probabilities
 from separatrix.rows.blocks import Rows
 from separatrix.rows.moments import Moments
-from separatrix.solvers.control import Control
 
 _STEPS_A_DECADE = 2
 _MOST_DECADES = 8
@@ -103,18 +101,15 @@ class Paths:
         self,
         X: Any,
         targets: Targets,
-        folds: list[Fold],
+        trials: Trials,
         objective: Objective,
-        control: Control,
-        scoring: Any,
         estimator_at: Callable[..., Any],
         keep_models: bool,
     ) -> None:
-        self.X, self.targets, self.folds, self.objective = X, targets, folds, objective
-        self.control = replace(control, listener=None, is_one_of_many=True)
-        self.scorer = Scorer(scoring, targets, X.__getitem__)
+        self.X, self.targets, self.folds, self.objective = X, targets, trials.folds, objective
+        self.control, self.stopped = trials.control, trials.stopped
+        self.scorer = Scorer(trials.scoring, targets, X.__getitem__)
         self.estimator_at, self.keep_models = estimator_at, keep_models
-        self.stopped: list[float] = []
         self.iterations: dict[tuple[Candidate, int], int] = {}
         self.models: dict[tuple[Candidate, int], np.ndarray] | None = {}
         self._trails: dict[tuple[Candidate, int], list[_Step]] = {}
@@ -130,10 +125,14 @@ class Paths:
         walks = [self._walk(ordered, index) for index in range(len(self.folds))]
         is_small = self.X.size < _LEAST_ENTRIES_FOR_THREADS
         by_fold = list(map(list, walks)) if is_small else _run_together(walks)
+        by_fold = [each + [np.nan] * (len(ordered) - len(each)) for each in by_fold]
         scores = dict(zip(ordered, np.transpose(by_fold), strict=True))
         return [scores[candidate] for candidate in candidates]
 
     def _walk(self, candidates: list[Candidate], index: int) -> Iterator[float]:
+        """It ends early when the time is up."""
+        if self.control.out_of_time():
+            return
         fold, centred = self.folds[index], self.objective.fit_intercept
         codes, weights = fold.targets.codes, fold.targets.weights
         rows = rows_in_memory(self.X[fold.train], codes, weights, len(fold.present), centred)
@@ -145,20 +144,24 @@ class Paths:
                 C = candidate[0]
                 trail = top if not top or top[-1].C < C else []  # the grid may grow downwards
                 model = self._fit(rows, candidate, index, _next_start(trail, C))
+                if model is None:
+                    return
                 trail[:] = [*trail[-1:], _Step(C, model)]
                 scores = linear_scores(held, model[:, :-1], model[:, -1])
                 fitted = partial(self._fitted, candidate, fold)
                 yield self.scorer(fold, scores, fitted, to_probabilities)
 
-    def _fit(self, rows: Rows, candidate: Candidate, index: int, start: Any) -> np.ndarray:
+    def _fit(self, rows: Rows, candidate: Candidate, index: int, start: Any) -> np.ndarray | None:
         l1_ratio = candidate[1] if len(candidate) > 1 else self.objective.l1_ratio
         objective = self.objective._replace(C=candidate[0], l1_ratio=l1_ratio)
-        control, fold = replace(self.control, started=perf_counter()), self.folds[index]
+        control, fold = self.control.sibling(of_many=True), self.folds[index]
         fits: list[LinearFit]
         if objective.loss == "logistic":
             fits = [fit_linear(rows, objective, control, start)]
         else:
             fits = fit_each_against_rest(rows, fold.targets, objective, control, start)
+        if control.out_of_time():
+            return None
         if any(fit.certificate.status == "stopped" for fit in fits):
             self.stopped.append(objective.C)
         self.iterations[candidate, index] = max(fit.iterations for fit in fits)

@@ -9,7 +9,7 @@ from separatrix.certificate import Certificate
 from separatrix.compute.threads import parallel_map
 from separatrix.errors import NotSeparableError
 from separatrix.estimators import parameters as rules
-from separatrix.estimators.inputs import Targets
+from separatrix.estimators.inputs import Given, Targets
 from separatrix.estimators.lazy import lazy_on_dask
 from separatrix.estimators.linear_base import LinearClassifier
 from separatrix.estimators.linear_fit import (
@@ -20,7 +20,9 @@ from separatrix.estimators.linear_fit import (
     fit_linear,
 )
 from separatrix.estimators.reporting import control_for, hard_margin_limit, warn_if_stopped
-from separatrix.rows.blocks import Rows
+from separatrix.estimators.rollback import all_or_nothing
+from separatrix.estimators.weightless import lone_class_fit, widened
+from separatrix.rows.blocks import MemoryRows, Rows
 from separatrix.solvers.control import Control
 from separatrix.solvers.costs import outputs
 
@@ -120,15 +122,16 @@ class LinearSVC(LinearClassifier):
         rules.check_parameters(self, RULES)
         objective = self._objective()
         control = control_for(self, DEFAULT_TOLS[self.loss])
-        inputs = self._checked(X, y, sample_weight)
-        targets = None if self.warm_start else inputs.targets
-        if targets and (fit := fit_if_small(inputs.X, targets, objective, control)):
-            self._keep([fit], targets)
-            return self
-        with self._training_rows(inputs) as (rows, targets):
-            start = self._warm_start(rows, targets.classes)
-            fits = fit_each_against_rest(rows, targets, objective, control, start)
-        self._keep(fits, targets)
+        with all_or_nothing(self):
+            inputs = self._checked(X, y, sample_weight)
+            targets = None if self.warm_start else inputs.targets
+            if targets and (fit := fit_if_small(inputs.X, targets, objective, control)):
+                self._keep([fit], targets)
+                return self
+            with self._training_rows(inputs) as (rows, targets):
+                start = self._warm_start(rows, targets.given)
+                fits = fit_each_against_rest(rows, targets, objective, control, start)
+            self._keep(fits, targets)
         limit = hard_margin_limit(self.C, rows.n_rows, rows.n_columns)
         warn_if_stopped(self.certificate_, control, self.n_iter_, limit)
         return self
@@ -143,28 +146,31 @@ class LinearSVC(LinearClassifier):
         return Objective(self.loss, float(self.C), l1_ratio, bool(self.fit_intercept))
 
     def _keep(self, fits: list[LinearFit], targets: Targets) -> None:
-        self.classes_ = targets.classes
-        margin: float | np.ndarray
-        if len(fits) == 1:
-            fit, margin = fits[0], fits[0].margin
-        else:
-            fit, margin = (
-                _joined(fits, len(targets.codes)),
-                np.array([each.margin for each in fits]),
-            )
-        self.margin_ = margin
+        fit = fits[0] if len(fits) == 1 else _joined(fits, len(targets.codes))
         self.coef_, self.intercept_, self.certificate_, self.n_iter_, support, dual_coef, _ = fit
+        self.margin_: Any = fit.margin if len(fits) == 1 else np.array([f.margin for f in fits])
         if support is None or dual_coef is None:
             for name in ("support_", "dual_coef_"):
                 self.__dict__.pop(name, None)
         else:
             self.support_ = support if targets.kept is None else targets.kept[support]
             self.dual_coef_ = dual_coef.reshape(len(fits), len(support))
+        self._make_room_for(targets.given)
+
+    def _make_room_for(self, given: Given) -> None:
+        """Give the classes without weight their places in the fitted attributes."""
+        self._set_model(self.coef_, self.intercept_, given)
+        if given.present is not None and len(given.classes) > 2:
+            margins, self.margin_ = self.margin_, np.full(len(given.classes), inf)
+            self.margin_[given.present] = margins
+            if hasattr(self, "dual_coef_"):
+                self.dual_coef_ = widened(self.dual_coef_, given, self._score_share)
 
     @lazy_on_dask
     def distance(self, X: Any) -> np.ndarray:
         """How far each row lies from each hyperplane, ``|w·x + b| / ‖w‖``."""
-        return np.abs(self.decision_function(X)) * (0.5 * self.margin_)
+        with np.errstate(invalid="ignore"):  # zero weights have no hyperplane
+            return np.abs(self.decision_function(X)) * (0.5 * self.margin_)
 
 
 def fit_each_against_rest(
@@ -175,10 +181,14 @@ def fit_each_against_rest(
     start: tuple[np.ndarray, np.ndarray] | None,
 ) -> list[LinearFit]:
     """One fit for two classes, or else one for each class."""
+    if rows.n_classes == 1:
+        return [_without_support(lone_class_fit(rows), rows, objective)]
 
     def fit_one(index: int) -> LinearFit | NotSeparableError:
         own = slice(index, index + 1)
         own_start = None if start is None else (start[0][own], start[1][own])
+        if index and control.out_of_time():  # the first one has checked the values
+            return _unvisited(rows, index, objective, own_start)
         own_rows = rows if rows.n_classes == 2 else rows.one_against_rest(index)
         try:
             return fit_linear(own_rows, objective, control.sibling(rows.n_classes > 2), own_start)
@@ -190,13 +200,37 @@ def fit_each_against_rest(
         if isinstance(fit, NotSeparableError):
             weights = fit.weights
             if targets.kept is not None:
-                weights = np.bincount(targets.kept, weights, targets.n_given)
+                weights = np.bincount(targets.kept, weights, targets.given.n_rows)
             if rows.n_classes == 2:
                 raise NotSeparableError(weights)
             subject = f"Class {targets.classes.tolist()[index]!r} and the other classes"
             raise NotSeparableError(weights, subject)
         fits.append(fit)
     return fits
+
+
+def _unvisited(
+    rows: Rows, label: int, objective: Objective, start: tuple[np.ndarray, np.ndarray] | None
+) -> LinearFit:
+    """Without a pass: the best intercept alone, or any earlier model, of unknown objective."""
+    value = inf
+    if start is None:
+        loss, _, fit_intercept, C = objective.parts(2)
+        own = rows.class_costs[label]
+        costs = np.array([rows.class_costs.sum() - own, own])
+        intercept = loss.best_intercept(costs) if fit_intercept and inf > objective.C else 0.0
+        value = C * loss.evaluate(np.full(2, intercept), np.arange(2, dtype=np.int32), costs)[0]
+        start = np.zeros((1, rows.n_columns)), np.array([intercept])
+    fit = LinearFit(
+        start[0], start[1], Certificate(value, 0.0, 1.0, "stopped"), 0, None, None, None
+    )
+    return _without_support(fit, rows, objective)
+
+
+def _without_support(fit: LinearFit, rows: Rows, objective: Objective) -> LinearFit:
+    if objective.has_support_vectors and isinstance(rows, MemoryRows):
+        return fit._replace(support=np.zeros(0, np.intp), dual_coef=np.zeros(0))
+    return fit
 
 
 def _joined(fits: list[LinearFit], n_rows: int) -> LinearFit:

@@ -6,6 +6,8 @@ from separatrix.estimators import linear_svc, tuning
 from separatrix.estimators.linear_cv import TunedLinearClassifier
 from separatrix.estimators.linear_svc import LinearSVC
 from separatrix.estimators.parameters import check_parameters
+from separatrix.estimators.rollback import all_or_nothing
+from separatrix.estimators.tuner import FitArguments
 
 _PLAIN_ONLY = ("C", "dual", "multi_class", "intercept_scaling", "warm_start")
 _RULES = {name: rule for name, rule in linear_svc.RULES.items() if name not in _PLAIN_ONLY}
@@ -17,10 +19,14 @@ class LinearSVCCV(TunedLinearClassifier, LinearSVC):
 
     Parameters
     ----------
-    Cs, cv, scoring
+    Cs, cv
         As in `LogisticRegressionCV`. Each C must be finite.
-    max_iter, max_time
-        The limits of each single fit.
+    scoring : str or callable, default=None
+        Any scikit-learn scorer. None is accuracy.
+    max_iter : int, default=10000
+        The limit of each single fit.
+    max_time : float, optional
+        Seconds for the search and the final fit together. The search takes three quarters at most.
     penalty, loss, tol, fit_intercept, class_weight, verbose, random_state, n_jobs
         As in `LinearSVC`.
 
@@ -67,16 +73,23 @@ class LinearSVCCV(TunedLinearClassifier, LinearSVC):
         self.max_time = max_time
         self.n_jobs = n_jobs
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
-        """Search, then fit. Rows with the same entry in `groups` stay in the same fold."""
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, **metadata: Any
+    ) -> Self:
+        """Search, then fit. Rows with the same entry in `groups` stay in the same fold.
+
+        `metadata` is for the splitter and the scorer, with scikit-learn's metadata routing on.
+        """
         check_parameters(self, _RULES)
         tuning.refuse_hard_margin(self.Cs)
         objective = self._estimator_at(1.0)._objective()
-        self._search((X, y, sample_weight, groups), objective, [objective.l1_ratio])
-        self.C_ = self.best_params_["C"]
-        for name in ("support_", "dual_coef_"):
-            self.__dict__.pop(name, None)
-        self._refit(X, y, sample_weight)
+        given = FitArguments(X, y, sample_weight, groups, metadata)
+        with all_or_nothing(self):
+            _, paths = self._search(given, objective, self.Cs, [objective.l1_ratio])
+            self.C_ = self.best_params_["C"]
+            for name in ("support_", "dual_coef_"):
+                self.__dict__.pop(name, None)
+            self._refit(given, paths)
         return self
 
     def _estimator_at(self, *candidate: float) -> LinearSVC:

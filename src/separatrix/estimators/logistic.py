@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
+from copy import copy
 from math import inf
 from typing import Any, Self
 
@@ -11,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from separatrix.errors import SeparationWarning
 from separatrix.estimators import parameters as rules
 from separatrix.estimators.inference import fit_firth, inference_for
+from separatrix.estimators.inputs import Given, Targets
 from separatrix.estimators.linear_base import ProbabilisticClassifier
 from separatrix.estimators.linear_fit import (
     DEFAULT_TOLS,
@@ -20,21 +22,27 @@ from separatrix.estimators.linear_fit import (
     fit_linear,
 )
 from separatrix.estimators.reporting import control_for, separation_message, warn_if_stopped
+from separatrix.estimators.rollback import all_or_nothing
 from separatrix.estimators.summarising import Terms, summarise
+from separatrix.estimators.weightless import lone_class_fit
 from separatrix.models.estimates import Estimates
 from separatrix.models.summary import Summary
+from separatrix.rows.blocks import Rows
+from separatrix.solvers.control import Control
 
-_SOLVERS = ("lbfgs", "liblinear", "newton-cg", "newton-cholesky", "sag", "saga")
+_SOLVERS = ("auto", "lbfgs", "liblinear", "sag", "saga")
+_NEWTON_SOLVERS = ("newton-cd", "newton-cd-gram", "newton-cg", "newton-cholesky")
 
 RULES = rules.COMMON_RULES | {
     "penalty": rules.one_of("l1", "l2", "elasticnet", None, "deprecated"),
-    "C": rules.POSITIVE_OR_INFINITE,
+    "C": rules.or_unset(rules.POSITIVE_OR_INFINITE),
+    "alpha": rules.NOT_NEGATIVE,
     "l1_ratio": rules.NONE | rules.number("a number from 0 to 1", lambda value: 0 <= value <= 1),
     "firth": rules.BOOLEAN,
-    "dual": rules.BOOLEAN,
+    "dual": rules.or_unset(rules.BOOLEAN),
     "fit_intercept": rules.BOOLEAN,
-    "intercept_scaling": rules.POSITIVE,
-    "solver": rules.one_of(*_SOLVERS),
+    "intercept_scaling": rules.or_unset(rules.POSITIVE),
+    "solver": rules.one_of(*_SOLVERS, *_NEWTON_SOLVERS),
 }
 
 
@@ -50,6 +58,8 @@ class LogisticRegression(ProbabilisticClassifier):
         The older way to set `l1_ratio`, or with None ``C=inf``. It overrides them.
     C : float, default=1.0
         The cost of the loss beside the penalty. ``inf`` drops the penalty.
+    alpha : float, default=1.0
+        1 / C, as scikit-learn has it from 1.10 on. Set only one of the two.
     l1_ratio : float, default=0.0
         The L1 share of the penalty. Above 0, some weights are exactly zero.
     firth : bool, default=False
@@ -96,7 +106,8 @@ class LogisticRegression(ProbabilisticClassifier):
         self,
         penalty: str | None = "deprecated",
         *,
-        C: float = 1.0,
+        C: float | str = 1.0,
+        alpha: float = 1.0,
         l1_ratio: float | None = 0.0,
         firth: bool = False,
         dual: bool = False,
@@ -114,6 +125,7 @@ class LogisticRegression(ProbabilisticClassifier):
     ) -> None:
         self.penalty = penalty
         self.C = C
+        self.alpha = alpha
         self.l1_ratio = l1_ratio
         self.firth = firth
         self.dual = dual
@@ -134,24 +146,33 @@ class LogisticRegression(ProbabilisticClassifier):
         rules.check_parameters(self, RULES)
         objective = self._objective()
         control = control_for(self, DEFAULT_TOLS["logistic"])
-        inputs = self._checked(X, y, sample_weight)
-        targets = None if self.warm_start else inputs.targets
-        if targets and (fit := fit_if_small(inputs.X, targets, objective, control)):
-            self.inference_: Estimates | str = "penalised"
-            self._keep(fit, targets.classes)
-            return self
-        with self._training_rows(inputs) as (rows, targets):
-            if self.firth:
-                fit = fit_firth(rows, objective, control)
-            else:
-                fit = fit_linear(rows, objective, control, self._warm_start(rows, targets.classes))
-            remarks = ["firth"] * bool(self.firth) + ["class_weight"] * (
-                self.class_weight is not None
-            )
-            self.inference_ = inference_for(rows, objective, fit, control, remarks)
-        self._keep(fit, targets.classes)
+        with all_or_nothing(self):
+            inputs = self._checked(X, y, sample_weight)
+            targets = None if self.warm_start else inputs.targets
+            if targets and (fit := fit_if_small(inputs.X, targets, objective, control)):
+                self.inference_: Estimates | str = "penalised"
+                self._keep(fit, targets.given)
+                return self
+            with self._training_rows(inputs) as (rows, targets):
+                fit, self.inference_ = self._fit_rows(rows, targets, objective, control)
+            self._keep(fit, targets.given)
+        if fit.separating_columns is not None:
+            message = separation_message(fit.separating_columns, self._column_names())
+            warnings.warn(message, SeparationWarning, stacklevel=2)
         warn_if_stopped(fit.certificate, control, fit.iterations)
         return self
+
+    def _fit_rows(
+        self, rows: Rows, targets: Targets, objective: Objective, control: Control
+    ) -> tuple[LinearFit, Estimates | str]:
+        if rows.n_classes == 1:
+            return lone_class_fit(rows), "penalised" if inf > objective.C else "singular"
+        if self.firth:
+            fit = fit_firth(rows, objective, control)
+        else:
+            fit = fit_linear(rows, objective, control, self._warm_start(rows, targets.given))
+        remarks = ["firth"] * bool(self.firth) + ["class_weight"] * (self.class_weight is not None)
+        return fit, inference_for(rows, objective, fit, control, remarks)
 
     def summary(
         self,
@@ -180,18 +201,32 @@ class LogisticRegression(ProbabilisticClassifier):
         names = [f"x{place}" for place in range(width)] if names is None else list(map(str, names))
         if len(names) != width:
             raise ValueError(f"feature_names has {len(names)} names for {width} columns.")
-        return summarise(self, Terms.of_features(names), alpha, robust)
+        return summarise(self._among_weighted_classes(), Terms.of_features(names), alpha, robust)
+
+    def _among_weighted_classes(self) -> Self:
+        """The estimates are those of the classes that have weight."""
+        if self._present is None or isinstance(self.inference_, str):
+            return self
+        model = copy(self)
+        model.classes_ = self.classes_[self._present]
+        return model
+
+    def _cost(self) -> float:
+        """C, from whichever of `C` and `alpha` is set."""
+        C = 1.0 if isinstance(self.C, str) else float(self.C)
+        if self.alpha == 1.0:
+            return C
+        if C != 1.0:
+            raise ValueError("You must set either 'alpha' or 'C', but not both: alpha is 1 / C.")
+        return 1 / float(self.alpha) if self.alpha else inf
 
     def _objective(self) -> Objective:
+        C = self._cost()
         if self.firth:
-            if (
-                self.C not in (1.0, inf)
-                or self.l1_ratio
-                or self.penalty not in (None, "deprecated")
-            ):
+            if C not in (1.0, inf) or self.l1_ratio or self.penalty not in (None, "deprecated"):
                 raise ValueError(
                     "Firth's correction takes the place of the penalty, so it can't be combined "
-                    "with C, l1_ratio or penalty."
+                    "with C, alpha, l1_ratio or penalty."
                 )
             return Objective("logistic", inf, 0.0, bool(self.fit_intercept))
         if self.penalty == "elasticnet" and self.l1_ratio is None:
@@ -200,18 +235,15 @@ class LogisticRegression(ProbabilisticClassifier):
         if self.l1_ratio and self.l1_ratio != l1_ratio:
             message = f"Inconsistent values: penalty={self.penalty} with l1_ratio={self.l1_ratio}."
             warnings.warn(f"{message} The penalty is used.", UserWarning, stacklevel=3)
-        if self.penalty is None and self.C not in (1.0, inf):
-            message = "Setting penalty=None will ignore the C parameter."
+        if self.penalty is None and C not in (1.0, inf):
+            message = "Setting penalty=None will ignore the C and alpha parameters."
             warnings.warn(message, UserWarning, stacklevel=3)
-        C = inf if self.penalty is None else float(self.C)
+        C = inf if self.penalty is None else C
         return Objective("logistic", C, float(l1_ratio), bool(self.fit_intercept))
 
-    def _keep(self, fit: LinearFit, classes: np.ndarray) -> None:
-        self.classes_, self.coef_, self.intercept_ = classes, fit.coef, fit.intercept
+    def _keep(self, fit: LinearFit, given: Given) -> None:
+        self._set_model(fit.coef, fit.intercept, given)
         self.certificate_ = fit.certificate
         self.n_iter_ = np.array([fit.iterations], np.int32)
-        self.separating_columns_ = np.zeros(0, np.intp)
-        if fit.separating_columns is not None:
-            self.separating_columns_ = fit.separating_columns
-            message = separation_message(fit.separating_columns, self._column_names())
-            warnings.warn(message, SeparationWarning, stacklevel=3)
+        columns = fit.separating_columns
+        self.separating_columns_ = np.zeros(0, np.intp) if columns is None else columns

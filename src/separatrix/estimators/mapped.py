@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from separatrix.estimators.inputs import refuse_masked
 from separatrix.parts import spool
 from separatrix.parts.base import Parts, Step
 from separatrix.parts.local import LocalParts
@@ -28,6 +29,8 @@ def drops_classes(class_weight: Any) -> bool:
 
 
 def parts_of_memmap(X: np.ndarray, y: Any, sample_weight: Any, step: Step) -> Parts:
+    refuse_masked(y, "y")
+    refuse_masked(sample_weight, "sample_weight")
     y, weights = np.asarray(y), np.asarray(1.0 if sample_weight is None else sample_weight)
     for name, shape in (("y", y.shape), ("sample_weight", weights.shape or X.shape)):
         if shape[:1] != (len(X),):

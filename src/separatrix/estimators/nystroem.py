@@ -23,6 +23,7 @@ from separatrix.estimators.landmarks import (
 from separatrix.estimators.lazy import DaskScoring, lazy_on_dask
 from separatrix.estimators.linear_svc import LinearSVC
 from separatrix.estimators.parted_fit import comes_in_parts, forget_traffic, rows_in_parts
+from separatrix.estimators.rollback import all_or_nothing
 from separatrix.estimators.svc_kernels import GAMMA, resolve_gamma
 from separatrix.models.checks import refuse_nonfinite
 from separatrix.models.nystroem import nystroem_features, orthonormal_basis
@@ -110,8 +111,14 @@ class NystroemSVC(DaskScoring, BaseEstimator):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Draw the landmarks, map the dense or sparse rows, and fit the linear model."""
         rules.check_parameters(self, RULES)
-        if comes_in_parts(X, sample_weight, self.class_weight):
-            return self._fit_parts(X, y, sample_weight)
+        with all_or_nothing(self):
+            if comes_in_parts(X, sample_weight, self.class_weight):
+                self._fit_parts(X, y, sample_weight)
+            else:
+                self._fit_in_memory(X, y, sample_weight)
+        return self
+
+    def _fit_in_memory(self, X: Any, y: Any, sample_weight: Any) -> None:
         forget_traffic(self)
         X = as_features(self, X, reset=True)
         refuse_nonfinite(X, getattr(self, "feature_names_in_", None))
@@ -122,10 +129,9 @@ class NystroemSVC(DaskScoring, BaseEstimator):
             )
             dtype = self._feature_type(X.shape[0])
             features = nystroem_features(X, self.landmarks_, self.gamma_, self.basis_, dtype)
-        self._fit_features(features, y, sample_weight, dtype)
-        return self
+        self._keep(self._linear_model().fit(features, y, sample_weight), dtype)
 
-    def _fit_parts(self, X: Any, y: Any, sample_weight: Any) -> Self:
+    def _fit_parts(self, X: Any, y: Any, sample_weight: Any) -> None:
         """The same landmarks as in memory. The features are made where their rows lie."""
         in_parts = rows_in_parts(self, X, y, sample_weight, centred=False)
         with team(self.n_jobs), in_parts as (rows, targets):
@@ -133,11 +139,18 @@ class NystroemSVC(DaskScoring, BaseEstimator):
             self.gamma_ = gamma_of_parts(self.gamma, rows, targets)
             drawn = draw_from_parts(rows, targets, self._seed(), self.n_components)
             self.landmarks_, self.basis_ = orthonormal_basis(drawn.astype(np.float64), self.gamma_)
-            dtype = self._feature_type(targets.n_given)
+            dtype = self._feature_type(targets.given.n_rows)
             mapping = {"landmarks": self.landmarks_, "gamma": self.gamma_, "basis": self.basis_}
             features = partial(nystroem_features, **mapping, dtype=dtype)
-            self._fit_features(with_features(rows, targets, features), None, None, dtype)
-        return self
+            linear = self._linear_model()
+            if rows.n_classes == 1:  # one row of each class stands for them all
+                classes = targets.given.classes
+                blank = np.zeros((len(classes), len(self.basis_)))
+                linear.fit(blank, classes, classes == targets.classes[0])
+            else:
+                linear.fit(with_features(rows, targets, features), None)
+                linear._make_room_for(targets.given)
+            self._keep(linear, dtype)
 
     def _feature_type(self, n_rows: int) -> type:
         return np.float32 if n_rows * len(self.basis_) > _MOST_FLOAT64_CELLS else np.float64
@@ -156,8 +169,8 @@ class NystroemSVC(DaskScoring, BaseEstimator):
     def _linear_model(self) -> LinearSVC:
         return LinearSVC(**{name: getattr(self, name) for name in _PASSED_ON})
 
-    def _fit_features(self, features: Any, y: Any, sample_weight: Any, dtype: type) -> None:
-        self.linear_ = linear = self._linear_model().fit(features, y, sample_weight)
+    def _keep(self, linear: LinearSVC, dtype: type) -> None:
+        self.linear_ = linear
         self.classes_, self.n_iter_ = linear.classes_, linear.n_iter_
         self.landmark_coef_, self.intercept_ = self.basis_ @ linear.coef_.T, linear.intercept_
         problem = (

@@ -1,5 +1,6 @@
 """The approximate RBF classifier with C and gamma chosen by cross-validation."""
 
+from copy import copy
 from functools import partial
 from itertools import groupby
 from typing import Any, Self
@@ -8,25 +9,27 @@ import numpy as np
 
 from separatrix.compute.threads import team
 from separatrix.estimators import nystroem, tuning
-from separatrix.estimators.folds import Fold, make_folds
 from separatrix.estimators.inputs import Targets, as_features, as_targets
 from separatrix.estimators.linear_fit import DEFAULT_TOLS, Objective
 from separatrix.estimators.linear_paths import Paths
 from separatrix.estimators.linear_svc import LinearSVC
 from separatrix.estimators.nystroem import NystroemSVC
-from separatrix.estimators.parameters import check_parameters
+from separatrix.estimators.parameters import check_parameters, fixed_seed
 from separatrix.estimators.reporting import control_for
+from separatrix.estimators.rollback import all_or_nothing
 from separatrix.estimators.svc_kernels import resolve_gamma
+from separatrix.estimators.tuner import FitArguments, Trials, Tuner
 from separatrix.estimators.tuning import Candidate
 from separatrix.models.checks import refuse_nonfinite
 from separatrix.models.nystroem import nystroem_features
+from separatrix.solvers.control import Control
 
 _SHARED = {name: rule for name, rule in nystroem.RULES.items() if name not in ("C", "gamma")}
 _RULES = _SHARED | tuning.TUNING_RULES | {"Cs": tuning.GRID, "gammas": tuning.GRID}
 _STEP = 4.0
 
 
-class NystroemSVCCV(NystroemSVC):
+class NystroemSVCCV(Tuner, NystroemSVC):
     """`NystroemSVC` with C and gamma chosen by cross-validation, then fitted on all rows.
 
     The folds share the landmarks, which are drawn from all rows without regard to their labels.
@@ -34,10 +37,10 @@ class NystroemSVCCV(NystroemSVC):
 
     Parameters
     ----------
-    Cs, gammas, cv, scoring
+    Cs, gammas, cv, scoring, max_time
         As in `SVCCV`. A scorer is shown the features and their linear model.
-    n_components, loss, tol, class_weight, verbose, max_iter, max_time, random_state, n_jobs
-        As in `NystroemSVC`. The limits are those of each single fit.
+    n_components, loss, tol, class_weight, verbose, max_iter, random_state, n_jobs
+        As in `NystroemSVC`.
 
     Attributes
     ----------
@@ -80,54 +83,56 @@ class NystroemSVCCV(NystroemSVC):
         self.random_state = random_state
         self.n_jobs = n_jobs
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
-        """Search, then fit. Rows with the same entry in `groups` stay in the same fold."""
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, **metadata: Any
+    ) -> Self:
+        """Search, then fit. Rows with the same entry in `groups` stay in the same fold.
+
+        `metadata` is for the splitter and the scorer, with scikit-learn's metadata routing on.
+        """
         check_parameters(self, _RULES)
         tuning.refuse_hard_margin(self.Cs)
-        rows = as_features(self, X, reset=True)
-        refuse_nonfinite(rows, getattr(self, "feature_names_in_", None))
-        targets = as_targets(y, rows.shape[0], sample_weight, self.class_weight)
-        folds = make_folds(self.cv, X, y, groups, targets, self.class_weight)
-        rows = rows if targets.kept is None else rows[targets.kept]
-        stopped: list[float] = []
+        control = control_for(self, DEFAULT_TOLS[self.loss])
+        template = NystroemSVC(**{name: getattr(self, name) for name in _SHARED})
+        template.random_state = fixed_seed(self.random_state)
+        with all_or_nothing(self):
+            self._search(FitArguments(X, y, sample_weight, groups, metadata), template, control)
+            self.C_ = self.best_params_["C"]
+            template.set_params(**self.best_params_, max_time=self._time_left(control))
+            self._adopt(template.fit(X, y, sample_weight))
+        return self
+
+    def _search(self, given: FitArguments, template: NystroemSVC, control: Control) -> None:
+        X = as_features(self, given.X, reset=True)
+        refuse_nonfinite(X, getattr(self, "feature_names_in_", None))
+        targets = as_targets(given.y, X.shape[0], given.sample_weight, self.class_weight)
+        trials = self._trials(given, targets, control)
+        X = X if targets.kept is None else X[targets.kept]
         with team(self.n_jobs):
-            gamma = resolve_gamma("scale", rows, targets.sample_weights)
+            gamma = resolve_gamma("scale", X, targets.sample_weights)
             Cs = partial(tuning.geometric_axis, "C", 1.0, _STEP, range(-1, 3))
             gammas = partial(tuning.geometric_axis, "gamma", gamma, _STEP, range(-1, 2))
             axes = [
                 tuning.make_axis("C", self.Cs, Cs),
                 tuning.make_axis("gamma", self.gammas, gammas, gamma),
             ]
-            tuning.search(axes, partial(self._evaluate, rows, targets, folds, stopped)).publish(
-                self
-            )
-        tuning.warn_of_stopped_fits(stopped)
-        self.C_ = self.best_params_["C"]
-        tuning.adopt(self, self._plain(**self.best_params_).fit(X, y, sample_weight))
-        return self
+            self._run_search(axes, partial(_evaluate, template, X, targets, trials), trials)
 
-    def _plain(self, **chosen: float) -> NystroemSVC:
-        return NystroemSVC(**{name: getattr(self, name) for name in _SHARED}).set_params(**chosen)
 
-    def _evaluate(
-        self,
-        X: Any,
-        targets: Targets,
-        folds: list[Fold],
-        stopped: list[float],
-        candidates: list[Candidate],
-    ) -> list[np.ndarray]:
-        def linear_at(C: float) -> LinearSVC:
-            return self._plain(C=C)._linear_model()
+def _evaluate(
+    template: NystroemSVC, X: Any, targets: Targets, trials: Trials, candidates: list[Candidate]
+) -> list[np.ndarray]:
+    def linear_at(C: float) -> LinearSVC:
+        return template._linear_model().set_params(C=C)
 
-        settings = Objective(self.loss, 1.0), control_for(self, DEFAULT_TOLS[self.loss])
-        scores: dict[Candidate, np.ndarray] = {}
-        for gamma, group in groupby(sorted(candidates, key=lambda c: c[::-1]), lambda c: c[1]):
-            path, plain = list(group), self._plain(gamma=gamma)
-            plain._choose_basis(X, targets.sample_weights)
-            dtype = plain._feature_type(X.shape[0])
-            features = nystroem_features(X, plain.landmarks_, gamma, plain.basis_, dtype)
-            paths = Paths(features, targets, folds, *settings, self.scoring, linear_at, False)
-            scores.update(zip(path, paths.evaluate([each[:1] for each in path]), strict=True))
-            stopped += paths.stopped
-        return [scores[candidate] for candidate in candidates]
+    scores = dict.fromkeys(candidates, np.full(len(trials.folds), np.nan))
+    for gamma, group in groupby(sorted(candidates, key=lambda c: c[::-1]), lambda c: c[1]):
+        if trials.control.out_of_time():
+            break
+        path, plain = list(group), copy(template).set_params(gamma=gamma)
+        plain._choose_basis(X, targets.sample_weights)
+        dtype = plain._feature_type(X.shape[0])
+        features = nystroem_features(X, plain.landmarks_, gamma, plain.basis_, dtype)
+        paths = Paths(features, targets, trials, Objective(plain.loss, 1.0), linear_at, False)
+        scores.update(zip(path, paths.evaluate([each[:1] for each in path]), strict=True))
+    return list(scores.values())

@@ -37,6 +37,12 @@ def one_of(*options: str | None) -> Rule:
     )
 
 
+def or_unset(rule: Rule, word: str = "deprecated") -> Rule:
+    """scikit-learn gives a word as the default of an argument that it is about to change."""
+    is_unset = one_of(word).accepts
+    return Rule(rule.wording, lambda value: rule.accepts(value) or is_unset(value))
+
+
 NONE = one_of(None)
 BOOLEAN = Rule("True or False", lambda value: isinstance(value, (bool, np.bool_)))
 POSITIVE = number("a number above 0", lambda value: 0 < value < inf)
@@ -72,3 +78,10 @@ def check_parameters(estimator: Any, rules: dict[str, Rule]) -> None:
         value = getattr(estimator, name)
         if value is not defaults.get(name, rule) and not rule.accepts(value):
             raise ParameterError(kind.__name__, name, rule.wording, repr(value))
+
+
+def fixed_seed(random_state: Any) -> int:
+    """For fits that must all make the same draws, as a tuner's folds and its final model do."""
+    if isinstance(random_state, np.random.RandomState):
+        return int(random_state.randint(2**31 - 1))
+    return int(random_state or 0)

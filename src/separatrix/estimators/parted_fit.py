@@ -133,7 +133,11 @@ def _survey(
         places[key] = _Place(*shared, first_id, first_row)
         first_id += int(summary.counts[class_weights[own] > 0].sum())
         first_row += length
-    return targets._replace(kept=None, n_given=n_given), places, first_id
+    return (
+        targets._replace(kept=None, given=targets.given._replace(n_rows=n_given)),
+        places,
+        first_id,
+    )
 
 
 def _prepare(
@@ -152,10 +156,10 @@ def _prepare(
     targets, places, n_rows = _survey(examined, class_weight)
     check_model_size(width, len(targets.classes))
     form = Form.shared(forms, [part.length for part in examined.values()])
-    copies = n_rows < targets.n_given or (form.sparse and len(form.columns))
+    copies = n_rows < targets.given.n_rows or (form.sparse and len(form.columns))
     parts = parts.mapped(partial(_place, form, places)).stored(views=not copies)
     costs = np.bincount(targets.codes, targets.weights)
-    entries_kept = sum(entries) * n_rows // targets.n_given
+    entries_kept = sum(entries) * n_rows // targets.given.n_rows
     rows = PartedRows(parts.mapped(_block_of), form, (n_rows, width), entries_kept, costs)
     return parts, rows, targets
 
@@ -182,7 +186,7 @@ def rows_in_parts(
             raise parts.sum(_bad_values, names)[0] from None
         except NotSeparableError as error:
             ids = error.weights.nonzero()[0]
-            weights = np.zeros(targets.n_given)
+            weights = np.zeros(targets.given.n_rows)
             weights[parts.sum(_given_rows, ids)] = error.weights[ids]
             raise NotSeparableError(weights, error.subject) from None
         estimator.n_rounds_, estimator.n_bytes_ = parts.traffic.rounds, parts.traffic.bytes

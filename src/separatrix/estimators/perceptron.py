@@ -11,10 +11,12 @@ from sklearn.utils import check_random_state
 
 from separatrix.compute.threads import team
 from separatrix.estimators import parameters as rules
-from separatrix.estimators.inputs import as_batch_targets, as_features, is_dask
+from separatrix.estimators.inputs import Given, as_batch_targets, as_features, is_dask
 from separatrix.estimators.linear_base import ProbabilisticClassifier
 from separatrix.estimators.linear_fit import Objective, rows_in_memory
 from separatrix.estimators.reporting import control_for
+from separatrix.estimators.rollback import all_or_nothing
+from separatrix.estimators.weightless import lags, lone_class_fit, narrowed
 from separatrix.models.checks import refuse_nonfinite
 from separatrix.rows.blocks import MemoryRows, Rows
 from separatrix.rows.dense import DenseMatrix
@@ -118,26 +120,36 @@ class SigmoidPerceptron(ProbabilisticClassifier):
         """Learn from the rows of `X`. Raises a ValueError if a numeric rate diverges."""
         rules.check_parameters(self, _RULES)
         control = control_for(self, 1e-5 if self._automatic else 0.0)
-        inputs = self._checked(X, y, sample_weight)
-        with self._training_rows(inputs) as (rows, targets), np.errstate(all="ignore"):
-            problem = self._problem(rows)
-            start = self._warm_start(rows, targets.classes)
-            parameters = np.zeros(problem.shape) if start is None else problem.start_from(*start)
-            total = float(rows.class_costs.sum())
-            batching = self._batching(self._seed(), total / rows.n_rows)
-            moments = Moments.of(rows) if self._automatic else None
-            epochs = self._epochs(problem, parameters, moments, batching, control)
-            parameters, losses, settled = self._follow(epochs, parameters, control)
-        self._check_for_divergence(losses, rows.n_classes, parameters)
-        self.classes_, (self.coef_, self.intercept_) = targets.classes, problem.model_of(parameters)
-        self.loss_curve_, self.n_iter_ = losses, len(losses)
-        self._rows_seen, self._cost_seen = rows.n_rows, total
-        self._moments = None if moments is None else list(moments)
+        with all_or_nothing(self):
+            inputs = self._checked(X, y, sample_weight)
+            with self._training_rows(inputs) as (rows, targets), np.errstate(all="ignore"):
+                settled = self._fit_rows(rows, targets.given, control)
         if self._automatic and control.tol and not settled:
             limit = "max_time" if control.out_of_time() else "max_iter"
             message = f"The loss was still falling when the fit reached {limit}. Increase {limit}."
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
         return self
+
+    def _fit_rows(self, rows: Rows, given: Given, control: Control) -> bool:
+        """Returns whether the loss has settled."""
+        total = float(rows.class_costs.sum())
+        moments = Moments.of(rows) if self._automatic else None
+        if rows.n_classes == 1:
+            model, losses, settled = lone_class_fit(rows)[:2], [0.0], True
+        else:
+            problem = self._problem(rows)
+            start = self._warm_start(rows, given)
+            parameters = np.zeros(problem.shape) if start is None else problem.start_from(*start)
+            batching = self._batching(self._seed(), total / rows.n_rows)
+            epochs = self._epochs(problem, parameters, moments, batching, control)
+            parameters, losses, settled = self._follow(epochs, parameters, control)
+            self._check_for_divergence(losses, rows.n_classes, parameters)
+            model = problem.model_of(parameters)
+        self._set_model(*model, given)
+        self.loss_curve_, self.n_iter_ = losses, len(losses)
+        self._rows_seen, self._cost_seen = rows.n_rows, total
+        self._moments = None if moments is None else list(moments)
+        return settled
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Run one epoch on these rows. The first call needs `classes`, unless `y` has them all."""
@@ -147,6 +159,13 @@ class SigmoidPerceptron(ProbabilisticClassifier):
                 "partial_fit takes one batch in memory. For Dask input, call fit; with "
                 "warm_start=True and max_iter=1, each call runs one more epoch."
             )
+        with all_or_nothing(self):
+            loss = self._run_epoch(X, y, classes, sample_weight)
+            self.n_iter_ = len(self.loss_curve_) + 1
+            self.loss_curve_.append(loss)  # in place, and so last
+        return self
+
+    def _run_epoch(self, X: Any, y: Any, classes: Any, sample_weight: Any) -> float:
         first = not hasattr(self, "coef_")
         X = as_features(self, X, reset=first)
         refuse_nonfinite(X, self._column_names())
@@ -158,8 +177,13 @@ class SigmoidPerceptron(ProbabilisticClassifier):
             coef = np.zeros((1 if n_classes == 2 else n_classes, X.shape[1]))
             start, curve, rows_seen, cost_seen = (coef, np.zeros(len(coef))), [], 0, 0.0
         else:
-            start, curve = (self._dense_coef(), self.intercept_), self.loss_curve_
-            rows_seen, cost_seen = self._rows_seen, self._cost_seen
+            start = self._dense_coef(), self.intercept_ + lags(self._present, n_classes)
+            curve, rows_seen, cost_seen = self.loss_curve_, self._rows_seen, self._cost_seen
+        present = targets.given.present if first else self._present
+        if present is not None:  # a class stays out until some batch gives it weight
+            present = np.union1d(present, targets.codes)
+            present = None if len(present) == n_classes else present
+        start = start[0], start[1] - lags(present, n_classes) * bool(self.fit_intercept)
         with team(self.n_jobs), np.errstate(all="ignore"):
             rows = rows_in_memory(X, targets.codes, targets.weights, n_classes, self._may_centre())
             moments, stretch = None, 1.0
@@ -186,12 +210,16 @@ class SigmoidPerceptron(ProbabilisticClassifier):
                     break
             parameters = moved
         self._check_for_divergence([loss], n_classes, parameters)
-        self.classes_, (self.coef_, self.intercept_) = targets.classes, problem.model_of(parameters)
-        curve.append(float(loss))
-        self.loss_curve_, self.n_iter_ = curve, len(curve)
-        self._rows_seen, self._cost_seen = rows_seen, float(cost_seen)
+        given = targets.given._replace(present=present)
+        coef, intercept = (
+            narrowed(each, given, self._score_share) for each in problem.model_of(parameters)
+        )
+        if present is not None and len(present) == 1:
+            coef, intercept = np.zeros_like(coef), np.zeros_like(intercept)
+        self._set_model(coef, intercept, given)
+        self.loss_curve_, self._rows_seen, self._cost_seen = curve, rows_seen, float(cost_seen)
         self._moments = None if moments is None else list(moments)
-        return self
+        return float(loss)
 
     def _restandardised(
         self, rows: MemoryRows, earlier: list[Any] | None

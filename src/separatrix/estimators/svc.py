@@ -6,6 +6,7 @@ from separatrix.certificate import Certificate
 from separatrix.compute.threads import team
 from separatrix.estimators.parameters import BOOLEAN, POSITIVE_OR_INFINITE, check_parameters
 from separatrix.estimators.reporting import control_for, hard_margin_limit, warn_if_stopped
+from separatrix.estimators.rollback import all_or_nothing
 from separatrix.estimators.svc_base import KernelClassifier
 from separatrix.estimators.svc_inputs import training_set
 from separatrix.estimators.svc_kernels import GAMMA
@@ -13,6 +14,8 @@ from separatrix.estimators.svc_training import (
     DEFAULT_TOL,
     KERNEL_RULES,
     fit_model,
+    refuse_unused,
+    warn_of_no_calibration,
 )
 
 _RULES = KERNEL_RULES | {
@@ -35,7 +38,8 @@ class SVC(KernelClassifier):
     C : float, default=1.0
         The cost of a margin violation. `inf` is the hard margin.
     kernel : {"rbf", "poly", "sigmoid", "linear", "precomputed"} or callable, default="rbf"
-        A callable takes two sets of rows and returns the matrix of their kernel values.
+        A callable takes two sets of rows and returns the matrix of their kernel values. It is not
+        given `gamma`, `degree` or `coef0`, so one that it has an argument for is refused.
     degree : int, default=3
         Of the polynomial kernel.
     gamma : {"scale", "auto"} or float, default="scale"
@@ -72,7 +76,8 @@ class SVC(KernelClassifier):
     certificate_ : Certificate
         The objective, a lower bound on it, and the status, summed over the pairs.
     support_, support_vectors_, n_support_, dual_coef_, intercept_
-        In scikit-learn's layout.
+        In scikit-learn's layout. They give `decision_function`, so with `probability=True` the
+        last two, like `coef_`, are in log odds. `model_` has the SVM's own.
     coef_ : ndarray of shape (n_pairs, n_features)
         For the linear kernel only.
     margin_ : float, or ndarray of shape (n_pairs,)
@@ -145,10 +150,14 @@ class SVC(KernelClassifier):
             If C is infinite and two classes overlap in feature space.
         """
         check_parameters(self, _RULES)
+        refuse_unused(self)
         control = control_for(self, DEFAULT_TOL)
-        data = training_set(self, X, y, sample_weight)
-        with team(self.n_jobs):
-            fit_model(self, data, self.C, self.gamma, control, self.warm_start)
+        with all_or_nothing(self), team(self.n_jobs):
+            data = training_set(self, X, y, sample_weight)
+            settings = self.C, self.gamma, control, self.random_state, self.warm_start
+            is_finished = fit_model(self, data, *settings)
+        if not is_finished:
+            warn_of_no_calibration(control.max_time)
         limit = hard_margin_limit(self.C, *self.shape_fit_) if self.kernel == "linear" else None
         warn_if_stopped(self.certificate_, control, self.n_iter_.max(), limit)
         return self

@@ -6,13 +6,15 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import check_array
 from sklearn.utils.metaestimators import available_if
 
 from separatrix.estimators import svc_kernels, svc_scoring
-from separatrix.estimators.inputs import as_features
+from separatrix.estimators.inputs import as_features, row_count, sound
+from separatrix.estimators.lazy import UnmaskedScoring
+from separatrix.estimators.svc_training import is_calibrated
 from separatrix.models.checks import refuse_nonfinite
 from separatrix.models.kernel import KernelModel
 from separatrix.models.scores import log_probabilities, probabilities, top_class
@@ -21,12 +23,12 @@ _CELLS_A_CALL = 1 << 22
 
 
 def _asks_for_probabilities(estimator: Any) -> bool:
-    if not estimator.probability:
+    if not is_calibrated(estimator):
         raise AttributeError("predict_proba is not available when probability=False")
     return True
 
 
-class KernelClassifier(ClassifierMixin, BaseEstimator):
+class KernelClassifier(UnmaskedScoring, BaseEstimator):
     """The methods and attributes of a fitted kernel SVM. All but a few read from `model_`."""
 
     kernel: Any
@@ -83,16 +85,16 @@ class KernelClassifier(ClassifierMixin, BaseEstimator):
 
     @property
     def dual_coef_(self) -> Any:
-        return self._like_training_set(self._fitted_model().dual_coef)
+        return self._like_training_set(self._fitted_model().calibrated_model.dual_coef)
 
     @property
     def intercept_(self) -> np.ndarray:
-        return self._fitted_model().intercept
+        return self._fitted_model().calibrated_model.intercept
 
     @property
     def coef_(self) -> Any:
         """The weights of each pair, for the linear kernel."""
-        if (coef := self._fitted_model().coef) is None:
+        if (coef := self._fitted_model().calibrated_model.coef) is None:
             raise AttributeError("coef_ is only available when using a linear kernel")
         coef = coef.view()
         coef.flags.writeable = False
@@ -130,14 +132,14 @@ class KernelClassifier(ClassifierMixin, BaseEstimator):
             return self._map_called_scores(svc_kernels.as_rows(self, X, reset=False), finish)
         if model.kernel.name == "precomputed":
             # scikit-learn's convention is to name missing values before a wrong width.
-            refuse_nonfinite(check_array(X, ensure_all_finite=False))
+            refuse_nonfinite(check_array(sound(X), ensure_all_finite=False))
         X = as_features(self, X, reset=False)
         return svc_scoring.map_pair_scores(model, X, finish, self.n_jobs)
 
     def _map_called_scores(self, X: Any, finish: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
         model = replace(self.model_, support=np.arange(len(self.model_.support)))
         rows, step = (
-            np.arange(svc_kernels.row_count(X)),
+            np.arange(row_count(X)),
             1 + _CELLS_A_CALL // (1 + len(model.support)),
         )
         blocks = []

@@ -1,90 +1,118 @@
-"""Log odds from a pair's scores: Platt's sigmoid, fitted on scores of rows held out in turn."""
+"""Log odds from the pairs' scores, fitted on the scores of rows that are held out in turn.
+
+Each pair gets a sigmoid (Platt, 1999). With more classes that alone is far too flat, since each
+rival keeps the small chance that its sigmoid's smoothing gave it. So one factor then sharpens all
+the log odds, to minimise the log loss of each row's class against all its rivals at once.
+"""
+
+from collections.abc import Iterator
 
 import numpy as np
-from scipy.special import expit
+from scipy.optimize import minimize_scalar
 
-from separatrix.estimators.svc_machines import Costs, Machine
-from separatrix.estimators.svc_pairs import Pair, PairFit
+from separatrix.compute.threads import parallel_map
+from separatrix.estimators.folds import held_copies, is_table_of_counts
+from separatrix.estimators.svc_machines import Machine
+from separatrix.estimators.svc_one_against_one import fit_pairs
+from separatrix.estimators.svc_pairs import Sample
+from separatrix.estimators.svc_sigmoids import HeldOut, fit_sigmoids
+from separatrix.estimators.weightless import LAG
+from separatrix.models.kernel import KernelModel
+from separatrix.models.scores import log_probabilities
 from separatrix.solvers.control import Control
 
 _FOLDS = 5
-_FOLD_TOL = 1e-3  # the sigmoid has two parameters, and cannot tell closer scores apart
-_FLATTEST = 1e-3  # per standard deviation of the scores
+_FOLD_TOL = 1e-3  # a sigmoid has two parameters, and cannot tell closer scores apart
+_SHARPENINGS = 0.05, 50.0  # the least and the most
+_MOST_SHARPENED_LEADS = 1 << 21  # plenty for one number
 
 
-def calibrate(
+def calibrations(
     machine: Machine,
-    pairs: list[Pair],
-    fits: list[PairFit],
-    costs: Costs,
-    sample_weights: np.ndarray | None,
-    priorities: np.ndarray,
+    sample: Sample,
+    Cs: list[float],
+    models: list[KernelModel],
+    seed: int,
     control: Control,
-) -> np.ndarray:
-    """The pairs' slopes and offsets. `priorities` shuffles the training set into folds."""
-    folds = [_deal(pair.signs, priorities[pair.rows]) for pair in pairs]
-    held_out = [(i, dealt == k) for i, dealt in enumerate(folds) for k in range(_FOLDS)]
-    held_out = [(i, is_out) for i, is_out in held_out if is_out.any()]
+) -> list[np.ndarray] | None:
+    """The pairs' slopes and offsets, for the sample's model at each C. None if the time ran out."""
+    is_present = np.bincount(sample.codes, minlength=sample.n_classes) > 0
+    if is_present.sum() < 2:
+        return [uncalibrated(is_present)] * len(Cs)
     inner = control.subtask(max(control.tol, _FOLD_TOL), control.max_iter)
-    rests = [pairs[i].among(~is_out) for i, is_out in held_out]
-    parts = [path[0] for path in machine.fit_paths(rests, costs.weights, [costs.C], inner)]
-    for index, dealt in enumerate(folds):
-        if dealt.min() < 0:
-            held_out.append((index, dealt < 0))
-            parts.append(fits[index])
-    scores = [np.empty(len(pair.rows)) for pair in pairs]
-    for (index, is_out), part in zip(held_out, parts, strict=True):
-        scores[index][is_out] = machine.scores(part, pairs[index].rows[is_out])
-    weights = np.ones(len(priorities)) if sample_weights is None else sample_weights
-    sigmoids = [
-        fit_sigmoid(pair_scores, pair.signs > 0, weights[pair.rows] / weights[pair.rows].mean())
-        for pair, pair_scores in zip(pairs, scores, strict=True)
-    ]
-    return np.array(sigmoids).T.copy()
+    counts = np.ones(len(sample.rows))
+    if sample.sample_weights is not None and is_table_of_counts(sample.sample_weights):
+        counts = sample.sample_weights
+    per_copy, parts = sample.weights / counts, []
+    for held, is_seen in _turns(sample.codes, counts, seed):
+        rest = sample._replace(weights=per_copy * (counts - held))
+        own = (
+            models
+            if is_seen
+            else [each.model for each in fit_pairs(machine, models[0].kernel, rest, Cs, inner)]
+        )
+        out = held.nonzero()[0]
+        if (scores := machine.own_scores(own, sample.rows[out], sample.codes[out], inner)) is None:
+            return None
+        parts.append((out, held[out], scores))
+    out, copies = (np.concatenate([part[field] for part in parts]) for field in (0, 1))
+    order = sample.codes[out].argsort(kind="stable")
+    out, copies, results = out[order], copies[order].astype(np.float64), []
+    starts = np.searchsorted(sample.codes[out], np.arange(sample.n_classes + 1))
+    for step in range(len(Cs)):
+        scores = np.concatenate([part[2][step] for part in parts])[order]
+        if (result := _fitted(HeldOut(scores, per_copy[out], copies, starts), control)) is None:
+            return None
+        results.append(result)
+    return results
 
 
-def _deal(signs: np.ndarray, priorities: np.ndarray) -> np.ndarray:
-    """Each row's fold, class by class. A class's only row gets -1: it is never held out."""
-    order = np.lexsort((priorities, signs))
-    folds = np.empty(len(signs), np.intp)
-    folds[order] = np.arange(len(signs)) % _FOLDS
-    for side in (signs > 0, signs < 0):
-        if side.sum() == 1:
-            folds[side] = -1
-    return folds
+def uncalibrated(is_present: np.ndarray) -> np.ndarray:
+    """The scores stand for log odds as they are, and a class without weight has no chance."""
+    first, second = (is_present[side] * LAG for side in np.triu_indices(len(is_present), 1))
+    return np.stack([np.ones(len(first)), second - first if len(first) == 1 else first - second])
 
 
-def fit_sigmoid(
-    scores: np.ndarray, is_positive: np.ndarray, weights: np.ndarray
-) -> tuple[float, float]:
-    """Newton's method on the log loss against Platt's targets, which stop short of 0 and 1.
+def _turns(codes: np.ndarray, counts: np.ndarray, seed: int) -> Iterator[tuple[np.ndarray, bool]]:
+    """Each turn's copies to score, and whether the model may see them: a class's only row."""
+    is_alone = np.bincount(codes, counts)[codes] == 1
+    for held in held_copies(codes, counts, _FOLDS, np.random.RandomState(seed)):
+        if (held := held * ~is_alone).any():
+            yield held, False
+    if is_alone.any():
+        yield is_alone.astype(np.int64), True
 
-    The slope stays positive. A few held-out rows can rank backwards by chance, and the calibrated
-    model must not reverse the SVM's ranking.
-    """
-    positives, negatives = weights[is_positive].sum(), weights[~is_positive].sum()
-    targets = np.where(is_positive, (positives + 1) / (positives + 2), 1 / (negatives + 2))
-    mean = weights @ scores / weights.sum()
-    spread = float(np.sqrt(weights @ (scores - mean) ** 2 / weights.sum())) or 1.0
-    design = np.stack([(scores - mean) / spread, np.ones(len(scores))])
 
-    def loss(parameters: np.ndarray) -> float:
-        odds = parameters @ design
-        return weights @ (np.logaddexp(0, odds) - targets * odds)
+def _fitted(held_out: HeldOut, control: Control) -> np.ndarray | None:
+    is_present = np.diff(held_out.starts) > 0
+    calibration = uncalibrated(is_present)
 
-    base_rate = weights @ targets / weights.sum()
-    parameters = np.array([0.0, np.log(base_rate / (1 - base_rate))])
-    value = loss(parameters)
-    for _ in range(50):
-        fitted = expit(parameters @ design)
-        gradient = design @ (weights * (fitted - targets))
-        hessian = (design * (weights * fitted * (1 - fitted))) @ design.T + 1e-10 * np.eye(2)
-        step = np.linalg.solve(hessian, gradient)
-        if step @ gradient < 1e-9 * value:
-            break
-        while (trial := loss(parameters - step)) > value:
-            step /= 2
-        parameters, value = parameters - step, trial
-    if parameters[0] < _FLATTEST:
-        parameters = np.array([_FLATTEST, np.log(base_rate / (1 - base_rate))])
-    return parameters[0] / spread, parameters[1] - parameters[0] * mean / spread
+    def fit_pairs_of(first: int) -> None:
+        if not control.out_of_time():
+            fit_sigmoids(held_out, first, calibration)
+
+    parallel_map(fit_pairs_of, np.flatnonzero(is_present)[:-1].tolist())
+    if control.out_of_time():
+        return None
+    if is_present.sum() > 2:
+        first, second = np.triu_indices(len(is_present), 1)
+        calibration[:, is_present[first] & is_present[second]] *= _sharpening(held_out, is_present)
+    return calibration
+
+
+def _sharpening(held_out: HeldOut, is_present: np.ndarray) -> float:
+    """`fit_sigmoids` has turned the scores into each row's log odds against each rival."""
+    odds, per_copy, copies, starts = held_out
+    rows = np.arange(0, len(odds), 1 + odds.size // _MOST_SHARPENED_LEADS)
+    labels, places = np.searchsorted(starts, rows, "right")[:, None] - 1, np.arange(odds.shape[1])
+    leads = odds[rows][is_present[places + (places >= labels)]].reshape(len(rows), -1)
+    scores, weights = np.pad(-leads, ((0, 0), (1, 0))), (per_copy * copies)[rows]
+    smoothing = 1 / (copies.sum() + 2)  # as Platt's, so that separable classes have an optimum
+
+    def loss(log_factor: float) -> float:
+        logs = log_probabilities(np.exp(log_factor) * scores)
+        return -float(weights @ ((1 - smoothing) * logs[:, 0] + smoothing * logs.mean(axis=1)))
+
+    return float(
+        np.exp(minimize_scalar(loss, bounds=np.log(_SHARPENINGS), options={"xatol": 1e-3}).x)
+    )

@@ -1,22 +1,24 @@
 """The kernel SVM with C and gamma chosen by cross-validation."""
 
+from math import inf
 from typing import Any, Self
 
 from separatrix.certificate import Certificate
 from separatrix.compute.threads import team
 from separatrix.estimators import svc_training as training
 from separatrix.estimators import tuning
-from separatrix.estimators.folds import make_folds
-from separatrix.estimators.parameters import check_parameters
+from separatrix.estimators.parameters import check_parameters, fixed_seed
 from separatrix.estimators.reporting import control_for, warn_if_stopped
+from separatrix.estimators.rollback import all_or_nothing
 from separatrix.estimators.svc_base import KernelClassifier
 from separatrix.estimators.svc_inputs import training_set
 from separatrix.estimators.svc_paths import Paths
+from separatrix.estimators.tuner import FitArguments, Tuner
 
 _RULES = training.KERNEL_RULES | tuning.TUNING_RULES | {"Cs": tuning.GRID, "gammas": tuning.GRID}
 
 
-class SVCCV(KernelClassifier):
+class SVCCV(Tuner, KernelClassifier):
     """`SVC` with C and gamma chosen by cross-validation, then fitted on all rows and certified.
 
     Each fold walks up the values of C from the last solution. On wide rows, the products of all
@@ -34,9 +36,11 @@ class SVCCV(KernelClassifier):
     scoring : str or callable, default=None
         Any scikit-learn scorer. None is accuracy.
     probability : bool, default=False
-        Calibrate the final model. Folds are calibrated only for a scorer of probabilities.
-    max_iter, max_time
-        The limits of the final fit, and of each fold's walk along C.
+        Calibrate the final model. That moves its labels, so each fold's is calibrated too.
+    max_iter : int, default=-1
+        The limit of each single fit.
+    max_time : float, optional
+        Seconds for the search and the final fit together. The search takes three quarters at most.
     kernel, degree, coef0, tol, cache_size, class_weight, verbose, decision_function_shape,
     random_state, n_jobs
         As in `SVC`.
@@ -94,19 +98,29 @@ class SVCCV(KernelClassifier):
         self.max_time = max_time
         self.n_jobs = n_jobs
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
-        """Search, then fit. Rows with the same entry in `groups` stay in the same fold."""
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, **metadata: Any
+    ) -> Self:
+        """Search, then fit. Rows with the same entry in `groups` stay in the same fold.
+
+        `metadata` is for the splitter and the scorer, with scikit-learn's metadata routing on.
+        """
         check_parameters(self, _RULES)
         tuning.refuse_hard_margin(self.Cs)
-        data = training_set(self, X, y, sample_weight)
-        folds = make_folds(self.cv, X, y, groups, data.targets, self.class_weight)
-        with team(self.n_jobs):
-            paths = Paths(self, data, folds)
-            tuning.search(paths.axes, paths.evaluate).publish(self)
-            tuning.warn_of_stopped_fits(paths.stopped)
+        training.refuse_unused(self)
+        control, seed = control_for(self, training.DEFAULT_TOL), fixed_seed(self.random_state)
+        given = FitArguments(X, y, sample_weight, groups, metadata)
+        with all_or_nothing(self), team(self.n_jobs):
+            data = training_set(self, X, y, sample_weight)
+            trials = self._trials(given, data.targets, control)
+            paths = Paths(self, data, trials, seed)
+            self._run_search(paths.axes, paths.evaluate, trials)
             del paths  # frees the stored products
             self.C_, gamma = self.best_params_["C"], self.best_params_.get("gamma", 1.0)
-            control = control_for(self, training.DEFAULT_TOL)
-            training.fit_model(self, data, self.C_, gamma, control)
-        warn_if_stopped(self.certificate_, control, self.n_iter_.max())
+            final = control_for(self, training.DEFAULT_TOL)
+            final.max_time = self._time_left(control) or inf
+            is_finished = training.fit_model(self, data, self.C_, gamma, final, seed)
+        if not is_finished:
+            training.warn_of_no_calibration(control.max_time)
+        warn_if_stopped(self.certificate_, final, self.n_iter_.max())
         return self

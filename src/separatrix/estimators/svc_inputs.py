@@ -7,7 +7,7 @@ import scipy.sparse as sp
 
 from separatrix.errors import NotSeparableError
 from separatrix.estimators import svc_kernels
-from separatrix.estimators.inputs import Targets, as_features, as_targets
+from separatrix.estimators.inputs import Targets, as_features, as_targets, row_count
 from separatrix.models.checks import refuse_nonfinite
 from separatrix.problems.kernels import Kernel
 
@@ -19,7 +19,6 @@ class TrainingSet(NamedTuple):
 
     X: Any
     targets: Targets
-    n_given: int  # with the rows of weight zero
 
     def as_given(self, rows: np.ndarray) -> np.ndarray:
         return rows if self.targets.kept is None else self.targets.kept[rows]
@@ -38,19 +37,22 @@ def training_set(estimator: Any, X: Any, y: Any, sample_weight: Any) -> Training
         raise ValueError(
             f"Precomputed matrix must be a square matrix. Input is a {len(X)}x{X.shape[1]} matrix."
         )
-    n_given = svc_kernels.row_count(X)
-    targets = as_targets(y, n_given, sample_weight, estimator.class_weight)
-    if len(targets.classes) > _MOST_CLASSES:
+    targets = as_targets(y, row_count(X), sample_weight, estimator.class_weight)
+    if (n_classes := len(targets.given.classes)) > _MOST_CLASSES:
         raise ValueError(
-            f"y has {len(targets.classes):,} classes. A kernel SVM fits every pair of them, and "
+            f"y has {n_classes:,} classes. A kernel SVM fits every pair of them, and "
             f"takes at most {_MOST_CLASSES:,}. LinearSVC and LogisticRegression take more."
         )
     # A whole precomputed matrix is checked in the pass that tests its symmetry.
     if not (callable(estimator.kernel) or (is_precomputed and targets.kept is None)):
         refuse_nonfinite(X, getattr(estimator, "feature_names_in_", None))
-    if (kept := targets.kept) is not None:
+    if is_precomputed and len(targets.classes) == 1:  # there is no pair to use a value
+        X = np.zeros((len(targets.codes),) * 2)
+    elif (kept := targets.kept) is not None:
         X = X[np.ix_(kept, kept)] if is_precomputed else svc_kernels.take_rows(X, kept)
-    return TrainingSet(X, targets, n_given)
+    if isinstance(X, np.ndarray):  # sums take the order of the memory, and their last bits follow
+        X = np.ascontiguousarray(X)
+    return TrainingSet(X, targets)
 
 
 def check_hard_margin(kernel: Kernel, data: TrainingSet) -> None:
@@ -82,7 +84,7 @@ def check_hard_margin(kernel: Kernel, data: TrainingSet) -> None:
 
 def not_separable(data: TrainingSet, weights: np.ndarray) -> NotSeparableError:
     first, second = np.unique(data.targets.codes[weights > 0])
-    proof = np.zeros(data.n_given)
+    proof = np.zeros(data.targets.given.n_rows)
     proof[data.as_given(np.arange(len(weights)))] = weights
     labels = data.targets.classes.tolist()
     subject = f"In the kernel's feature space, classes {labels[first]!r} and {labels[second]!r}"

@@ -10,6 +10,7 @@ from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import validate_data
 
 from separatrix.compute.threads import parallel_map
+from separatrix.estimators.inputs import refuse_masked, row_count, sound
 from separatrix.estimators.parameters import NOT_NEGATIVE, one_of
 from separatrix.models.checks import refuse_nonfinite
 from separatrix.problems.kernels import Kernel
@@ -28,12 +29,16 @@ _CELLS_AT_ONCE = 1 << 17
 
 def as_rows(estimator: Any, X: Any, *, reset: bool) -> Any:
     """For a kernel function, which may take rows of any kind, such as a list of strings."""
+    X = sound(X)
     if isinstance(X, list | tuple) and len(X) and isinstance(X[0], list | tuple | np.ndarray):
         with suppress(ValueError, TypeError):
             X = np.array(X, dtype=np.float64)
     if len(getattr(X, "shape", ())) == 2:
         validate_data(estimator, X, reset=reset, skip_check_array=True)
-    return X.tocsr() if sp.issparse(X) else X
+    elif reset:
+        for name in ("n_features_in_", "feature_names_in_"):
+            vars(estimator).pop(name, None)
+    return X
 
 
 def resolve_gamma(gamma: Any, X: Any, sample_weights: np.ndarray | None) -> float:
@@ -67,7 +72,10 @@ def variance_of(X: Any, sample_weights: np.ndarray | None) -> float:
 
     def moments(first: int) -> tuple[float, float]:
         with np.errstate(over="ignore", invalid="ignore"):
-            block, share = X[first : first + step] - origin, shares[first : first + step]
+            block = np.subtract(
+                X[first : first + step], origin, order="C"
+            )  # the same in any layout
+            share = shares[first : first + step]
             return (share @ block).sum(), share @ np.einsum("ij,ij->i", block, block)
 
     mean, square = np.sum(parallel_map(moments, range(0, n_rows, step)), axis=0).tolist()
@@ -94,16 +102,13 @@ def training_matrix(kernel: Kernel, function: Any, X: Any, cache_bytes: float) -
 
 def call_kernel(function: Callable[[Any, Any], Any], left: Any, right: Any) -> np.ndarray:
     values = function(left, right)
+    refuse_masked(values, "of kernel values")
     values = np.asarray(values.toarray() if sp.issparse(values) else values, dtype=np.float64)
     if values.shape != (expected := (row_count(left), row_count(right))):
         raise ValueError(f"The kernel function returned shape {values.shape}, not {expected}.")
     if not np.isfinite(values).all():
         raise ValueError("The kernel function returned NaN or infinity.")
     return values
-
-
-def row_count(X: Any) -> int:
-    return X.shape[0] if hasattr(X, "shape") else len(X)
 
 
 def take_rows(X: Any, rows: np.ndarray) -> Any:

@@ -31,6 +31,7 @@ class LinearMachine(Machine):
 
     def __init__(self, X: Any, codes: np.ndarray, repeats: int, cache_bytes: float) -> None:
         self.X, self.dual, self._are_many = X, None, bool(repeats > 1 or codes.max() > 1)
+        self.n_rows, self.n_weights = X.shape
         if np.sort(np.bincount(codes))[:2].sum() <= _MOST_DUAL_ROWS:
             with suppress(ValueError):  # values too large for a kernel matrix
                 matrix = ComputedKernel(X, Kernel("poly", 1.0, 1, 0.0))
@@ -82,8 +83,11 @@ class LinearMachine(Machine):
             support, fit.dual_coef, intercept, norm, fit.certificate, fit.iterations, weights
         )
 
-    def scores(self, fit: PairFit, rows: np.ndarray) -> np.ndarray:
-        return self.X[rows] @ fit.weights + fit.intercept
+    def _scores_of_pairs_with(
+        self, label: int, models: list[Any], rows: np.ndarray
+    ) -> list[np.ndarray]:
+        X, pairs = self.X[rows], models[0].contests[0][label]
+        return [X @ model.coef[pairs].T + model.intercept[pairs] for model in models]
 
     def pair_scores(self, models: list[KernelModel], rows: np.ndarray) -> list[np.ndarray]:
         X = self.X[rows]

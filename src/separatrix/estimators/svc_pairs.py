@@ -1,6 +1,5 @@
-"""One against one: the pairs of classes, their fits, and scikit-learn's layout of them."""
+"""One against one: the pairs of classes, and their fits."""
 
-from itertools import combinations
 from math import inf
 from typing import NamedTuple
 
@@ -8,19 +7,29 @@ import numpy as np
 
 from separatrix.certificate import Certificate
 from separatrix.models.kernel import KernelModel
-from separatrix.problems.kernels import Kernel
+
+_SIDES = np.array([1.0, -1.0])
+_UNPROVED = Certificate(inf, 0.0, 1.0, "stopped")
+
+
+class Sample(NamedTuple):
+    """The rows of a training set that one model learns from. A bootstrap repeats some."""
+
+    rows: np.ndarray
+    codes: np.ndarray  # among `n_classes`, of which some may have no row
+    weights: np.ndarray
+    sample_weights: np.ndarray | None
+    n_classes: int
 
 
 class Pair(NamedTuple):
     """The rows of two classes. The positive one is the first, unless there are only these two."""
 
+    place: int  # among all the pairs
     first: int
     second: int
     rows: np.ndarray
     signs: np.ndarray
-
-    def among(self, is_used: np.ndarray) -> "Pair":
-        return self._replace(rows=self.rows[is_used], signs=self.signs[is_used])
 
 
 class PairFit(NamedTuple):
@@ -39,61 +48,29 @@ class PairFit(NamedTuple):
         return everywhere[rows]
 
 
-def make_pairs(codes: np.ndarray, n_classes: int) -> list[Pair]:
-    if n_classes == 2:
-        return [Pair(0, 1, np.arange(len(codes)), 2.0 * codes - 1.0)]
-    members = np.split(codes.argsort(kind="stable"), np.bincount(codes).cumsum()[:-1])
-    ones = [np.ones(len(rows)) for rows in members]
-    return [
-        Pair(i, j, np.concatenate([members[i], members[j]]), np.concatenate([ones[i], -ones[j]]))
-        for i, j in combinations(range(n_classes), 2)
-    ]
+def make_pairs(members: list[np.ndarray], firsts: list[int], seconds: list[int]) -> list[Pair]:
+    """Each of `firsts` against each later one of `seconds`. `members` are each class's rows."""
+    n_classes, pairs = len(members), []
+    signs: dict[tuple[int, int], np.ndarray] = {}  # pairs of the same sizes share theirs
+    for i in firsts:
+        before = i * (2 * n_classes - i - 3) // 2 - 1
+        for j in seconds:
+            if i < j:
+                if (sizes := (len(members[i]), len(members[j]))) not in signs:
+                    signs[sizes] = _SIDES.repeat(sizes)
+                rows = np.concatenate((members[i], members[j]))
+                pairs.append(Pair(before + j, i, j, rows, signs[sizes]))
+    if n_classes == 2 and pairs:  # in the caller's order, which saves a copy of the rows
+        order = pairs[0].rows.argsort(kind="stable")
+        return [Pair(0, 0, 1, pairs[0].rows[order], -pairs[0].signs[order])]
+    return pairs
 
 
-def models_of(
-    kernel: Kernel, pairs: list[Pair], paths: list[list[PairFit]], codes: np.ndarray
-) -> list[KernelModel]:
-    """A model for each step of the pairs' paths, all on the union of their supports.
-
-    That support is rows of the training set, class by class, with no copy of them.
-    """
-    n_classes, n_steps = pairs[-1].second + 1, len(paths[0])
-    fits = [fit for path in paths for fit in path]
-    rows, counts = np.concatenate([fit.support for fit in fits]), [len(f.support) for f in fits]
-    is_support = np.zeros(len(codes), bool)
-    is_support[rows] = True
-    support = is_support.nonzero()[0]
-    support = support[codes[support].argsort(kind="stable")]
-    n_support = np.bincount(codes[support], minlength=n_classes).astype(np.int32)
-    columns = np.empty(len(codes), np.intp)
-    columns[support] = np.arange(len(support))
-    own, steps = codes[rows], (np.arange(len(fits)) % n_steps).repeat(counts)
-    both = np.array([pair.first + pair.second for pair in pairs])
-    other = both.repeat(n_steps).repeat(counts) - own
-    dual_coefs = np.zeros((n_steps, n_classes - 1, len(support)))
-    places = steps, other - (other > own), columns[rows]
-    dual_coefs[places] = np.concatenate([fit.dual_coef for fit in fits])
-    models = []
-    for step, dual_coef in enumerate(dual_coefs):
-        intercept = np.array([path[step].intercept for path in paths])
-        coef = None if fits[0].weights is None else np.array([path[step].weights for path in paths])
-        models.append(
-            KernelModel(kernel, support, None, n_support, dual_coef, intercept, coef=coef)
-        )
-    return models
-
-
-def earlier_fits(model: KernelModel, pairs: list[Pair], positions: np.ndarray) -> list[PairFit]:
-    """A model's pairs as starting points. `positions` places its support among today's rows."""
-    unproved = Certificate(inf, 0.0, 1.0, "stopped")
-    fits = []
-    for index, (i, j, _, _) in enumerate(pairs):
-        first, second = model.spans[i], model.spans[j]
-        rows = np.concatenate([positions[first], positions[second]])
-        coef = np.concatenate([model.dual_coef[j - 1, first], model.dual_coef[i, second]])
-        weights = None if model.coef is None else model.coef[index]
-        is_kept = rows >= 0
-        fits.append(
-            PairFit(rows[is_kept], coef[is_kept], model.intercept[index], 0.0, unproved, 0, weights)
-        )
-    return fits
+def earlier_fit(model: KernelModel, positions: np.ndarray, pair: Pair) -> PairFit:
+    """A model's pair as a starting point. `positions` places its support among today's rows."""
+    place, i, j, _, _ = pair
+    first, second = model.spans[i], model.spans[j]
+    rows = np.concatenate([positions[first], positions[second]])
+    coef = np.concatenate([model.dual_coef[j - 1, first], model.dual_coef[i, second]])
+    weights, is_kept = None if model.coef is None else model.coef[place], rows >= 0
+    return PairFit(rows[is_kept], coef[is_kept], model.intercept[place], 0.0, _UNPROVED, 0, weights)

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from functools import partial
 from itertools import groupby, product
-from time import perf_counter
+from math import nan
 from typing import Any
 
 import numpy as np
@@ -15,13 +15,16 @@ from separatrix.estimators import svc_training as training
 from separatrix.estimators import tuning
 from separatrix.estimators.fold_scoring import Scorer
 from separatrix.estimators.folds import Fold
-from separatrix.estimators.reporting import control_for
 from separatrix.estimators.svc import SVC
+from separatrix.estimators.svc_calibration import calibrations
 from separatrix.estimators.svc_inputs import TrainingSet
 from separatrix.estimators.svc_kernels import take_rows
 from separatrix.estimators.svc_machines import KernelMachine, Machine
-from separatrix.estimators.svc_pairs import make_pairs, models_of
+from separatrix.estimators.svc_one_against_one import fit_pairs
+from separatrix.estimators.svc_pairs import Sample
+from separatrix.estimators.tuner import Trials
 from separatrix.estimators.tuning import Axis, Candidate
+from separatrix.models.scores import probabilities
 from separatrix.rows.kernel_shared import KernelFamily
 
 _STEP = 4.0
@@ -31,11 +34,12 @@ _GAMMAS_AT_ONCE = 2  # so that an odd number of folds leaves no thread idle
 class Paths:
     """The fits of one search. A path is one fold and gamma, with C ascending."""
 
-    def __init__(self, estimator: Any, data: TrainingSet, folds: list[Fold]) -> None:
-        self.estimator, self.data, self.folds = estimator, data, folds
-        self.control = replace(control_for(estimator, training.DEFAULT_TOL), listener=None)
-        self.scorer = Scorer(estimator.scoring, data.targets, partial(take_rows, data.X))
-        self.stopped: list[float] = []
+    def __init__(self, estimator: Any, data: TrainingSet, trials: Trials, seed: int) -> None:
+        self.estimator, self.data, self.folds = estimator, data, trials.folds
+        self.control, self.stopped, self.seed = trials.control, trials.stopped, seed
+        each = training.CALIBRATED_FITS if training.is_calibrated(estimator) else 1
+        self.repeats = max(each * len(self.folds), 1)  # of each pair's fit, on one machine
+        self.scorer = Scorer(trials.scoring, data.targets, partial(take_rows, data.X))
         self.family = None
         if training.uses_gamma(estimator):
             gamma = 1 / _mean_square(data, about_mean=estimator.kernel == "rbf")
@@ -48,7 +52,7 @@ class Paths:
             ]
         else:
             self.kernel = training.kernel_of(estimator, 1.0, data.X, None)
-            self.machine = training.machine_for(estimator, self.kernel, data, len(folds))
+            self.machine = training.machine_for(estimator, self.kernel, data, self.repeats)
             if isinstance(self.machine, KernelMachine):
                 weights = data.targets.sample_weights
                 size = float(np.average(self.machine.matrix.sizes**2, weights=weights)) or 1.0
@@ -64,8 +68,10 @@ class Paths:
     def evaluate(self, candidates: list[Candidate]) -> list[np.ndarray]:
         ordered = sorted(candidates, key=lambda candidate: candidate[::-1])
         paths = [list(group) for _, group in groupby(ordered, lambda candidate: candidate[1:])]
-        scores: dict[Candidate, np.ndarray] = {}
+        scores = dict.fromkeys(candidates, np.full(len(self.folds), nan))
         for first in range(0, len(paths), _GAMMAS_AT_ONCE):
+            if self.control.out_of_time():
+                break
             scores |= self._evaluate_paths(paths[first : first + _GAMMAS_AT_ONCE])
         return [scores[candidate] for candidate in candidates]
 
@@ -84,27 +90,38 @@ class Paths:
     def _machine_for(self, path: list[Candidate]) -> Machine:
         if self.family is None:
             return self.machine
-        repeats = _GAMMAS_AT_ONCE * len(self.folds)
+        repeats = _GAMMAS_AT_ONCE * self.repeats
         cache_bytes = (self.estimator.cache_size * 2.0**20 - self.family.n_bytes) / _GAMMAS_AT_ONCE
         return KernelMachine(
             self.family.at(path[0][1]), self.data.targets.codes, repeats, cache_bytes
         )
 
     def _walk(self, machine: Machine, path: list[Candidate], fold: Fold) -> list[float]:
-        n_rows = len(self.data.targets.codes)
-        codes, weights = np.zeros(n_rows, np.int32), np.zeros(n_rows)
-        codes[fold.train] = fold.targets.codes
-        np.add.at(weights, fold.train, fold.targets.weights)  # a bootstrap repeats rows
-        rows = weights.nonzero()[0]
-        pairs = [p._replace(rows=rows[p.rows]) for p in make_pairs(codes[rows], len(fold.present))]
-        control, Cs = replace(self.control, started=perf_counter()), [each[0] for each in path]
-        by_pair = machine.fit_paths(pairs, weights, Cs, control)
-        models, results = models_of(self.kernel, pairs, by_pair, codes), []
-        for step, pair_scores in enumerate(machine.pair_scores(models, fold.test)):
-            candidate, scores = path[step], models[0].class_scores(pair_scores)
-            if any(fits[step].certificate.status == "stopped" for fits in by_pair):
+        """NaN if the time runs out."""
+        Cs, control, unscored = (
+            [each[0] for each in path],
+            self.control.sibling(),
+            [nan] * len(path),
+        )
+        if control.out_of_time():
+            return unscored
+        own = fold.targets
+        sample = Sample(fold.train, own.codes, own.weights, own.sample_weights, len(own.classes))
+        solved = fit_pairs(machine, self.kernel, sample, Cs, control)
+        models, to_probabilities = [each.model for each in solved], None
+        if training.is_calibrated(self.estimator):
+            if not (found := calibrations(machine, sample, Cs, models, self.seed, control)):
+                return unscored
+            models = [replace(m, calibration=each) for m, each in zip(models, found, strict=True)]
+            to_probabilities = probabilities
+        if (by_model := machine.class_scores(models, fold.test, control)) is None:
+            return unscored
+        results = []
+        for candidate, each, scores in zip(path, solved, by_model, strict=True):
+            if each.certificate.status == "stopped":
                 self.stopped.append(candidate[0])
-            results.append(self.scorer(fold, scores, partial(self._fitted, candidate, fold)))
+            fitted = partial(self._fitted, candidate, fold)
+            results.append(self.scorer(fold, scores, fitted, to_probabilities))
         return results
 
     def _params(self, candidate: Candidate) -> dict[str, float]:
@@ -114,6 +131,7 @@ class Paths:
         """For a scorer that wants more than the held-out scores."""
         shared = {name: getattr(self.estimator, name) for name in training.KERNEL_RULES}
         shared |= {"verbose": False, "n_jobs": 1, "decision_function_shape": "ovr"}
+        shared["random_state"] = self.seed
         X, targets = self.data.X, self.data.targets
         data: tuple[Any, ...]
         if self.estimator.kernel == "precomputed":  # keeps the columns that test rows come with

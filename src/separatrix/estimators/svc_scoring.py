@@ -69,12 +69,13 @@ def tiled_pair_scores(
     models: list[KernelModel], tiles: Tiles, rows: np.ndarray, centres: np.ndarray
 ) -> list[np.ndarray]:
     """Each model's pair scores of `rows`. They all have the same support vectors, `centres`."""
-    spans, dual_coef = models[0].spans, np.concatenate([model.dual_coef for model in models])
+    spans = models[0].spans
     if len(spans) == 2:
-        scores = tiles.product(rows, centres, dual_coef)
+        scores = tiles.product(rows, centres, np.concatenate([m.dual_coef for m in models]))
         return [row[:, None] + model.intercept for row, model in zip(scores, models, strict=True)]
     sums = np.empty((len(models), len(rows), len(spans), len(spans) - 1))
     for owner, span in enumerate(spans):
-        part = tiles.product(rows, centres[span], np.ascontiguousarray(dual_coef[:, span]))
+        weights = np.ascontiguousarray(np.concatenate([m.dual_coef[:, span] for m in models]))
+        part = tiles.product(rows, centres[span], weights)
         sums[:, :, owner] = part.reshape(len(models), -1, len(rows)).transpose(0, 2, 1)
     return [model.from_class_sums(each) for each, model in zip(sums, models, strict=True)]

@@ -1,19 +1,18 @@
 """Cross-validated search, for any model: a grid that can grow, and its results.
 
-An estimator deals its folds with `make_folds`, describes each argument with an `Axis`, and gives
-`search` a function that fits candidates on every fold and asks `fold_scoring` to judge them.
+A `Tuner` describes each argument with an `Axis`, and gives `search` a function that fits
+candidates on every fold and asks `fold_scoring` to judge them.
 """
 
-import warnings
 from collections.abc import Callable, Sequence
 from itertools import product
+from math import prod
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.stats import rankdata
 from sklearn import metrics
-from sklearn.exceptions import ConvergenceWarning
 
 from separatrix.errors import NoFoldsError
 from separatrix.estimators.folds import ShuffledSplits
@@ -51,21 +50,6 @@ def refuse_hard_margin(Cs: Any) -> None:
         raise ValueError("Cs must be finite. A large C, such as 1e6, is near the hard margin.")
 
 
-def warn_of_stopped_fits(Cs: list[float]) -> None:
-    if Cs:
-        warnings.warn(
-            f"{len(Cs)} fits of the search failed to converge, and were scored as they stood. "
-            f"The first had C={min(Cs):g}.",
-            ConvergenceWarning,
-            stacklevel=3,
-        )
-
-
-def adopt(tuner: Any, final: Any) -> None:
-    """Make the fitted attributes of `final` the tuner's own."""
-    vars(tuner).update({name: value for name, value in vars(final).items() if name.endswith("_")})
-
-
 class Axis(NamedTuple):
     """The values of one argument to try. With a `step`, it grows by that factor at either end."""
 
@@ -91,6 +75,7 @@ class Search(NamedTuple):
 
     axes: list[Axis]
     scores: np.ndarray  # (candidates, folds); the last axis varies fastest, as in `GridSearchCV`
+    is_cut_short: bool = False  # then NaN marks the fits that were not made
 
     @property
     def params(self) -> list[dict[str, float]]:
@@ -100,10 +85,12 @@ class Search(NamedTuple):
     @property
     def defined_scores(self) -> np.ndarray:
         """Without the folds on which the score has no value, as ROC AUC has none for one class."""
-        is_defined = ~np.isnan(self.scores).all(axis=0)
-        if not is_defined.any():
+        counts = (~np.isnan(self.scores)).sum(axis=0)
+        if counts.any():  # a search that was cut short goes by the folds that got furthest
+            return self.scores[:, counts >= (counts.max() if self.is_cut_short else 1)]
+        if not self.is_cut_short:
             raise NoFoldsError("The score is NaN on every fold. Use another scoring or cv.")
-        return self.scores[:, is_defined]
+        return np.full((len(self.scores), 1), np.nan)
 
     @property
     def merits(self) -> np.ndarray:
@@ -112,6 +99,9 @@ class Search(NamedTuple):
     def publish(self, estimator: Any) -> None:
         """Set the attributes that `GridSearchCV` has."""
         params, defined, best = self.params, self.defined_scores, int(self.merits.argmax())
+        if np.isnan(defined).all():  # the middle of the grid is the best guess
+            shape = [len(axis.values) for axis in self.axes]
+            best = int(np.ravel_multi_index([size // 2 for size in shape], shape))
         estimator.cv_results_ = {
             **{f"param_{name}": np.array([each[name] for each in params]) for name in params[0]},
             "params": params,
@@ -121,22 +111,35 @@ class Search(NamedTuple):
             "rank_test_score": rankdata(-self.merits, method="min").astype(np.int32),
         }
         estimator.best_index_, estimator.best_params_ = best, params[best]
-        estimator.best_score_, estimator.n_splits_ = float(self.merits[best]), self.scores.shape[1]
+        estimator.best_score_, estimator.n_splits_ = (
+            float(defined[best].mean()),
+            self.scores.shape[1],
+        )
 
 
-def search(axes: list[Axis], evaluate: Callable[[list[Candidate]], Any]) -> Search:
+def search(
+    axes: list[Axis],
+    evaluate: Callable[[list[Candidate]], Any] | None,
+    out_of_time: Callable[[], bool] = bool,
+) -> Search:
     """Score the grid, and extend it while the best lies on an edge and extending it pays.
 
     `evaluate` gets the new candidates in ascending order, and returns each one's fold scores.
+    It is None where only one class has weight, and there is nothing to choose.
     """
+    if evaluate is None:
+        return Search(axes, np.empty((prod(len(axis.values) for axis in axes), 0)), True)
     known: dict[Candidate, np.ndarray] = {}
     growth: dict[tuple[int, bool], int] = {}  # steps taken, by axis and end
-    axes, edge, best_merit = list(axes), None, -np.inf
+    edge, best_merit, found = None, -np.inf, None
     while True:
         grid = list(product(*(axis.values for axis in axes)))
         new = sorted(set(grid) - set(known))
         known.update(zip(new, np.asarray(evaluate(new), dtype=np.float64), strict=True))
-        found = Search(axes, np.array([known[candidate] for candidate in grid]))
+        scores = np.array([known[candidate] for candidate in grid])
+        if out_of_time() and np.isnan([known[candidate] for candidate in new]).any():
+            return (found or Search(axes, scores))._replace(is_cut_short=True)
+        found = Search(axes, scores)
         merits = found.merits
         if edge is not None and merits.max() <= best_merit:
             growth[edge] = _MOST_GROWTH
@@ -154,4 +157,4 @@ def search(axes: list[Axis], evaluate: Callable[[list[Candidate]], Any]) -> Sear
         growth[edge] = growth.get(edge, 0) + 1
         values, step = axes[index].values, axes[index].step or 1.0
         values = [*values, values[-1] * step] if is_top else [values[0] / step, *values]
-        axes[index] = axes[index]._replace(values=values)
+        axes = [*axes[:index], axes[index]._replace(values=values), *axes[index + 1 :]]

@@ -1,7 +1,7 @@
 """A fitted kernel SVM: plain arrays, and the scores that follow from them."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from itertools import pairwise
 from math import isfinite, prod
 from typing import Any
@@ -85,6 +85,20 @@ class KernelModel:
         if self.calibration is None:
             return pair_scores
         return pair_scores * self.calibration[0] + self.calibration[1]
+
+    @property
+    def calibrated_model(self) -> "KernelModel":
+        """A model without a calibration, whose own arrays give the pairs' calibrated scores."""
+        return self if self.calibration is None else self._rescaled
+
+    @cached_property
+    def _rescaled(self) -> "KernelModel":
+        assert self.calibration is not None
+        slopes = self.calibration[0]
+        dual_coef = self.dual_coef * slopes[self.contests[0]].repeat(self.n_support, axis=0).T
+        coef = None if self.coef is None else self.coef * slopes[:, None]
+        intercept = self.calibrated(self.intercept)
+        return replace(self, dual_coef=dual_coef, intercept=intercept, coef=coef, calibration=None)
 
     def class_scores(self, pair_scores: np.ndarray) -> np.ndarray:
         """One score a row for two classes, else one for each class."""

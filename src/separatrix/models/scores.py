@@ -26,7 +26,8 @@ def probabilities(scores: np.ndarray) -> np.ndarray:
         result = np.empty((len(scores), 2))
         result[:, 0] = scores
         np.negative(scores, out=result[:, 1])
-        np.exp(np.minimum(result, 709.0, out=result), out=result)
+        with np.errstate(over="ignore"):
+            np.exp(result, out=result)
         result += 1.0
         return np.reciprocal(result, out=result)
     result, step = np.empty_like(scores, order="C"), 1 + _CELLS_AT_ONCE // scores.shape[1]
