@@ -51,7 +51,7 @@ def refuse_unused(estimator: Any) -> None:
     with suppress(ValueError):  # a built-in function may have no signature
         names.update(signature(estimator.kernel).parameters)
     for name, default in {"gammas": "auto", "gamma": "scale", "degree": 3, "coef0": 0}.items():
-        value = getattr(estimator, name, default)
+        value: Any = getattr(estimator, name, default)
         if name in names and (np.ndim(value) or value != default):
             raise ValueError(
                 f"{name}={value!r} would have no effect, because the kernel is a function. Bind "
