@@ -6,6 +6,7 @@ import re
 import shlex
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -282,3 +283,45 @@ def test_a_model_file_holds_nothing_for_each_row_or_fold(options, tmp_path):
     assert (tmp_path / "model").stat().st_size < 24_000
     if "linear" in options:
         assert re.search(r"Support vectors: +[1-9]", run("inspect", tmp_path / "model").out)
+
+
+def test_a_label_or_a_cell_may_start_with_a_dash(tmp_path):
+    frame = loans().with_columns(pl.col("late").replace({"no": "-1", "yes": "+1"}))
+    frame.write_csv(data := tmp_path / "data.csv", null_value="-x")
+    options = "--cost", "-1=4", "--positive", "-1", "--missing", "-x", "-o", tmp_path / "model"
+    assert "-1 from a probability of 0.2" in run("train", data, "--target", "late", *options).out
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs a device that is always full")
+@pytest.mark.parametrize("redirect", ["2>&-", "2>/dev/full", "<&- 2>&-"])
+def test_notes_stay_out_of_the_predictions(redirect, trained, tmp_path):
+    loans().with_columns(region=pl.lit("west")).write_csv(data := tmp_path / "data.csv")
+    command = ["sh", "-c", f'"$@" {redirect}', "-", *COMMAND, "predict", trained[0], data]
+    done = subprocess.run(command, stdout=subprocess.PIPE, text=True)
+    assert (done.returncode, done.stdout) == (0, run("predict", trained[0], data).out)
+
+
+def test_inspect_fits_the_terminal_and_shows_each_fill(tmp_path, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    frame = loans(400).with_columns(late=pl.Series([f"class {n % 20}" for n in range(400)]))
+    frame.write_csv(data := tmp_path / "data.csv")
+    run("train", data, "--target", "late", "-o", model := tmp_path / "model")
+    shown, results = run("inspect", model).out, run("evaluate", model, data).out
+    assert max(map(len, (shown + results).splitlines())) <= 80
+    table = shown.partition("Coefficients")[2]
+    assert len(re.findall(r"class \d+", table)) == 20
+    for name in ("change", "limit"):
+        assert f"filled with {frame[name].mean():.6g}" in shown
+
+
+def test_a_processor_without_avx2_is_told_what_to_install(trained, tmp_path):
+    """This Polars does what the real one does there: it warns, and dies."""
+    (tmp_path / "polars.py").write_text(
+        "import os, warnings\n"
+        "warnings.warn('Missing required CPU features.\\n\\navx2', RuntimeWarning)\n"
+        "os.abort()"
+    )
+    result = process("predict", *trained, cwd=tmp_path)
+    assert result.returncode == 1 and result.stderr.count(b"\n") == 1
+    assert b'pip install "polars[rtcompat]"' in result.stderr
+    assert "Missing required CPU features." in Path(pl._cpu_check.__file__).read_text()

@@ -83,6 +83,8 @@ def test_onnx_from_numbered_columns(tmp_path):
     [
         ("liblinear", 2, "", True),
         ("liblinear", 2, "--cost 3=9", False),
+        ("liblinear", 2, "--positive -1 --cost -1=4", False),
+        ("libsvm", 2, "--positive -1 --model svm --no-scale", False),
         ("liblinear", 2, "--model svm --kernel linear", False),
         ("liblinear", 3, "--cost 3=9", False),
         ("liblinear", 3, "--model linear-svm", False),
@@ -156,3 +158,56 @@ def test_onnx_refuses_a_column_without_a_name(tmp_path):
     model = separatrix.TableClassifier().fit(loans().rename({"change": ""}), "late")
     separatrix.save(model, path := tmp_path / "model")
     assert "need names" in refusal("export", path, "--format", "onnx", "-o", tmp_path / "export")
+
+
+LEVELS = ["yes", "New York", "Straße", "Île", "a.b (c)", "042", "3.5", "1", "-2", "AA", "Aa", ""]
+
+
+def test_onnx_reads_a_category_as_predict_does_or_rejects_it(tmp_path):
+    model = separatrix.TableClassifier().fit({"c": LEVELS * 30 + ["rare"]}, np.arange(361) % 12)
+    separatrix.save(model, tmp_path / "model")
+    run("export", tmp_path / "model", "--format", "onnx", "-o", tmp_path / "export")
+    session, quiet = onnxruntime.InferenceSession(tmp_path / "export"), onnxruntime.RunOptions()
+    quiet.log_severity_level = 4
+    usual = [*LEVELS, "Yes", "YES", "new york", "True", "42", "1.0", "NA", "rare", "Zürich", "07"]
+    odd = [
+        "yEs",
+        "ｙｅｓ",
+        "STRASSE",
+        "I\u0302le",
+        "0042",
+        "3,50",
+        "100%",
+        "1e+00",
+        "+1",
+        "aA",
+        "N/a",
+    ]
+    forms = ["{}", " {}", "{}.", "{} . ", "{}\t", "{}\xa0", "{}x", "0{}", "{}0", "-{}"]
+    cells = [form.format(cell) for form in forms for cell in usual + odd]
+    with pytest.warns(UserWarning, match="never saw"):
+        expected = model.decision_function({"c": cells})
+    for cell, scores in zip(cells, expected, strict=True):
+        try:
+            [found] = session.run(["scores"], {"c": np.array([[cell]], object)}, quiet)
+        except onnxruntime.capi.onnxruntime_pybind11_state.InvalidArgument as error:
+            assert cell not in usual and "Spell it as in training" in str(error)
+        else:
+            np.testing.assert_allclose(found[0], scores, atol=1e-9, err_msg=cell)
+
+
+@pytest.mark.parametrize("options", ["--target late --positive no", "--target region --model svm"])
+def test_onnx_holds_dates_in_range_and_follows_the_event(options, tmp_path):
+    frame = loans().cast({"region": pl.Enum(["south east", "Île, de France", "north"])})
+    frame.write_parquet(data := tmp_path / "data")
+    model, export = exported(tmp_path, data, options, "onnx")
+    frame = frame.with_columns(pl.col("opened").dt.offset_by("3y"), pl.col("region").cast(str))
+    frame.write_parquet(data)
+
+    def inputs(column):
+        cells = frame[column.name]
+        return (cells if "string" in column.type else cells.to_physical().cast(float)).to_numpy()[
+            :, None
+        ]
+
+    assert_onnx_agrees(model, export, data, inputs)

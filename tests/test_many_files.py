@@ -21,6 +21,7 @@ def table():
     frame = loans(ROWS).sort("late")  # so that most files have one class
     return frame.with_columns(
         number=pl.Series(np.arange(1, ROWS + 1)),
+        shuffled=pl.Series(np.random.default_rng(2).permutation(ROWS) + 5000),
         stake=pl.Series(rng.integers(0, 4, ROWS)),
         rare=pl.Series([None] * (ROWS - 3) + [1.5, 2.5, 4.0]),
         remark=pl.Series([" ".join(rng.choice(["ab", "cd", "ef", "gh"], 3)) for _ in range(ROWS)]),
@@ -87,6 +88,7 @@ def test_a_folder_a_pattern_and_a_list_are_the_table_of_their_rows(data):
     [
         [],
         ["--weight", "stake", "--text", "remark", "--balance"],
+        ["--model", "linear-svm", "--positive", "no", "--cost", "no=2"],
         ["--model", "linear-svm", "--cost", "yes=3", "--weight", "stake"],
         ["--model", "nystroem-svm", "--n-components", 30],
     ],

@@ -8,6 +8,7 @@ import signal
 import struct
 import subprocess
 import sys
+import zlib
 from dataclasses import fields, is_dataclass
 from pathlib import Path
 
@@ -105,6 +106,17 @@ def test_models_from_earlier_releases_still_open(name):
     np.testing.assert_allclose(model.decision_function(rows[::70]), expected, rtol=1e-9)
     status = "stationary" if "firth" in name else "optimal"  # Firth's objective is not convex
     assert "perceptron" in name or model.certificate_.status == status
+
+
+@pytest.mark.parametrize("name", json.loads((KEPT / "spellings.json").read_text()))
+def test_a_kept_model_reads_cells_as_its_release_did(name, tmp_path):
+    """Per cents, marks, centuries, far dates, Booleans and codes, also after saving it again."""
+    expected = json.loads((KEPT / "spellings.json").read_text())[name]
+    save(load(KEPT / name), tmp_path / name)
+    for model in (KEPT / name, tmp_path / name):
+        scores = run("predict", model, KEPT / "spellings.csv", "--scores").frame()["score"]
+        np.testing.assert_allclose(scores, expected, rtol=1e-9)
+    assert zlib.crc32(b"zed").to_bytes(4, "little") not in (tmp_path / name).read_bytes()
 
 
 def test_every_estimator_has_a_kept_model():

@@ -16,10 +16,10 @@ from sklearn.model_selection import GridSearchCV
 import separatrix
 from separatrix import TableClassifier
 from separatrix.columns.encoder import Encoder
+from separatrix.columns.frames import as_rows
 from separatrix.columns.kinds import Style
 from separatrix.columns.planning import Roles, plan_columns
 from separatrix.columns.reading import Reading
-from separatrix.columns.table import as_rows
 
 
 def treatment(cells, name="x", **options):
@@ -152,7 +152,7 @@ def test_weights_equal_repeated_rows():
 def test_unseen_categories_are_counted_and_rare_ones_are_not_stored(tmp_path):
     frame = {"c": ["a", "b"] * 300 + ["Zebedee"]}
     model = TableClassifier().fit(frame, np.arange(601) % 2)
-    with pytest.warns(UserWarning, match="'c': 2 rows with a category that training never saw"):
+    with pytest.warns(UserWarning, match="'c': 3 rows with a category that training never saw or"):
         scores = model.decision_function({"c": ["new", "new", "Zebedee", " a ", "a"]})
     assert scores[0] == scores[2] and scores[3] == scores[4]
     separatrix.save(model, tmp_path / "model")

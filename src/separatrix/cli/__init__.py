@@ -11,14 +11,13 @@ from functools import partial
 from importlib import import_module
 from typing import Any
 
-from separatrix.cli.arguments import parser
+from separatrix.cli.arguments import parse
 from separatrix.cli.terminal import note
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    arguments = parser().parse_args(argv)
-    if sys.stdout is None:  # it was closed before we started
-        sys.stdout = open(os.devnull, "w")  # noqa: SIM115
+    _reopen_closed_streams()
+    arguments = parse(sys.argv[1:] if argv is None else argv)
     if argv is None:  # the process is ours alone
         _spare_the_collector()
     before = signal.signal(signal.SIGTERM, _terminate)
@@ -39,11 +38,18 @@ def main(argv: Sequence[str] | None = None) -> int:
         return _fail(f"{error.filename or 'The output'}: {error.strerror or error}.")
     except MemoryError:
         return _fail("There is not enough memory for this data.")
-    except ValueError as error:
+    except (ValueError, ImportError) as error:
         return _fail(str(error))
     finally:
         signal.signal(signal.SIGTERM, before)
     return 0
+
+
+def _reopen_closed_streams() -> None:
+    """Or notes would go to standard output, and the next file to open would take their number."""
+    for name, mode in ("stdin", "r"), ("stdout", "w"), ("stderr", "w"):
+        if getattr(sys, name) is None:
+            setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115
 
 
 def _spare_the_collector() -> None:

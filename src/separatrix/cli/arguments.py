@@ -1,7 +1,9 @@
 """The commands and their options."""
 
 import codecs
-from argparse import ArgumentParser, ArgumentTypeError
+import re
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from collections.abc import Sequence
 from typing import Any
 
 from separatrix import __version__
@@ -13,6 +15,7 @@ MODELS = {
     "svm": "SVC",
     "nystroem-svm": "NystroemSVC",
 }
+_TAKE_A_CELL = ("--cost", "--positive", "--missing", "--coef0")
 
 
 def _gamma(text: str) -> str | float:
@@ -33,6 +36,12 @@ def _cost(text: str) -> tuple[str, float]:
 def _folds(text: str) -> int:
     if not text.isdecimal() or int(text) < 2:
         raise ArgumentTypeError(f"give a whole number of at least 2, not {text!r}")
+    return int(text)
+
+
+def _year(text: str) -> int:
+    if not re.fullmatch("[1-8][0-9]{3}", text):
+        raise ArgumentTypeError(f"give a year of four digits, not {text!r}")
     return int(text)
 
 
@@ -67,7 +76,18 @@ MODEL_OPTIONS: dict[str, dict[str, Any]] = {
 }
 
 
-def parser() -> ArgumentParser:
+def parse(words: Sequence[str]) -> Namespace:
+    """A label or a cell may start with a dash, as in --cost -1=4. argparse would see an option."""
+    joined: list[str] = []
+    for word in words:
+        if joined and joined[-1] in _TAKE_A_CELL and re.match(r"-(?!-|o$|C$|h$)", word):
+            joined[-1] += f"={word}"
+        else:
+            joined.append(word)
+    return _parser().parse_args(joined)
+
+
+def _parser() -> ArgumentParser:
     root = ArgumentParser(
         prog="separatrix",
         description="Logistic regression and support vector machines, solved to a proven optimum.",
@@ -134,6 +154,7 @@ def _add_data(sub: ArgumentParser) -> None:
     add("--missing", metavar="WORD", action="append", help="a cell that stands for no value")
     add("--decimal", choices=[".", ","], metavar="MARK", help=". or , if 1,234 is ambiguous")
     add("--date-order", choices=["day-first", "month-first"], help="if 01/02/2024 is ambiguous")
+    add("--years-from", type=_year, metavar="YEAR", help="the earliest that 1/31/65 could mean")
 
 
 def _add_training(train: ArgumentParser) -> None:
@@ -151,12 +172,14 @@ def _add_training(train: ArgumentParser) -> None:
     _add_columns(columns, "--categorical", "read it as categories")
     _add_columns(columns, "--numeric", "read it as numbers")
     _add_columns(columns, "--text", "use its words, as TF-IDF")
-    columns.add_argument("--weight", metavar="COLUMN", help="each row's weight")
+    columns.add_argument("--weight", metavar="COLUMN", help="each row's weight, or its count")
     purpose = "rows that share its value are held out together"
     columns.add_argument("--group", metavar="COLUMN", help=purpose)
     columns.add_argument("--no-scale", action="store_true", help="don't standardise numbers")
 
     add = train.add_argument_group("decisions").add_argument
+    purpose = "of two labels, the event: odds ratios, scores and curves refer to it (the second)"
+    add("--positive", metavar="LABEL", help=purpose)
     add("--balance", action="store_true", help="let each class count as much as any other")
     purpose = "the cost of misclassifying a row that has this label (1)"
     add("--cost", type=_cost, action="append", default=[], metavar="LABEL=COST", help=purpose)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from separatrix.cli.terminal import certificate_in_words, note, say, say_table
+from separatrix.cli.terminal import certificate_in_words, note, say, say_beside, say_table
 from separatrix.columns.table import counted
 from separatrix.files.model_file import load
 from separatrix.files.predictors import predictor_of
@@ -13,7 +13,7 @@ from separatrix.files.values import Saved
 from separatrix.models.estimates import Estimates
 from separatrix.models.summary import MOST_LINES
 
-_MOST_LINES = 40
+_MOST_LINES, _LONGEST_ALIGNED_NAME = 40, 30
 
 
 def run(arguments: Namespace) -> None:
@@ -45,14 +45,17 @@ def describe(model: Any, everything: bool = False) -> None:
     if classifier is not model:
         roles = {model.weight: "the rows' weights", model.group: "the rows' groups"}
         reserved = [(name, role) for name, role in roles.items() if name is not None]
-        _say_columns([*model.encoder_.describe(), *reserved], everything)
+        _say_columns(model.encoder_, reserved, everything)
     for name, value in facts_about(model):
-        say(f"{name + ':':<19}{value}")
+        say_beside(f"{name + ':':<19}", value)
 
 
 def facts_about(model: Any) -> list[tuple[str, str]]:
     classifier = _classifier(model)
     facts = [("Model", " ".join(repr(classifier).split())), ("Classes", _classes(model))]
+    if len(model.classes_) == 2:
+        other, event = _ordered_classes(model)
+        facts.append(("Positive label", f"{event} (scores and odds are for it, against {other})"))
     facts.append(("Features", f"{classifier.n_features_in_:,}"))
     n_support = getattr(classifier, "n_support_vectors_", len(getattr(classifier, "support_", ())))
     if hasattr(classifier, "margin_") and n_support:
@@ -74,19 +77,28 @@ def facts_about(model: Any) -> list[tuple[str, str]]:
     return facts
 
 
-def _say_columns(columns: list[tuple[str, str]], everything: bool) -> None:
-    """In a wide table, columns that were treated alike share a line."""
+def _ordered_classes(model: Any) -> list[Any]:
+    """From the reference to the event."""
+    order = getattr(model, "order_", None)
+    return (model.classes_ if order is None else model.classes_[order]).tolist()
+
+
+def _say_columns(encoder: Any, reserved: list[tuple[str, str]], everything: bool) -> None:
+    """In a wide table, columns that were treated alike share a line, without their figures."""
+    columns = [*encoder.describe(figures=True), *reserved]
     if len(columns) > _MOST_LINES and not everything:
         alike: dict[str, list[str]] = {}
-        for name, treatment in columns:
+        for name, treatment in [*encoder.describe(), *reserved]:
             alike.setdefault(treatment, []).append(name)
-        columns = []
+        in_full, columns = dict(columns), []
         for treatment, names in alike.items():
             if len(names) > 3 and not treatment.startswith("left out"):
                 names = [f"{names[0]} and {len(names) - 1:,} more"]
-            columns += [(name, treatment) for name in names]
+            columns += [(name, in_full.get(name, treatment)) for name in names]
     say("Columns:")
-    say_table(columns)
+    width = min(max(len(name) for name, _ in columns), _LONGEST_ALIGNED_NAME)
+    for name, treatment in columns:
+        say_beside(f"  {name:<{width}}  ", treatment)
 
 
 def _classes(model: Any) -> str:
@@ -100,7 +112,7 @@ def _classes(model: Any) -> str:
 
 def _tuning(tuner: Any) -> str:
     chosen = ", ".join(f"{name}={value:.4g}" for name, value in tuner.best_params_.items())
-    scoring = tuner.scoring or "accuracy"
+    scoring = getattr(tuner, "scoring_", tuner.scoring) or "accuracy"
     return (
         f"{chosen}, the best of {len(tuner.cv_results_['params'])} in {tuner.n_splits_} folds "
         f"({scoring} {tuner.best_score_:.4f}, flattered by being picked)"
@@ -111,7 +123,7 @@ def _decisions(model: Any) -> list[tuple[str, str]]:
     if model.stakes_ is None:
         return []
     if model.threshold_ is not None:
-        return [("Threshold", f"{model.classes_[1]} from a probability of {model.threshold_:.4g}")]
+        return [("Threshold", f"{model.positive_} from a probability of {model.threshold_:.4g}")]
     pairs = zip(model.classes_, model.stakes_, strict=True)
     stakes = ", ".join(f"{label} x {stake:.3g}" for label, stake in pairs)
     return [("Decision", f"the highest probability, after {stakes}")]
@@ -124,7 +136,13 @@ def _held_out(model: Any) -> list[tuple[str, str]]:
     figure = f"{trial['accuracy']:.4f} (balanced {trial['balanced_accuracy']:.4f})"
     rows = f"on {counted(trial['rows'], 'row')}, from a trial fit on {trial['trained_on']:,} others"
     grouped = "" if model.group is None else f", split by {model.group!r}"
-    return [("Held-out accuracy", f"{figure} {rows}{grouped}")]
+    facts = [("Held-out accuracy", f"{figure} {rows}{grouped}")]
+    if copies := trial.get("copies"):
+        rest = "no figure, as every held-out row has one among the others"
+        if (accuracy := trial["accuracy_without_copies"]) is not None:
+            rest = f"{accuracy:.4f} on the {trial['rows'] - copies:,} with no copy among the others"
+        facts.append(("Without copies", rest))
+    return facts
 
 
 def _say_coefficients(model: Any, everything: bool) -> None:
@@ -143,7 +161,7 @@ def _say_coefficients(model: Any, everything: bool) -> None:
         shown = np.append(0, 1 + np.argsort(-effects[1:], kind="stable")[: _MOST_LINES - 1])
         title += f" (the largest effects of {len(values):,}; --all shows every one)"
     say()
-    say(f"{title}:")
-    heading = ["term", *model.classes_[-values.shape[1] :].tolist()]
+    say_beside("", f"{title}:")
+    heading = ["term", *_ordered_classes(model)[-values.shape[1] :]]
     lines = [[units.names[term], *(f"{value:.6g}" for value in values[term])] for term in shown]
-    say_table([heading, *lines], numbers=True)
+    say_table([heading, *lines])

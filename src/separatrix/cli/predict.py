@@ -42,7 +42,8 @@ def rows_to_score(
 ) -> Iterator[tuple[Iterator[Rows], Reading]]:
     """The DATA argument's batches. Faults name the file, and its oddities are noted at the end."""
     source = source_of(arguments)
-    reading = predictor.reading(arguments.missing, arguments.decimal, arguments.date_order)
+    spelling = arguments.decimal, arguments.date_order, arguments.years_from
+    reading = predictor.reading(arguments.missing, *spelling)
     wanted = []
     if isinstance(predictor.encoder, Encoder):
         wanted = [*(column.name for column in predictor.encoder.used), *also]

@@ -1,15 +1,19 @@
 """What the commands print: notes, aligned tables, the certificate and a progress bar."""
 
 import re
+import shutil
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from itertools import accumulate
 from math import isnan, log
+from textwrap import wrap
 from typing import Any
 
 from separatrix.progress import Progress, listening
 
 _BAR = 24
+_WIDTH_WITHOUT_TERMINAL, _LEAST_ROOM = 100, 30
 _SECONDS_BETWEEN_REDRAWS = 0.1
 
 
@@ -25,17 +29,39 @@ def say(text: str = "") -> None:
 
 
 def note(text: str, kind: str = "note") -> None:
-    print(f"separatrix: {kind}: {_printable(text)}", file=sys.stderr)
+    with suppress(OSError):  # nobody is listening, which is no reason to lose the results
+        print(f"separatrix: {kind}: {_printable(text)}", file=sys.stderr, flush=True)
 
 
-def say_table(rows: Sequence[Sequence[Any]], numbers: bool = False) -> None:
-    """Indented and aligned. With `numbers`, all columns but the first are set to the right."""
+def terminal_width() -> int:
+    return shutil.get_terminal_size((_WIDTH_WITHOUT_TERMINAL, 0)).columns
+
+
+def say_beside(head: str, text: str) -> None:
+    """Text that is too long for the terminal goes on below itself, after a clause if it can."""
+    head, lines = _printable(head), [""]
+    room = max(_LEAST_ROOM, terminal_width() - len(head))
+    for clause in re.split(r"(?<=[,;]) | (?=\()", _printable(text)):
+        if len(longer := f"{lines[-1]} {clause}" if lines[-1] else clause) <= room:
+            lines[-1] = longer
+        else:
+            lines += wrap(clause, room, break_on_hyphens=False)
+    print(head + ("\n" + " " * len(head)).join(filter(None, lines)))
+
+
+def say_table(rows: Sequence[Sequence[Any]]) -> None:
+    """Names, and figures set to the right. Columns that don't fit the terminal follow below."""
     cells = [[_printable(str(cell)) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    justify = str.rjust if numbers else str.ljust
-    for first, *others in cells:
-        line = "  ".join([first.ljust(widths[0]), *map(justify, others, widths[1:])])
-        print(f"  {line}".rstrip())
+    widths = [2 + max(map(len, column)) for column in zip(*cells, strict=True)]
+    room, start = terminal_width() - widths[0], 1
+    while start < len(widths):
+        end = start + max(1, sum(total <= room for total in accumulate(widths[start:])))
+        if start > 1:
+            print()
+        for row in cells:
+            figures = "".join(map(str.rjust, row[start:end], widths[start:end]))
+            print(f"  {row[0]}".ljust(widths[0]) + figures)
+        start = end
 
 
 def certificate_in_words(certificate: Any) -> str:

@@ -116,6 +116,8 @@ def _table_classifier(estimator: Any, arguments: Namespace, rows: Rows) -> Any:
         missing=arguments.missing,
         decimal=arguments.decimal,
         date_order=arguments.date_order,
+        years_from=arguments.years_from,
+        positive=arguments.positive,
         balance=arguments.balance,
         costs=dict(arguments.cost) or None,
         holdout=arguments.holdout,

@@ -5,7 +5,9 @@ from dataclasses import replace
 
 import polars as pl
 
-from separatrix.columns.planning import are_padded_codes
+from separatrix.columns.marks import doubtful_point
+from separatrix.columns.planning import are_padded
+from separatrix.columns.reading import Reading
 from separatrix.columns.table import Table
 
 _CELLS_WORTH_IT, _ROWS_WORTH_IT = 500_000, 1000
@@ -25,12 +27,15 @@ def _plain_types(table: Table, as_text: Iterable[str]) -> dict[str, type[pl.Data
     texts = [cells.head(2000) for cells in table.frame if cells.dtype == pl.String]
     if not texts or pl.concat(texts).str.contains(_NUMBER_WITH_A_COMMA).any():
         return {}
+    head = table.take(slice(0, 2000))
+    if any(doubtful_point(head, cells.name, "", Reading()) is not None for cells in texts):
+        return {}
     kept = {match for name in as_text for match in table.matches(name)}
     return {c.name: kind for c in texts if c.name not in kept and (kind := _plain_type(c))}
 
 
 def _plain_type(cells: pl.Series) -> type[pl.DataType] | None:
-    if not cells.count() or are_padded_codes(cells.drop_nulls()):
+    if not cells.count() or are_padded(cells).any():
         return None
     fits = (
         t for t in (pl.Int64, pl.Float64) if cells.cast(t, strict=False).count() == cells.count()
@@ -43,5 +48,11 @@ def _cast(table: Table, types: dict[str, type[pl.DataType]]) -> Table:
     if not types:
         return table
     numbers = (table.frame[name].cast(kind, strict=False) for name, kind in types.items())
-    whole = [cells for cells in numbers if cells.count() == table.frame[cells.name].count()]
-    return replace(table, frame=table.frame.with_columns(whole))
+    lossless = [cells for cells in numbers if _is_lossless(table.frame[cells.name], cells)]
+    return replace(table, frame=table.frame.with_columns(lossless))
+
+
+def _is_lossless(texts: pl.Series, numbers: pl.Series) -> bool:
+    if numbers.count() < texts.count():
+        return False
+    return not (texts.dtype == pl.String and numbers.dtype == pl.Int64 and are_padded(texts).any())

@@ -10,7 +10,7 @@ import polars as pl
 
 from separatrix.caching import cached_property
 from separatrix.columns.kinds import Column, LeftOut, Slot, Style
-from separatrix.columns.numerals import notice_decimal_mark
+from separatrix.columns.marks import notice_decimal_mark
 from separatrix.columns.quantities import Number
 from separatrix.columns.reading import Reading
 from separatrix.columns.table import DataError, Rows, Table, no_such_columns
@@ -83,21 +83,33 @@ class Encoder:
     def features(self) -> list[str]:
         return [name for column in self.used for name in column.features()]
 
-    def describe(self) -> list[tuple[str, str]]:
-        return [(column.name, column.describe()) for column in self.columns]
+    def describe(self, figures: bool = False) -> list[tuple[str, str]]:
+        """What became of each column. `figures` adds the numbers' ranges and fills."""
+        return [(column.name, column.describe(figures)) for column in self.columns]
 
     def parse(self, table: Rows, reading: Reading) -> dict[str, Any]:
         if not isinstance(table, Table):
             raise DataError("The model was trained on named columns, and this is a LIBSVM file.")
         if absent := [column.name for column in self.used if not table.matches(column.name)]:
             raise no_such_columns(absent, table.frame.columns)
-        numbers = [column.name for column in self.used if isinstance(column, Number)]
-        notice_decimal_mark(table, numbers, reading)
+        numbers = [column for column in self.used if isinstance(column, Number)]
+        # In format 1, a cell with a unit shows the mark of its own column only.
+        units = [(each.name, each.unit if each.fractions else "") for each in numbers]
+        notice_decimal_mark(table, units, reading)
         parsed = _each(lambda column: column.parse(table, reading), len(table), self.used)
         return {column.name: cells for column, cells in zip(self.used, parsed, strict=True)}
 
-    def tally(self, parsed: dict[str, Any], n_rows: int, weights: np.ndarray | None) -> Tally:
-        return Tally(_each(lambda each: each.tally(parsed[each.name], weights), n_rows, self.used))
+    def tally(
+        self,
+        parsed: dict[str, Any],
+        n_rows: int,
+        weights: np.ndarray | None,
+        copies: np.ndarray | None = None,
+    ) -> Tally:
+        parts = _each(
+            lambda each: each.tally(parsed[each.name], weights, copies), n_rows, self.used
+        )
+        return Tally(parts)
 
     def learnt(self, tally: Tally, reading: Reading, style: Style) -> "Encoder":
         parts = iter(tally.parts)

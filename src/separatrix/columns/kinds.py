@@ -42,7 +42,7 @@ class LeftOut:
     name: str
     reason: str
 
-    def describe(self) -> str:
+    def describe(self, figures: bool = False) -> str:
         return f"left out: {self.reason}"
 
 
@@ -55,8 +55,11 @@ class Column(Protocol):
     def parse(self, table: Table, reading: Reading) -> Any:
         """The cells' values, or a DataError that names a bad one."""
 
-    def tally(self, parsed: Any, weights: np.ndarray | None) -> Any:
-        """Statistics of one batch. Those of several batches add up with `+`."""
+    def tally(self, parsed: Any, weights: np.ndarray | None, copies: np.ndarray | None) -> Any:
+        """Statistics of one batch. Those of several batches add up with `+`.
+
+        `copies` are the weights again if they are counts: how many rows each row stands for.
+        """
 
     def learnt(self, tally: Any, reading: Reading, style: Style) -> "Column | LeftOut": ...
 
@@ -67,4 +70,5 @@ class Column(Protocol):
 
     def terms(self) -> Terms: ...
 
-    def describe(self) -> str: ...
+    def describe(self, figures: bool = False) -> str:
+        """What is done to the column. `figures` adds those that differ from column to column."""

@@ -1,13 +1,22 @@
 """The label column: its classes in training, and which of them a later file's labels mean."""
 
 import re
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
-from separatrix.columns.levels import group_spellings, positions, respellings
-from separatrix.columns.reading import Distinct, Reading, fold
+from separatrix.columns.levels import (
+    are_codes,
+    as_value,
+    group_spellings,
+    missing_cells,
+    places_in,
+    positions,
+    respellings,
+)
+from separatrix.columns.reading import Distinct, Reading
 from separatrix.columns.table import DataError, NumberedRows, Rows, listing
 
 MOST_CLASSES, _FEW_CLASSES = 1000, 20
@@ -17,8 +26,29 @@ _WHOLE_NUMBER = re.compile(r"[+-]?(0|[1-9]\d{0,17})([.,]0*)?|\d\.\d+[eE]\+\d", r
 _NUMBER = re.compile(r"-?\d+(\.\d+)?")
 
 
+class Order(NamedTuple):
+    """What the user has said of the classes' order, which runs from the reference to the event."""
+
+    of_type: Sequence[str] = ()
+    positive: Any = None
+
+    def places(self, classes: np.ndarray) -> np.ndarray:
+        """Of the sorted `classes`, in this order."""
+        ranks = places_in(self.of_type, map(str, classes.tolist()))
+        if self.positive is not None:
+            ranks[place_of_label(self.positive, classes, "The positive label is")] = ranks.max() + 1
+        return ranks.argsort(kind="stable")
+
+
+def place_of_label(label: Any, classes: np.ndarray, subject: str) -> int:
+    [place] = positions([str(label)], list(map(str, classes.tolist())))
+    if place < 0:
+        raise DataError(f"{subject} {label!r}; the labels are {listing(classes.tolist(), 20)}.")
+    return place
+
+
 class Labels(NamedTuple):
-    """The sorted classes, each row's place among them or `NO_LABEL`, and what to tell the user."""
+    """The classes in order, each row's place among them or `NO_LABEL`, and notes for the user."""
 
     classes: np.ndarray
     codes: np.ndarray
@@ -33,14 +63,16 @@ def label_cells(rows: Rows, target: str | None) -> pl.Series:
     return rows.cells(target)
 
 
-def learn_labels(cells: pl.Series, reading: Reading, verbatim: bool = False) -> Labels:
+def learn_labels(
+    cells: pl.Series, reading: Reading, order: Order, verbatim: bool = False
+) -> Labels:
     """Whole numbers become integers and Booleans stay so; all other labels are text.
 
     With `verbatim`, labels that are text keep their commonest spelling, digits and spaces included.
     """
     distinct = distinct_labels(cells)
     counts = dict(zip(distinct.values, distinct.counts().tolist(), strict=True))
-    classes, place_of, notes = classes_of(counts, cells.name, cells.dtype, reading, verbatim)
+    classes, place_of, notes = classes_of(counts, cells.name, cells.dtype, reading, order, verbatim)
     return Labels(classes, label_codes(distinct, place_of), notes)
 
 
@@ -59,10 +91,11 @@ def classes_of(
     column: str,
     dtype: pl.DataType,
     reading: Reading,
+    order: Order,
     verbatim: bool = False,
 ) -> tuple[np.ndarray, dict[str, int], list[str]]:
     """From the rows with each spelling: the classes, each spelling's place, and notes."""
-    absent = [cell for cell in counts if reading.is_missing(cell)]
+    absent = missing_cells(counts, counts, reading)
     groups = group_spellings({cell: rows for cell, rows in counts.items() if cell not in absent})
     n_unlabelled = sum(counts[cell] for cell in absent)
     _refuse_too_many(column, len(groups), sum(counts.values()) - n_unlabelled)
@@ -70,17 +103,19 @@ def classes_of(
         found = f"only one class, {listing(groups)}" if groups else "no labels"
         raise DataError(f"{_subject(column)} has {found}. A classifier needs 2 classes or more.")
     names = list(groups)
-    if len(names) > _FEW_CLASSES and all(_NUMBER.fullmatch(fold(name)) for name in names):
+    if len(names) > _FEW_CLASSES and all(_NUMBER.fullmatch(as_value(name)) for name in names):
         _refuse_fractions(column, names)
     if dtype == pl.Boolean:
         named = np.array([name == "true" for name in names])
     elif verbatim and dtype == pl.String:
         named = np.array([max(groups[name], key=counts.__getitem__) for name in names], object)
-    elif all(_WHOLE_NUMBER.fullmatch(name) and "." not in fold(name) for name in names):
-        named = np.array([int(fold(name)) for name in names])
+    elif all(_WHOLE_NUMBER.fullmatch(n) and as_value(n).lstrip("-").isdecimal() for n in names):
+        named = np.array([int(as_value(name)) for name in names])
     else:
         named = np.array(names, dtype=object)
     classes, places = np.unique(named, return_inverse=True)
+    ordered = order.places(classes)
+    classes, places = classes[ordered], ordered.argsort()[places]
     place_of = {
         cell: place for name, place in zip(names, places, strict=True) for cell in groups[name]
     }
@@ -106,7 +141,8 @@ def _refuse_too_many(name: str, n_classes: int, n_rows: int, slack: int = 1) -> 
 
 
 def _refuse_fractions(name: str, numbers: list[str]) -> None:
-    if fractions := [number for number in numbers if "." in fold(number)]:
+    fractions = [number for number in numbers if "." in as_value(number)]
+    if fractions and not are_codes(numbers):
         raise DataError(
             f"{_subject(name)} has {len(numbers):,} different numbers, such as "
             f"{listing(fractions[:3])}, so it looks like a measurement. A classifier needs classes."
@@ -116,8 +152,10 @@ def _refuse_fractions(name: str, numbers: list[str]) -> None:
 def match_labels(cells: pl.Series, classes: np.ndarray, reading: Reading) -> np.ndarray:
     """Each row's place among the model's classes, or `NO_LABEL`, or `UNKNOWN_LABEL`."""
     distinct = Distinct.of(cells)
-    places = np.array(positions(distinct.values, list(map(str, classes.tolist()))), np.int32)
-    absent = np.array([reading.is_missing(cell) for cell in distinct.values], bool) & (places < 0)
+    names = list(map(str, classes.tolist()))
+    places = np.array(positions(distinct.values, names), np.int32)
+    missing = missing_cells(distinct.values, names, reading)
+    absent = np.array([cell in missing for cell in distinct.values], bool) & (places < 0)
     unknown = (places < 0) & ~absent
     places[absent], places[unknown] = NO_LABEL, UNKNOWN_LABEL
     counts = distinct.counts()

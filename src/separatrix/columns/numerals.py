@@ -1,4 +1,4 @@
-"""Numbers as people write them: 1,234.5 and 1.234,5, (12) and 12-, $5 and 39.1 mm."""
+"""Numbers as people write them: 1,234.5 and 1.234,5, (12) and 12-, $5, 85% and 39.1 mm."""
 
 import re
 from typing import NamedTuple
@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from separatrix.columns.reading import Reading, as_text, tidy_cells
+from separatrix.columns.reading import TRUTHS, Reading, as_text, tidy_cells
 from separatrix.columns.table import Table
 
 _LARGEST = 1e150  # its square still fits a float64
-_CELLS_FOR_EVIDENCE = 200_000
+ASK_FOR_THE_MARK = "Give the decimal mark, as --decimal . or --decimal ,"
 
 
 def _pattern(decimal: str, thousands: str) -> str:
@@ -43,32 +43,23 @@ def common_unit(cells: pl.Series) -> str:
     return ""
 
 
-def _bare(cells: pl.Series, unit: str) -> pl.Series:
+def bare_cells(cells: pl.Series, unit: str) -> pl.Series:
+    """Tidy cells without their unit, and with any minus sign in front."""
     if unit:
         cells = cells.str.replace(rf" ?{re.escape(unit)} ?", "")
     return cells.str.replace(r"^\((.*)\)$|^(.*[0-9])-$", "-${1}${2}")
 
 
-def _only_mark(cells: pl.Series) -> str | None:
-    """The decimal mark that some cells prove, unless others prove the opposite."""
-    point, comma = (cells.str.contains(_PATTERNS[mark]) for mark in ".,")
-    marks = [mark for mark, proof in ((".", point & ~comma), (",", comma & ~point)) if proof.any()]
-    return marks[0] if len(marks) == 1 else None
-
-
-def notice_decimal_mark(table: Table, names: list[str], reading: Reading) -> None:
-    """Let 39,1 in one column show that 3.750 in another is a whole number."""
-    texts = [cells for name in names if (cells := table.cells(name)).dtype == pl.String]
-    if texts and not reading.decimal_seen:
-        rows = max(1, _CELLS_FOR_EVIDENCE // len(texts))
-        cells = pl.concat([cells.head(min(rows, 2000)) for cells in texts])
-        cells = cells.filter(cells.str.contains_any([".", ","]))
-        reading.decimal_seen = _only_mark(tidy_cells(cells, reading))
+def marks_proved(bare: pl.Series) -> set[str]:
+    """Each decimal mark without which some cell would be no number."""
+    point, comma = (bare.str.contains(_PATTERNS[mark]) for mark in ".,")
+    return {mark for mark, proof in ((".", point & ~comma), (",", comma & ~point)) if proof.any()}
 
 
 def numerals(cells: pl.Series, reading: Reading, unit: str = "", usual_mark: str = "") -> Numerals:
     """Read the cells. `usual_mark` is the training file's, for when this one shows nothing."""
-    mark = reading.decimal or reading.decimal_seen or usual_mark
+    shown = reading.decimals_seen.get(cells.name) or reading.decimal_seen
+    mark = reading.decimal or shown or reading.usual_decimal or usual_mark
     none = np.zeros(len(cells), bool)
     if cells.dtype.is_numeric() or cells.dtype == pl.Boolean:
         plain = cells.cast(pl.Float64)
@@ -92,8 +83,9 @@ def numerals(cells: pl.Series, reading: Reading, unit: str = "", usual_mark: str
 
 
 def _written_out(cells: pl.Series, reading: Reading, unit: str, mark: str) -> Numerals:
-    cells = _bare(tidy_cells(cells, reading), unit)
-    mark = reading.decimal or _only_mark(cells) or mark
+    cells = bare_cells(tidy_cells(cells, reading), unit).str.to_lowercase().replace(TRUTHS)
+    if not reading.decimal and len(proved := marks_proved(cells)) == 1:
+        mark = proved.pop()
     as_point, as_comma = (_with_mark(cells, each) for each in ".,")
     values = as_comma if mark == "," else as_point
     if not reading.decimal:
@@ -125,13 +117,33 @@ def parse_numbers(
             "stands for no value. To train on the column as categories, use --categorical.",
         )
     if ambiguous.any():
-        raise table.bad_cell(
-            name,
-            int(ambiguous.argmax()),
-            "could have a thousands comma or a decimal comma. Give the decimal mark, as "
-            "--decimal . or --decimal ,",
-        )
+        problem = f"could have a thousands comma or a decimal comma. {ASK_FOR_THE_MARK}"
+        raise table.bad_cell(name, int(ambiguous.argmax()), problem)
     if (absurd := np.abs(values) > _LARGEST).any():
         problem = f"is infinite or beyond {_LARGEST:g}. Correct it, or leave the cell empty."
         raise table.bad_cell(name, int(absurd.argmax()), problem)
     return values
+
+
+def as_fractions(
+    table: Table, name: str, values: np.ndarray, unit: str, largest: float | None
+) -> np.ndarray:
+    """With 85% as 0.85, as a workbook has it. A bare 85 for 85%, or the reverse, is an error.
+
+    `unit` and the `largest` size are training's, or the size is None while training.
+    """
+    cells, signed = table.cells(name), np.zeros(len(values), bool)
+    if not cells.dtype.is_numeric():
+        signed = as_text(cells).str.contains("[%％﹪]").fill_null(False).to_numpy()
+    if unit != "%" and not signed.any():
+        return values
+    sizes = np.nan_to_num(np.abs(values))
+    largest_signed = sizes[signed].max(initial=0) / 100
+    if unit == "%" and (largest is not None or signed.any()):
+        if (lost := ~signed & (sizes > 10 * max(largest or 0, largest_signed))).any():
+            problem = "has no % sign, in a column of per cents. Write 85 per cent as 85% or 0.85."
+            raise table.bad_cell(name, int(lost.argmax()), problem)
+    elif largest is not None and largest > max(1, 50 * largest_signed):
+        problem = f"has a % sign, and training had none, with values up to {largest:g}. Remove it."
+        raise table.bad_cell(name, int(signed.argmax()), problem)
+    return np.where(signed, values / 100, values)

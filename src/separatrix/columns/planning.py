@@ -1,6 +1,5 @@
 """What kind of column each one is, judged from a sample of its cells and never from the labels."""
 
-import re
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from typing import NamedTuple
@@ -8,29 +7,27 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from separatrix.columns.categories import Category
+from separatrix.columns.categories import MIXED, Category, fewest_common
 from separatrix.columns.dates import LOOKS_LIKE_A_DATE, shown_order, spelt_dates
+from separatrix.columns.identifiers import (
+    ENOUGH_TO_JUDGE,
+    FRAME_INDEX,
+    NEARLY_ALL,
+    is_repeated_identifier,
+    is_row_identifier,
+)
 from separatrix.columns.kinds import Column, LeftOut
 from separatrix.columns.numerals import common_unit, numerals
 from separatrix.columns.quantities import Date, Number
-from separatrix.columns.reading import Distinct, Reading, is_readable, tidy_cells
-from separatrix.columns.table import DataError, Table, listing
+from separatrix.columns.reading import TRUTHS, Distinct, Reading, is_readable, tidy_cells
+from separatrix.columns.table import DataError, Table, type_order
 from separatrix.columns.text import Text
 
-FIRST_ROWS = 1000  # which show whether a column counts the rows
-
 _SAMPLE = 20_000
-_ENOUGH_TO_JUDGE = 20  # in fewer rows, all values may differ by chance
 _STRAY_SHARE = 0.05
 _FEW_VALUES = 20
 
-_IDENTIFIER = re.compile(
-    r"(^|[\W_])(id|index|key|no|nr|uuid|guid)\W*$|(?-i:[a-z]I[dD])$|^id[\W_]"
-    r"|^(row|record|customer|user|account|order)[\W_]?(id|number|names?)?$"
-    r"|^column 1$|^unnamed: 0$|^$",
-    re.IGNORECASE,
-)
-_FRAME_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")  # in Arrow and Parquet
+REPEATED = "an identifier that repeats (--group keeps its rows together; --categorical uses it)"
 
 
 class Roles(NamedTuple):
@@ -43,34 +40,45 @@ class Roles(NamedTuple):
 
 
 def plan_columns(
-    table: Table, roles: Roles, reserved: Mapping[str, str], reading: Reading
+    table: Table,
+    roles: Roles,
+    reserved: Mapping[str, str],
+    reading: Reading,
+    n_rows: int | None = None,
 ) -> list[Column | LeftOut]:
-    """A kind for every column but the `reserved` ones, such as the label's, named by their role."""
+    """A kind for every column but the `reserved` ones, such as the label's, named by their role.
+
+    The table may be a draw from one of `n_rows`.
+    """
     given = dict(reserved)
     for role, names in roles._asdict().items():
         for name in map(table.find, names):
             if given.setdefault(name, role) != role:
                 raise DataError(f"The column {name!r} is given as both {given[name]} and {role}.")
     names = [name for name in table.frame.columns if name not in reserved]
-    return [_plan(table.frame.get_column(name), given.get(name), reading) for name in names]
+    return [_plan(table, name, given.get(name), n_rows or len(table), reading) for name in names]
 
 
-def _plan(cells: pl.Series, role: str | None, reading: Reading) -> Column | LeftOut:
-    name = cells.name
+def _plan(
+    table: Table, name: str, role: str | None, n_rows: int, reading: Reading
+) -> Column | LeftOut:
+    cells = table.frame.get_column(name)
     if role == "drop":
         return LeftOut(name, "as asked")
-    if role is None and _FRAME_INDEX.fullmatch(name):
+    if role is None and FRAME_INDEX.fullmatch(name):
         return LeftOut(name, "an identifier: a data frame's index (--numeric keeps it)")
     if not is_readable(cells):
         return LeftOut(name, f"its type, {cells.dtype}, is not a number, a date or text")
     if role in ("text", "categorical"):
-        return Text(name) if role == "text" else Category(name)
+        return Text(name) if role == "text" else Category(name, levels=type_order(cells))
     if isinstance(cells.dtype, pl.Date | pl.Datetime):
-        return Date(name)
-    if role is None and isinstance(cells.dtype, pl.Boolean | pl.Enum | pl.Categorical):
-        return Category(name)
+        return Date(name, years_from=0)
     if isinstance(cells.dtype, pl.Duration):
-        return Number(name, unit="s")
+        return Number(name, unit="s", fractions=True)
+    if role is None and isinstance(cells.dtype, pl.Boolean | pl.Enum | pl.Categorical):
+        if is_repeated_identifier(cells.drop_nulls()):
+            return LeftOut(name, REPEATED)
+        return Category(name, levels=type_order(cells))
     if not cells.dtype.is_numeric():
         cells = cells.cast(pl.String)
     sample = _sample(cells, reading)
@@ -80,13 +88,22 @@ def _plan(cells: pl.Series, role: str | None, reading: Reading) -> Column | Left
         unit, (values, words, _) = "", numerals(sample, reading)
     else:
         sample, unit, values, words = _read_once_each(sample, reading)
-    if role is None and are_padded_codes(sample):
+    if role == "numeric":
+        return Number(name, unit=unit, fractions=True)
+    are_whole = not (values > np.floor(values)).any()
+    if (are_whole or words.any()) and is_repeated_identifier(sample):
+        return LeftOut(name, REPEATED)
+    if _are_codes(sample) or (not table.semicolons and _are_ticks(sample)):
         words = np.ones(len(sample), bool)
-    if role is None and words.any() and not _are_strays(sample, words):
+    if words.any() and not _are_strays(sample, words):
         return _plan_words(sample, words)
-    if role is None and _is_identifier(cells, values, reading):
+    if (
+        are_whole
+        and not (unit or words.any())
+        and is_row_identifier(cells, values, n_rows, reading)
+    ):
         return LeftOut(name, "an identifier (--numeric keeps it)")
-    return Number(name, unit=unit)
+    return Number(name, unit=unit, fractions=True)
 
 
 def _read_once_each(
@@ -98,6 +115,7 @@ def _read_once_each(
     codes = codes[tidy.is_not_null().to_numpy()[codes]]
     unit = common_unit(tidy.drop_nulls())
     values, words, _ = numerals(tidy, reading, unit)
+    words = words | tidy.str.to_lowercase().is_in(list(TRUTHS)).fill_null(False).to_numpy()
     return tidy[codes], unit, values[codes], words[codes]
 
 
@@ -109,7 +127,7 @@ def _sample(cells: pl.Series, reading: Reading) -> pl.Series:
     """Cells that are present, from all over the column."""
     if len(cells) > _SAMPLE:
         sample = cells[_sampled_rows(len(cells))].drop_nulls()
-        if tidy_cells(sample.head(1000), reading).count() >= _ENOUGH_TO_JUDGE:
+        if tidy_cells(sample.head(1000), reading).count() >= ENOUGH_TO_JUDGE:
             return sample
         cells = cells.filter(tidy_cells(cells, reading).is_not_null()).head(_SAMPLE)
     return cells.drop_nulls()
@@ -132,7 +150,7 @@ def empty_columns(sample: Table, reading: Reading) -> list[str]:
 def rows_with_values(table: Table, names: list[str], reading: Reading) -> Table:
     """A few for each column, if it has any: enough to judge a column that a sample missed."""
     rows = [
-        np.flatnonzero(_present(table.cells(name), reading))[:_ENOUGH_TO_JUDGE] for name in names
+        np.flatnonzero(_present(table.cells(name), reading))[:ENOUGH_TO_JUDGE] for name in names
     ]
     return table.take(np.unique(np.concatenate(rows)))
 
@@ -143,11 +161,30 @@ def _present(cells: pl.Series, reading: Reading) -> np.ndarray:
     return (cells.fill_nan(None) if cells.dtype.is_float() else cells).is_not_null().to_numpy()
 
 
-def are_padded_codes(cells: pl.Series) -> bool:
-    """Long runs of digits that are padded with zeros to one length, as postal codes are."""
-    if cells.dtype != pl.String or not cells.str.starts_with("0").any():
+def are_padded(cells: pl.Series) -> pl.Series:
+    return cells.str.contains(r"^0\d")
+
+
+def _are_codes(cells: pl.Series) -> bool:
+    """Digits whose zeros in front matter: postal codes such as 02134, or 042 beside 0042."""
+    if cells.dtype != pl.String or not are_padded(cells).any():
         return False
-    return cells.str.len_bytes().n_unique() == 1 and cells.str.contains(r"^\d{5,}$").all()
+    if cells.str.len_bytes().n_unique() == 1 and cells.str.contains(r"^\d{5,}$").all():
+        return True
+    different = cells.unique()
+    clashing = different.filter(different.str.strip_chars_start("0").is_duplicated())
+    rows = cells.is_in(clashing.filter(are_padded(clashing)).implode()).sum()
+    return rows >= max(2, fewest_common(len(cells)))
+
+
+def _are_ticks(cells: pl.Series) -> bool:
+    """The boxes that were ticked, as in 1, 3 and 1,3. With a decimal comma, 3,1 would occur too."""
+    if cells.dtype != pl.String or not cells.str.contains(r"^\d{1,2}(,\d{1,2})*$").all():
+        return False
+    answers = [list(map(int, cell.split(","))) for cell in cells.unique()]
+    alone = {boxes[0] for boxes in answers if len(boxes) == 1}
+    several = [boxes for boxes in answers if len(boxes) > 1]
+    return bool(several) and all(boxes == sorted(alone.intersection(boxes)) for boxes in several)
 
 
 def _are_strays(cells: pl.Series, words: np.ndarray) -> bool:
@@ -167,25 +204,11 @@ def _plan_words(cells: pl.Series, words: np.ndarray) -> Column | LeftOut:
     if 2 * cells.str.contains(LOOKS_LIKE_A_DATE).sum() > len(cells):
         days = spelt_dates(cells, shown_order(cells) or "day-first")
         if 2 * np.isnan(days).sum() < len(cells):
-            return Date(name)
+            return Date(name, years_from=0)
     different = cells.n_unique() / len(cells)
-    if len(cells) >= _ENOUGH_TO_JUDGE:
+    if len(cells) >= ENOUGH_TO_JUDGE:
         if different > 0.5 and cells.str.count_matches(" ", literal=True).sum() > 4 * len(cells):
             return LeftOut(name, "free text (--text uses its words)")
-        if different > 0.95:
+        if different > NEARLY_ALL:
             return LeftOut(name, "an identifier or a name (--text or --categorical keeps it)")
-    if 5 * words.sum() > 4 * len(cells):
-        return Category(name)
-    examples = listing(cells.filter(words).unique(maintain_order=True).head(2))
-    return Category(name, remark=f"it mixes numbers with words such as {examples}")
-
-
-def _is_identifier(cells: pl.Series, values: np.ndarray, reading: Reading) -> bool:
-    """Whole numbers that all differ, and are either named like an identifier or count the rows."""
-    if len(values) < _ENOUGH_TO_JUDGE or (values != np.round(values)).any():
-        return False
-    if _IDENTIFIER.search(cells.name):
-        return len(np.unique(values)) > 0.95 * len(values)
-    first = numerals(cells.head(FIRST_ROWS), reading).values
-    steps = np.diff(first)
-    return bool(first[0] in (0, 1) and (steps > 0).all() and (steps == 1).mean() > 0.9)
+    return Category(name, remark="" if 5 * words.sum() > 4 * len(cells) else MIXED)

@@ -1,14 +1,22 @@
 """Columns of numbers and of dates: standardised, with missing values filled and flagged."""
 
+from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from math import inf, sqrt
 from typing import Self
 
 import numpy as np
 
-from separatrix.columns.dates import parse_dates
+from separatrix.columns.dates import USUAL_YEARS_FROM, date_in_words, parse_dates
 from separatrix.columns.kinds import LeftOut, Slot, Style, Term, Terms
-from separatrix.columns.numerals import parse_numbers
+from separatrix.columns.marks import (
+    parse_new_numbers,
+    refuse_change_of_mark,
+    refuse_sudden_fractions,
+)
+from separatrix.columns.numerals import as_fractions, parse_numbers
+from separatrix.columns.ranges import far_outside, figure
 from separatrix.columns.reading import Reading
 from separatrix.columns.table import Table
 
@@ -23,18 +31,22 @@ class Moments:
     squares: float = 0.0
     lowest: float = inf
     highest: float = -inf
+    whole: bool = True
 
     @classmethod
-    def of(cls, values: np.ndarray, weights: np.ndarray | None) -> "Moments":
+    def of(
+        cls, values: np.ndarray, weights: np.ndarray | None, copies: np.ndarray | None
+    ) -> "Moments":
         absent = np.isnan(values)
-        if missing := int(np.count_nonzero(absent)):
+        if missing := int(np.count_nonzero(absent) if copies is None else copies[absent].sum()):
             values, weights = values[~absent], None if weights is None else weights[~absent]
         if not len(values):
             return cls(missing)
         weight = float(len(values) if weights is None else weights.sum())
         mean = float(np.average(values, weights=weights))
         squares = weight * float(np.average(np.square(values - mean), weights=weights))
-        return cls(missing, weight, mean, squares, float(values.min()), float(values.max()))
+        whole = all((some == np.round(some)).all() for some in (values[:100], values))
+        return cls(missing, weight, mean, squares, float(values.min()), float(values.max()), whole)
 
     def __add__(self, other: "Moments") -> "Moments":
         weight = self.weight + other.weight
@@ -46,11 +58,12 @@ class Moments:
             self.squares + other.squares + shift**2 * share * self.weight,
             min(self.lowest, other.lowest),
             max(self.highest, other.highest),
+            self.whole and other.whole,
         )
 
 
 @dataclass(frozen=True)
-class Quantity:
+class Quantity(ABC):
     """The feature is (value - offset) / scale, and a missing value counts as `fill`."""
 
     name: str
@@ -58,9 +71,12 @@ class Quantity:
     scale: float = 1.0
     fill: float = 0.0
     missing: int = 0  # training rows without a value; if there were any, a second feature flags it
+    span: tuple[float, float] | None = None  # training's lowest and highest; not in format 1
 
-    def tally(self, parsed: np.ndarray, weights: np.ndarray | None) -> Moments:
-        return Moments.of(parsed, weights)
+    def tally(
+        self, parsed: np.ndarray, weights: np.ndarray | None, copies: np.ndarray | None
+    ) -> Moments:
+        return Moments.of(parsed, weights, copies)
 
     def learnt(self, tally: Moments, reading: Reading, style: Style) -> Self | LeftOut:
         if not tally.weight:
@@ -69,21 +85,35 @@ class Quantity:
         if constant and not tally.missing:
             return LeftOut(self.name, "the same in every row")
         mean = tally.lowest if constant else tally.mean
-        column = replace(self._as_spelt(reading), fill=mean, missing=tally.missing)
+        span = tally.lowest, tally.highest
+        column = replace(
+            self._as_spelt(tally, reading), fill=mean, missing=tally.missing, span=span
+        )
         if not style.scale:
             return column
         spread = 0.0 if constant else sqrt(tally.squares / tally.weight)
         return replace(column, offset=mean, scale=spread or 1.0)
 
-    def _as_spelt(self, reading: Reading) -> Self:
+    @abstractmethod
+    def _as_spelt(self, tally: Moments, reading: Reading) -> Self:
         """With the training file's spelling, which settles what a later file leaves ambiguous."""
-        return self
+
+    @abstractmethod
+    def _strays(self, values: np.ndarray, span: tuple[float, float]) -> tuple[np.ndarray, str]:
+        """Which values are far enough from the span to tell the user, and in what words."""
+
+    def _held(self, values: np.ndarray, span: tuple[float, float]) -> np.ndarray:
+        return values
 
     def features(self) -> list[str]:
         return [self.name, f"{self.name} is missing"] if self.missing else [self.name]
 
     def encode(self, parsed: np.ndarray, reading: Reading) -> list[Slot]:
         absent = np.isnan(parsed)
+        if self.span and ((parsed < self.span[0]) | (parsed > self.span[1])).any():
+            is_far, what = self._strays(parsed, self.span)
+            reading.count(f"Column {self.name!r}", what, int(np.count_nonzero(is_far)))
+            parsed = self._held(parsed, self.span)
 
         def scaled(rows: slice) -> tuple[int, np.ndarray]:
             values = parsed[rows] - self.offset
@@ -103,9 +133,15 @@ class Quantity:
             effects.append(Term(self.features()[1], {1: 1.0}))
         return Terms(effects, {0: -self.offset / self.scale})
 
-    def _treatment(self) -> str:
-        scaled = "" if (self.offset, self.scale) == (0, 1) else ", standardised"
-        return scaled + (f"; {self.missing:,} missing, filled and flagged" if self.missing else "")
+    def _description(self, kind: str, figures: bool, in_words: Callable[[float], str]) -> str:
+        fill = ""
+        if figures:
+            fill = f" with {in_words(self.fill)}"
+            kind += " from {} to {}".format(*map(in_words, self.span)) if self.span else ""
+        kind += "" if (self.offset, self.scale) == (0, 1) else ", standardised"
+        if self.missing:
+            return f"{kind}; {self.missing:,} missing, filled{fill} and flagged"
+        return f"{kind}; if missing, filled{fill}" if figures else kind
 
 
 @dataclass(frozen=True)
@@ -113,31 +149,75 @@ class Number(Quantity):
     unit: str = ""
     decimal: str = ""
     required: bool = False  # for a model that was fitted without a way to fill a missing value
+    whole: bool = False  # whether all of training's values were
+    fractions: bool = False  # whether 85% is 0.85. In format 1 it is 85
 
     def parse(self, table: Table, reading: Reading) -> np.ndarray:
-        values = parse_numbers(table, self.name, reading, self.unit, self.decimal)
+        if self.span:
+            values = self._parse_as_trained(table, reading, max(map(abs, self.span)))
+        elif self.fractions:
+            values = parse_new_numbers(table, self.name, reading, self.unit)
+            if self.unit == "%":
+                values = as_fractions(table, self.name, values, self.unit, None)
+        else:
+            values = parse_numbers(table, self.name, reading, self.unit, self.decimal)
         if self.required and (absent := np.isnan(values)).any():
             problem = "is a missing value, and this model has no way to fill one."
             raise table.bad_cell(self.name, int(absent.argmax()), problem)
         return values
 
-    def _as_spelt(self, reading: Reading) -> Self:
-        return replace(self, decimal=reading.decimal or reading.decimal_seen or "")
+    def _parse_as_trained(self, table: Table, reading: Reading, largest: float) -> np.ndarray:
+        """What training showed settles how a cell is read, and shows when it is in doubt."""
+        name, unit, may_ask = self.name, self.unit or "%", not reading.usual_decimal
+        if may_ask:
+            refuse_change_of_mark(table, name, unit, reading, self.decimal)
+        values = parse_numbers(table, name, reading, unit, self.decimal)
+        if may_ask and self.whole:
+            refuse_sudden_fractions(table, name, unit, reading, values, largest)
+        return as_fractions(table, name, values, self.unit, largest) if unit == "%" else values
 
-    def describe(self) -> str:
-        return "number" + (f" in {self.unit}" if self.unit else "") + self._treatment()
+    def _as_spelt(self, tally: Moments, reading: Reading) -> Self:
+        shown = reading.decimals_seen.get(self.name) or reading.decimal_seen
+        return replace(self, decimal=reading.decimal or shown or "", whole=tally.whole)
+
+    def _strays(self, values: np.ndarray, span: tuple[float, float]) -> tuple[np.ndarray, str]:
+        what = "a value far outside training's range, {} to {}".format(*map(figure, span))
+        return far_outside(values, *span), what
+
+    def describe(self, figures: bool = False) -> str:
+        kind = "number" + (f" in {self.unit}" if self.unit else "")
+        if self.unit == "%" and self.fractions:
+            kind += " (85% is 0.85)"
+        if self.decimal == ",":
+            kind += " with a decimal comma"
+        elif self.decimal and figures and not self.whole:
+            kind += " with a decimal point"
+        return self._description(kind, figures, figure)
 
 
 @dataclass(frozen=True)
 class Date(Quantity):
+    """A date beyond the span counts as its end: a trend in time is no forecast."""
+
     order: str = ""
+    years_from: int = USUAL_YEARS_FROM  # for years of two digits; 0 leaves them to the span
 
     def parse(self, table: Table, reading: Reading) -> np.ndarray:
-        return parse_dates(table, self.name, reading, self.order)
+        return parse_dates(table, self.name, reading, self.order, self.years_from, self.span)
 
-    def _as_spelt(self, reading: Reading) -> Self:
+    def _as_spelt(self, tally: Moments, reading: Reading) -> Self:
         order = reading.date_order or reading.date_orders_seen.get(self.name, "")
-        return replace(self, order=order)
+        return replace(self, order=order, years_from=reading.years_from or 0)
 
-    def describe(self) -> str:
-        return "date, as days" + self._treatment()
+    def _strays(self, values: np.ndarray, span: tuple[float, float]) -> tuple[np.ndarray, str]:
+        what = "a date far outside training's range, {} to {}, held at its end"
+        slack = (span[1] - span[0]) / 10
+        is_far = (values < span[0] - slack) | (values > span[1] + slack)
+        return is_far, what.format(*map(date_in_words, span))
+
+    def _held(self, values: np.ndarray, span: tuple[float, float]) -> np.ndarray:
+        return values.clip(*span)
+
+    def describe(self, figures: bool = False) -> str:
+        kind = "date, as days" + (f" ({self.order})" if figures and self.order else "")
+        return self._description(kind, figures, date_in_words)

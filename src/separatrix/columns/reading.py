@@ -4,7 +4,6 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable
-from decimal import Decimal
 from typing import NamedTuple
 
 import numpy as np
@@ -14,11 +13,13 @@ from separatrix.columns.table import DataError, counted, listing
 
 MISSING_WORDS = ("na", "n/a", "#n/a", "nan", "null", "?")
 
+TRUTHS = {"true": "1", "false": "0"}
+
 # These can be a category, as in "discount: none", but never a number or a date.
-_NO_QUANTITY = (*MISSING_WORDS, "none", "nat", "<na>", "\\n", "-", "--", "–", "—", ".")
+NO_NUMBER = ("<na>", "\\n", "-", "--", "–", "—", ".")
+_NO_QUANTITY = (*MISSING_WORDS, *NO_NUMBER, "none", "nat")
 
 _PLAIN_PUNCTUATION = str.maketrans("‘’“”–—−\0", "''\"\"--- ")
-_NUMBER = re.compile(r"[+-]?(\d{1,30}([.,]\d{0,30})?|\.\d{1,30})(e[+-]\d{1,2})?", re.ASCII)
 
 
 class Reading:
@@ -29,13 +30,18 @@ class Reading:
         missing: Iterable[str] | None = None,
         decimal: str | None = None,
         date_order: str | None = None,
+        years_from: int | None = None,
     ) -> None:
         words = MISSING_WORDS if missing is None else [tidy(word).casefold() for word in missing]
         self.missing_words = ["", *words]
         self.no_quantity = sorted({*self.missing_words, *_NO_QUANTITY})
         self.missing_numbers = [float(w) for w in words if re.fullmatch(r"-?\d+(\.\d+)?", w)]
-        self.decimal, self.date_order = decimal, date_order
+        self.decimal, self.date_order, self.years_from = decimal, date_order, years_from
+        self.usual_decimal: str | None = None  # as `decimal`, but only for cells that show no mark
+        self.short_years: set[str] = set()  # the columns whose century was assumed
+        self.semicolons = False  # the separator of the files that showed the marks below
         self.decimal_seen: str | None = None
+        self.decimals_seen: dict[str, str] = {}
         self.date_orders_seen: dict[str, str] = {}
         self._oddities: Counter[tuple[str, str]] = Counter()
         self._examples: dict[tuple[str, str], list[str]] = {}
@@ -64,20 +70,6 @@ def tidy(cell: str) -> str:
     if not (cell.isascii() and cell.isprintable()):
         cell = unicodedata.normalize("NFKC", cell).translate(_PLAIN_PUNCTUATION)
     return " ".join(cell.split())
-
-
-def fold(cell: str) -> str:
-    """What the spellings of one value share: "Red" and "red", or "3", "3.0" and "03"."""
-    folded = tidy(cell).casefold()
-    if _NUMBER.fullmatch(folded):
-        digits = f"{Decimal(folded.replace(',', '.')):f}"
-        return digits.rstrip("0").rstrip(".") if "." in digits else digits
-    return folded
-
-
-def fold_category(cell: str) -> str:
-    """A category is also the same with a full stop after it. A label must be exact in that."""
-    return fold(cell.rstrip().removesuffix(".") or cell)
 
 
 def is_readable(cells: pl.Series) -> bool:
@@ -111,5 +103,6 @@ class Distinct(NamedTuple):
         values = text.unique().sort()
         return cls(values.to_list(), text.cast(pl.Enum(values)).to_physical().to_numpy())
 
-    def counts(self) -> np.ndarray:
-        return np.bincount(self.codes, minlength=len(self.values))
+    def counts(self, copies: np.ndarray | None = None) -> np.ndarray:
+        """The rows with each value, where each row stands for its number of `copies`."""
+        return np.bincount(self.codes, copies, len(self.values)).astype(np.int64)

@@ -74,6 +74,7 @@ class Table:
     frame: pl.DataFrame
     row_numbers: np.ndarray | RowsOfFiles
     from_file: bool = True  # in a frame from Python, text was meant as text
+    semicolons: bool = False  # as the file's separator, they hint at a decimal comma
 
     def __post_init__(self) -> None:
         # Polars takes such a name for a pattern, even in the methods of a single column.
@@ -88,7 +89,8 @@ class Table:
     @classmethod
     def joined(cls, parts: Sequence["Table"]) -> "Table":
         frame = pl.concat([part.frame for part in parts], how="vertical_relaxed", rechunk=False)
-        return cls(frame, joined_numbers([part.row_numbers for part in parts]))
+        numbers = joined_numbers([part.row_numbers for part in parts])
+        return cls(frame, numbers, semicolons=any(part.semicolons for part in parts))
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Plain numbers go as NumPy arrays, which pickle can store and load without a copy."""
@@ -98,7 +100,7 @@ class Table:
             else cells
             for cells in self.frame
         }
-        return _table_of, (columns, self.row_numbers, self.from_file)
+        return _table_of, (columns, self.row_numbers, self.from_file, self.semicolons)
 
     def take(self, rows: np.ndarray | slice) -> "Table":
         return replace(self, frame=self.frame[rows], row_numbers=self.row_numbers[rows])
@@ -133,8 +135,13 @@ class Table:
         return DataError(f"Row {self.row_numbers[row]}, column {name!r}: {value} {problem}")
 
 
-def _table_of(columns: dict[str, Any], row_numbers: Any, from_file: bool) -> Table:
-    return Table(pl.DataFrame(columns), row_numbers, from_file)
+def _table_of(columns: dict[str, Any], *rest: Any) -> Table:
+    return Table(pl.DataFrame(columns), *rest)
+
+
+def type_order(cells: pl.Series) -> list[str]:
+    """The order of a Polars Enum's values, or of a pandas Categorical's. Other types have none."""
+    return cells.dtype.categories.to_list() if isinstance(cells.dtype, pl.Enum) else []
 
 
 def no_such_columns(wanted: Sequence[str], present: Sequence[str]) -> DataError:
@@ -165,74 +172,7 @@ class NumberedRows:
 Rows = Table | NumberedRows
 
 
-def as_rows(data: Any) -> Rows:
-    """Wrap a pandas, Polars or Arrow frame, or a dict of columns or of one row's values."""
-    if isinstance(data, Table | NumberedRows):
-        return data
-    if isinstance(data, pl.LazyFrame):
-        data = data.collect()
-    if hasattr(data, "__dask_graph__"):
-        raise TypeError("Expected a data frame in memory. If this Dask one fits, pass X.compute().")
-    if isinstance(data, dict) and all(map(_is_one_value, data.values())):
-        data = {name: [value] for name, value in data.items()}
-    if (hasattr(data, "iloc") and hasattr(data, "columns")) or isinstance(data, dict):
-        refuse_repeated_names([str(name) for name, _ in data.items()])
-        columns = {str(name): as_cells(cells) for name, cells in data.items()}
-        if len(lengths := set(map(len, columns.values()))) > 1:
-            raise DataError(f"The columns differ in length: {listing(sorted(lengths))}.")
-        data = pl.DataFrame(columns)
-    elif not isinstance(data, pl.DataFrame):
-        if not hasattr(data, "__arrow_c_stream__") or hasattr(data, "iloc"):
-            raise TypeError(
-                f"Expected a data frame or a dict of columns, got {type(data).__name__}."
-            )
-        data = pl.DataFrame(data)
-    return Table(data, np.arange(data.height), from_file=False)
-
-
-def _is_one_value(value: Any) -> bool:
-    return isinstance(value, str) or not isinstance(value, Iterable)
-
-
 def refuse_repeated_names(names: Sequence[str]) -> None:
     if len(set(names)) < len(names):
         repeated = sorted(name for name, count in Counter(names).items() if count > 1)
         raise DataError(f"More than one column is named {listing(repeated)}. Rename them.")
-
-
-def as_cells(values: Any) -> pl.Series:
-    """One column from pandas, NumPy or a list. Values of mixed types become their text."""
-    if isinstance(values, pl.Series):
-        return values
-    if _is_one_value(values):
-        raise DataError(f"Expected a column of values, got the single value {listing([values])}.")
-    if len(shape := getattr(values, "shape", ())) > 1:
-        if shape[1:] != (1,):
-            raise DataError(f"Expected one column of values, got the shape {shape}.")
-        is_array = isinstance(values, np.ndarray)
-        return as_cells(values[:, 0] if is_array else values[values.columns[0]])
-    dtype = getattr(values, "dtype", None)
-    if isinstance(dtype, np.dtype) and dtype.kind in "biufMmU":
-        array = np.asarray(values)
-        if dtype.kind in "Mm":
-            array = array.astype(f"{dtype.char}8[us]")
-        return pl.Series(array, nan_to_null=True)
-    if getattr(dtype, "name", None) == "category":
-        levels = as_cells(np.asarray(values.dtype.categories))
-        if levels.dtype == pl.Object:  # such as the intervals of pandas.cut
-            levels = pl.Series(list(map(str, values.dtype.categories)))
-        levels = levels.dt.to_string() if levels.dtype == pl.Duration else levels.cast(pl.String)
-        codes = pl.Series(np.asarray(getattr(values, "cat", values).codes), dtype=pl.Int64)
-        kind = pl.Enum(levels.unique(maintain_order=True))  # 1 and "1" have the same text
-        return levels.cast(kind).gather(codes.set(codes < 0, None))
-    if getattr(dtype, "storage", None) == "pyarrow":
-        return pl.Series(values.array.__arrow_array__())
-    if hasattr(values, "isna"):
-        values = values.to_numpy(dtype=object, na_value=None)
-    values = list(values)
-    kinds = set(map(type, values)) - {type(None)}
-    if gaps := {kind for kind in kinds if kind.__name__ in ("NAType", "NaTType")}:  # of pandas
-        values = [None if type(value) in gaps else value for value in values]
-    if len(kinds - gaps) > 1:
-        values = [None if value is None or value != value else str(value) for value in values]
-    return pl.Series(values, strict=False, nan_to_null=True)

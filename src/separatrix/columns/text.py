@@ -60,10 +60,14 @@ class Text:
         matrix.sum_duplicates()
         return WordCounts(matrix, words)
 
-    def tally(self, parsed: WordCounts, weights: np.ndarray | None) -> Frequencies:
-        texts = np.bincount(parsed.matrix.indices, minlength=len(parsed.words)).tolist()
+    def tally(
+        self, parsed: WordCounts, weights: np.ndarray | None, copies: np.ndarray | None
+    ) -> Frequencies:
+        matrix = parsed.matrix
+        by_entry = None if copies is None else np.repeat(copies, np.diff(matrix.indptr))
+        texts = np.bincount(matrix.indices, by_entry, len(parsed.words)).astype(np.int64).tolist()
         words = Counter(dict(zip(parsed.words.to_list(), texts, strict=True)))
-        return Frequencies(parsed.matrix.shape[0], words)
+        return Frequencies(matrix.shape[0] if copies is None else int(copies.sum()), words)
 
     def learnt(self, tally: Frequencies, reading: Reading, style: Style) -> Self | LeftOut:
         enough = 2 if tally.texts > _FEW_TEXTS else 1
@@ -98,5 +102,5 @@ class Text:
     def terms(self) -> Terms:
         return Terms([Term(name, {place: 1.0}) for place, name in enumerate(self.features())], {})
 
-    def describe(self) -> str:
+    def describe(self, figures: bool = False) -> str:
         return f"text, as TF-IDF of {counted(len(self.words), 'word')}"

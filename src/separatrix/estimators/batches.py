@@ -16,21 +16,24 @@ import polars as pl
 from sklearn.utils import check_random_state
 
 from separatrix.columns.encoder import Tally
+from separatrix.columns.identifiers import FIRST_ROWS
 from separatrix.columns.joining import arranged, joined
 from separatrix.columns.kinds import Style
-from separatrix.columns.labels import classes_of, distinct_labels, label_cells, label_codes
-from separatrix.columns.planning import FIRST_ROWS, empty_columns, rows_with_values
+from separatrix.columns.labels import Order, classes_of, distinct_labels, label_cells, label_codes
+from separatrix.columns.planning import empty_columns, rows_with_values
 from separatrix.columns.quantities import Moments
 from separatrix.columns.reading import Reading
-from separatrix.columns.table import DataError, Rows, Table
+from separatrix.columns.table import DataError, Rows, Table, type_order
 from separatrix.estimators.examples import (
     Examples,
     LeftOutRows,
     Origin,
+    labels_for_fit,
     reserved_columns,
     settle_classes,
     usable,
 )
+from separatrix.estimators.inputs import are_counts
 from separatrix.estimators.trial import ROWS_FOR_A_TRIAL
 from separatrix.parts.base import Key, Parts
 
@@ -49,6 +52,8 @@ class BatchedExamples:
     weights: np.ndarray
     class_counts: np.ndarray
     sample: Examples
+    n_rows: int
+    present: np.ndarray  # the places of `classes` among those of the parts
 
     def counts(self) -> np.ndarray:
         return self.class_counts
@@ -59,25 +64,28 @@ class BatchedExamples:
     def encoded(self, plan: Any, reading: Reading, style: Style) -> tuple[Any, Parts]:
         """The encoder, and parts that each hold their own features, labels and weights."""
         plan.parse(self.rows, reading)  # settles the decimal mark and date order for all batches
-        totals = self.parts.sum(_tally, plan, reading)
+        totals = self.parts.sum(_tally, plan, reading, self.sample.has_counts)
         totals = [reduce(add, total) if isinstance(total, list) else total for total in totals]
-        encoder = plan.learnt(
-            Tally(totals) if isinstance(self.rows, Table) else totals[0], reading, style
-        )
-        return encoder, self.parts.mapped(partial(_features, plan, encoder, reading))
+        encoder = plan.learnt(Tally(totals), reading, style)
+        places = self.present.searchsorted(np.arange(self.present[-1] + 1))
+        labels = labels_for_fit(self.classes)[places]
+        return encoder, self.parts.mapped(partial(_features, plan, encoder, labels, reading))
 
 
-def _tally(examples: Examples, plan: Any, reading: Reading) -> tuple[Any, ...]:
+def _tally(examples: Examples, plan: Any, reading: Reading, has_counts: bool) -> tuple[Any, ...]:
     parsed = plan.parse(examples.rows, deepcopy(reading))
-    tally = plan.tally(parsed, len(examples.rows), examples.weights)
+    weights = examples.weights
+    tally = plan.tally(parsed, len(examples.rows), weights, weights if has_counts else None)
     # The last digits of moments depend on the order in which they merge, and a list keeps it.
-    return tuple([t] if isinstance(t, Moments) else t for t in getattr(tally, "parts", [tally]))
+    return tuple([t] if isinstance(t, Moments) else t for t in tally.parts)
 
 
-def _features(plan: Any, encoder: Any, reading: Reading, examples: Examples, key: Key) -> Any:
-    rows, classes, codes, weights, _ = examples
-    reading = deepcopy(reading)
-    return encoder.encode(plan.parse(rows, reading), len(rows), reading), classes[codes], weights
+def _features(
+    plan: Any, encoder: Any, labels: np.ndarray, reading: Reading, examples: Examples, key: Key
+) -> Any:
+    rows, reading = examples.rows, deepcopy(reading)
+    features = encoder.encode(plan.parse(rows, reading), len(rows), reading)
+    return features, labels[examples.codes], examples.weights
 
 
 class _Outline(NamedTuple):
@@ -125,29 +133,36 @@ def _survey(
     chances: np.ndarray,
 ) -> tuple[Any, ...]:
     key, examples, left_out = part
-    _, classes, codes, weights, _ = examples
+    _, classes, codes, weights, *_ = examples
     drawn = np.random.default_rng([seed, *key]).random(len(codes)) < chances[codes]
     shown = drawn.copy()
     shown[: leading.get(key, 0)] = True
     sample = examples.take(np.flatnonzero(shown))
     counts = np.bincount(codes, minlength=len(classes))
     totals = np.bincount(codes, weights, len(classes)).astype(np.float64)
-    return counts, totals, [left_out], [(sample, drawn[shown])]
+    fractional = int(weights is None or not are_counts(weights))
+    return counts, totals, fractional, [left_out], [(sample, drawn[shown])]
 
 
 def gather_batches(
-    batches: Parts, target: str | None, weight_column: str | None, reading: Reading, seed: Any
+    batches: Parts,
+    target: str | None,
+    weight_column: str | None,
+    positive: Any,
+    reading: Reading,
+    seed: Any,
 ) -> tuple[Any, Origin]:
     """`gather_examples` for batches of rows, whose labels are in the column `target`."""
     batches = batches.mapped(_with_rows)
     if not (outlines := batches.each(_outline, target)):
         raise DataError("There are no rows of data.")
     headings, spellings, dtypes, sizes = zip(*outlines.values(), strict=True)
-    heading, name = headings[0], label_cells(headings[0], target).name
+    heading, first = headings[0], label_cells(headings[0], target)
+    order = Order(type_order(first), positive)
     label, reserved = reserved_columns(heading, target, True, weight_column)
     counts = reduce(add, spellings)
     dtype = dtypes[0] if len(set(dtypes)) == 1 else pl.String()
-    classes, place_of, notes = classes_of(counts, name, dtype, reading)
+    classes, place_of, notes = classes_of(counts, first.name, dtype, reading, order)
     labelling = _Labelling(heading, target, classes, place_of, weight_column, reading)
     examined = batches.mapped(labelling.examine)
 
@@ -155,8 +170,11 @@ def gather_batches(
     share = min(ROWS_FOR_A_TRIAL / labelled.sum(), _MOST_SAMPLE_BYTES / max(sum(sizes), 1))
     chances = np.maximum(share, _LEAST_DRAWS_OF_A_CLASS / labelled)
     seed = check_random_state(seed).randint(2**31 - 1)
-    kept, totals, left_out, samples = examined.sum(_survey, _leading(outlines), seed, chances)
-    present, notes = settle_classes(classes, kept, left_out, notes)
+    survey = examined.sum(_survey, _leading(outlines), seed, chances)
+    kept, totals, fractional, left_out, samples = survey
+    has_counts = not fractional and are_counts(totals)
+    class_counts = totals.astype(np.int64) if has_counts else kept
+    present, notes = settle_classes(classes, class_counts, left_out, notes)
     shown, drawn = _stacked([sample for sample, _ in samples]), [mask for _, mask in samples]
     sample = shown.take(np.flatnonzero(np.concatenate(drawn)))
     sampled, codes = np.unique(sample.codes, return_inverse=True)
@@ -167,10 +185,12 @@ def gather_batches(
         classes[present],
         np.arange(len(present)),
         totals[present],
-        kept[present],
-        sample._replace(classes=classes[sampled], codes=codes),
+        class_counts[present],
+        sample._replace(classes=classes[sampled], codes=codes, has_counts=has_counts),
+        int(kept.sum()),
+        present,
     )
-    return examples, Origin(label, reserved, notes)
+    return examples, Origin(label, reserved, notes, order)
 
 
 def _with_rare_columns(sample: Rows, parts: Parts, reading: Reading) -> Rows:
@@ -193,6 +213,6 @@ def _leading(outlines: dict[Key, _Outline]) -> dict[Key, int]:
 
 
 def _stacked(samples: list[Examples]) -> Examples:
-    rows, classes, codes, weights, _ = zip(*samples, strict=True)
+    rows, classes, codes, weights, *_ = zip(*samples, strict=True)
     all_weights = None if weights[0] is None else np.concatenate(weights)
     return Examples(joined(iter(rows)), classes[0], np.concatenate(codes), all_weights)

@@ -28,17 +28,31 @@ class Outcomes(NamedTuple):
     predicted: np.ndarray
     scores: np.ndarray
     probabilistic: bool
+    copies: np.ndarray | None = None  # how many rows each stands for, if not 1
+
+    def take(self, rows: Any) -> "Outcomes":
+        copies = None if self.copies is None else self.copies[rows]
+        by_row = self.truth[rows], self.predicted[rows], self.scores[rows]
+        return Outcomes(self.classes, *by_row, self.probabilistic, copies)
+
+    def counts(self) -> np.ndarray:
+        return np.bincount(self.truth, self.copies, len(self.classes))
 
 
 def measure(outcomes: Outcomes) -> dict[str, Any]:
     """The metrics, ready for JSON. One that these rows or this model leave undefined is None."""
-    classes, truth, predicted, scores, probabilistic = outcomes
+    classes = outcomes.classes
     places = np.arange(len(classes))
     step = _SCORES_AT_ONCE // len(classes)
-    runs = [slice(start, start + step) for start in range(0, len(truth), step)]
+    runs = [
+        outcomes.take(slice(start, start + step)) for start in range(0, len(outcomes.truth), step)
+    ]
     with warnings.catch_warnings(action="ignore"):  # about the undefined ones
         confusion: Any = sum(
-            metrics.confusion_matrix(truth[run], predicted[run], labels=places) for run in runs
+            metrics.confusion_matrix(
+                run.truth, run.predicted, labels=places, sample_weight=run.copies
+            ).astype(np.int64)
+            for run in runs
         )
         # The confusion matrix holds all that the label metrics need, in far fewer rows.
         pairs, rows = np.nonzero(confusion), confusion[confusion > 0]
@@ -46,7 +60,7 @@ def measure(outcomes: Outcomes) -> dict[str, Any]:
             *pairs, labels=places, sample_weight=rows, zero_division=np.nan
         )
         result = {
-            "rows": len(truth),
+            "rows": int(confusion.sum()),
             "accuracy": _plain(metrics.accuracy_score(*pairs, sample_weight=rows)),
             "balanced_accuracy": _plain(np.nanmean(recall)),
             "kappa": _plain(metrics.cohen_kappa_score(*pairs, labels=places, sample_weight=rows)),
@@ -54,10 +68,13 @@ def measure(outcomes: Outcomes) -> dict[str, Any]:
             "log_loss": None,
             "brier_score": None,
         }
-    if probabilistic:
-        lengths = [len(truth[run]) for run in runs]
+    if outcomes.probabilistic:
+        lengths = [run.counts().sum() for run in runs]
         for name, loss in ("log_loss", metrics.log_loss), ("brier_score", metrics.brier_score_loss):
-            means = [loss(truth[run], probabilities(scores[run]), labels=places) for run in runs]
+            means = [
+                loss(run.truth, probabilities(run.scores), labels=places, sample_weight=run.copies)
+                for run in runs
+            ]
             result[name] = _plain(np.average(means, weights=lengths))
     by_class = [
         {
@@ -74,18 +91,20 @@ def measure(outcomes: Outcomes) -> dict[str, Any]:
 
 def _roc_auc(outcomes: Outcomes) -> float | None:
     """With many classes: the mean, over those present, of each against the rest."""
-    truth, scores = outcomes.truth, outcomes.scores
+    truth, scores, copies = outcomes.truth, outcomes.scores, outcomes.copies
     present = np.flatnonzero(np.bincount(truth))
     if len(present) < 2:
         return None
     if scores.ndim == 1:
-        return _share_in_order(truth == 1, scores)
+        return _share_in_order(truth == 1, scores, copies)
     ranks = probabilities(scores) if outcomes.probabilistic else scores
-    return _plain(np.mean([_share_in_order(truth == k, ranks[:, k]) for k in present]))
+    return _plain(np.mean([_share_in_order(truth == k, ranks[:, k], copies) for k in present]))
 
 
-def _share_in_order(positive: np.ndarray, scores: np.ndarray) -> float:
+def _share_in_order(positive: np.ndarray, scores: np.ndarray, copies: np.ndarray | None) -> float:
     """Of the pairs of a positive and a negative row, with a tie as half. That is the ROC AUC."""
+    if copies is not None:
+        return float(metrics.roc_auc_score(positive, scores, sample_weight=copies))
     positives, negatives = scores[positive], scores[~positive]
     positives.sort()
     negatives.sort()

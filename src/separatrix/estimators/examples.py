@@ -7,13 +7,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
+from separatrix.columns.frames import as_cells
 from separatrix.columns.kinds import Style
-from separatrix.columns.labels import NO_LABEL, label_cells, learn_labels
-from separatrix.columns.levels import group_spellings, positions
-from separatrix.columns.numerals import parse_numbers
-from separatrix.columns.reading import Distinct, Reading
-from separatrix.columns.table import DataError, Rows, Table, as_cells, counted, listing
-from separatrix.estimators.inputs import as_sample_weights
+from separatrix.columns.labels import NO_LABEL, Order, label_cells, learn_labels, place_of_label
+from separatrix.columns.levels import group_spellings, missing_cells
+from separatrix.columns.marks import parse_new_numbers
+from separatrix.columns.reading import Distinct, Reading, as_text, is_readable
+from separatrix.columns.table import DataError, Rows, Table, counted, listing, type_order
+from separatrix.estimators.inputs import are_counts, as_sample_weights
 
 _ROWS_NAMED = 5
 
@@ -26,14 +27,25 @@ class Examples(NamedTuple):
     codes: np.ndarray
     weights: np.ndarray | None
     groups: np.ndarray | None = None  # numbered from 0
+    has_counts: bool = False  # whether each weight is the number of rows that its row stands for
+
+    @property
+    def copies(self) -> np.ndarray | None:
+        return self.weights if self.has_counts else None
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.rows)
 
     def take(self, rows: np.ndarray) -> "Examples":
         weights = None if self.weights is None else self.weights[rows]
         groups = None if self.groups is None else self.groups[rows]
-        return Examples(self.rows.take(rows), self.classes, self.codes[rows], weights, groups)
+        return self._replace(
+            rows=self.rows.take(rows), codes=self.codes[rows], weights=weights, groups=groups
+        )
 
     def counts(self) -> np.ndarray:
-        return np.bincount(self.codes)
+        return np.bincount(self.codes, self.copies).astype(np.int64)
 
     def for_trial(self) -> "Examples":
         return self
@@ -41,8 +53,18 @@ class Examples(NamedTuple):
     def encoded(self, plan: Any, reading: Reading, style: Style) -> tuple[Any, Any]:
         """The encoder that `plan` learns from these rows, and their features."""
         parsed, n_rows = plan.parse(self.rows, reading), len(self.rows)
-        encoder = plan.learnt(plan.tally(parsed, n_rows, self.weights), reading, style)
+        encoder = plan.learnt(plan.tally(parsed, n_rows, self.weights, self.copies), reading, style)
         return encoder, encoder.encode(parsed, n_rows, reading)
+
+
+def as_copies(weights: np.ndarray) -> np.ndarray | None:
+    """The weights of rows to be scored, if they are counts."""
+    return weights if weights.any() and weights.min() >= 0 and are_counts(weights) else None
+
+
+def labels_for_fit(classes: np.ndarray) -> np.ndarray:
+    """A classifier sorts its labels, so classes in another order go by their places."""
+    return classes if (classes[:-1] < classes[1:]).all() else np.arange(len(classes))
 
 
 class Origin(NamedTuple):
@@ -51,10 +73,16 @@ class Origin(NamedTuple):
     target: str | None
     reserved: dict[str, str]
     notes: list[str]
+    order: Order
 
 
 def gather_examples(
-    rows: Rows, y: Any, sample_weight: Any, weight_column: str | None, reading: Reading
+    rows: Rows,
+    y: Any,
+    sample_weight: Any,
+    weight_column: str | None,
+    positive: Any,
+    reading: Reading,
 ) -> tuple[Examples, Origin]:
     if not len(rows):
         raise DataError("There are no rows of data.")
@@ -62,28 +90,54 @@ def gather_examples(
         raise ValueError("fit needs y: the labels, or the name of the column that holds them.")
     if y is None or isinstance(y, str):
         cells, name = label_cells(rows, y), y
+        order, remarks = Order(type_order(cells), positive), list[str]()
     else:
-        cells = given_labels(y, len(rows))
+        cells, of_type = given_labels(y, len(rows))
         name = y.columns[0] if hasattr(y, "columns") else getattr(y, "name", None)
+        order, (name, remarks) = Order(of_type, positive), _own_column(rows, name, cells)
     target, reserved = reserved_columns(rows, name, isinstance(y, str), weight_column)
     weights = as_sample_weights(sample_weight, len(rows))
     verbatim = isinstance(rows, Table) and not rows.from_file
-    classes, codes, notes = learn_labels(cells, reading, verbatim)
+    classes, codes, notes = learn_labels(cells, reading, order, verbatim)
     examples, left_out = usable(Examples(rows, classes, codes, weights), weight_column, reading)
-    present, notes = settle_classes(classes, examples.counts(), [left_out], notes)
+    if examples.weights is not None:
+        examples = examples._replace(has_counts=are_counts(examples.weights))
+    present, notes = settle_classes(classes, examples.counts(), [left_out], notes + remarks)
     if len(present) < len(classes):
         codes = np.searchsorted(present, examples.codes)
         examples = examples._replace(classes=classes[present], codes=codes)
-    return examples, Origin(target, reserved, notes)
+    return examples, Origin(target, reserved, notes, order)
 
 
-def given_labels(y: Any, n_rows: int) -> pl.Series:
+def given_labels(y: Any, n_rows: int) -> tuple[pl.Series, list[str]]:
+    """The labels, and the order that their type gives them."""
     if len(cells := as_cells(y)) != n_rows:
         raise ValueError(f"X has {n_rows:,} rows and y has {len(cells):,}.")
+    order = type_order(cells)
     if isinstance(cells.dtype, pl.Enum | pl.Categorical):  # scorers compare with y's own values
         values = np.asarray(y)
-        return as_cells(values) if values.dtype.kind in "biuf" else cells.cast(pl.String)
-    return cells
+        cells = as_cells(values) if values.dtype.kind in "biuf" else cells.cast(pl.String)
+    return cells, order
+
+
+def _own_column(rows: Rows, name: Any, labels: pl.Series) -> tuple[Any, list[str]]:
+    """The labels' name, unless a feature has it too, and notes.
+
+    In fit(frame, frame["y"]) the label must not become a feature of itself. But a Series keeps its
+    name when it is shifted or computed, so only the values show whether the column is the label.
+    """
+    if not (isinstance(rows, Table) and name and name in rows.frame.columns):
+        return name, []
+    if is_readable(column := rows.frame.get_column(name)):
+        pairs = pl.DataFrame({"column": as_text(column), "label": as_text(labels)})
+        if pairs["column"].equals(pairs["label"]):
+            return name, []
+        if pairs.n_unique() == pairs["column"].n_unique() == pairs["label"].n_unique():
+            return name, [f"The column {name!r} is the labels in other words, and is no feature."]
+    return None, [
+        f"The labels are named {name!r}, as is a column with other values, which stays a feature. "
+        "If it would not be known when predicting, drop it."
+    ]
 
 
 def reserved_columns(
@@ -91,7 +145,6 @@ def reserved_columns(
 ) -> tuple[str | None, dict[str, str]]:
     """The label column's name, and the columns that are no features. `named`: y was that name."""
     target, reserved = label if isinstance(label, str) and label else None, {}
-    # In fit(frame, frame["label"]) the label must not become a feature of itself.
     if isinstance(rows, Table) and target and (named or target in rows.frame.columns):
         target = rows.find(target)
         reserved[target] = "the label"
@@ -147,7 +200,7 @@ def settle_classes(
 
 
 def _column_weights(table: Table, name: str, reading: Reading) -> np.ndarray:
-    weights = parse_numbers(table, name, reading)
+    weights = parse_new_numbers(table, name, reading)
     if not (usable := weights >= 0).all():
         raise table.bad_cell(name, int(usable.argmin()), "is not a weight: a number of 0 or more.")
     return weights
@@ -162,7 +215,8 @@ def with_groups(
     if (role := reserved.setdefault(table.find(name), "the group")) != "the group":
         raise DataError(f"The column {name!r} is both {role} and the group.")
     cells = Distinct.of(table.cells(name))
-    if (absent := np.array(list(map(reading.is_missing, cells.values)))[cells.codes]).any():
+    missing = missing_cells(cells.values, cells.values, reading)
+    if (absent := np.array([cell in missing for cell in cells.values])[cells.codes]).any():
         raise table.bad_cell(name, int(absent.argmax()), "names no group. Every row needs one.")
     spellings = group_spellings(dict(zip(cells.values, cells.counts().tolist(), strict=True)))
     if len(spellings) < 2:
@@ -178,15 +232,15 @@ def class_stakes(
     if not balance and not costs:
         return None
     totals = np.bincount(examples.codes, examples.weights)
-    stakes = 1 / totals if balance else np.ones(len(totals))
-    classes = examples.classes.tolist()
+    stakes = class_costs(examples.classes, costs) / (totals if balance else 1.0)
+    return stakes / np.average(stakes, weights=totals)
+
+
+def class_costs(classes: np.ndarray, costs: dict[Any, float] | None) -> np.ndarray:
+    by_class = np.ones(len(classes))
     for label, cost in (costs or {}).items():
-        [place] = positions([str(label)], list(map(str, classes)))
-        if place < 0:
-            raise DataError(
-                f"A cost is given for {label!r}; the labels are {listing(classes, 20)}."
-            )
+        place = place_of_label(label, classes, "A cost is given for")
         if not (isinstance(cost, Real) and 0 < float(cost) < inf):
             raise ValueError(f"The cost of {label!r} must be a number above 0. Got {cost!r}.")
-        stakes[place] *= cost
-    return stakes / np.average(stakes, weights=totals)
+        by_class[place] *= cost
+    return by_class

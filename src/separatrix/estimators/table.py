@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterable
+from numbers import Integral
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -11,26 +12,30 @@ from sklearn.utils.validation import check_array, check_is_fitted
 
 import separatrix
 from separatrix.columns.encoder import Encoder, NoFeaturesError
+from separatrix.columns.frames import as_rows
 from separatrix.columns.kinds import Style
 from separatrix.columns.labels import NO_LABEL, label_cells, match_labels
 from separatrix.columns.numbered import NumberedEncoder
-from separatrix.columns.planning import Roles, plan_columns
+from separatrix.columns.planning import REPEATED, Roles, plan_columns
 from separatrix.columns.predictor import Predictor
 from separatrix.columns.reading import Reading
-from separatrix.columns.table import DataError, NumberedRows, Rows, Table, as_rows
+from separatrix.columns.table import DataError, NumberedRows, Rows, Table, listing
 from separatrix.errors import NoFoldsError
 from separatrix.estimators import parameters as rules
 from separatrix.estimators.batches import gather_batches
 from separatrix.estimators.examples import (
     Examples,
+    Origin,
+    as_copies,
     class_stakes,
     gather_examples,
     given_labels,
     with_groups,
 )
 from separatrix.estimators.feature_names import naming_separated_features
-from separatrix.estimators.table_fit import fit_classifier, is_unpenalised
-from separatrix.estimators.trial import score_trial, split_trial
+from separatrix.estimators.rollback import all_or_nothing
+from separatrix.estimators.table_fit import fit_classifier, is_tuner, is_unpenalised
+from separatrix.estimators.trial import note_on_copies, score_trial, split_trial
 from separatrix.models.scores import log_probabilities, probabilities
 from separatrix.parts.base import Parts
 
@@ -54,6 +59,9 @@ _RULES = {
     "missing": rules.NONE | rules.Rule("a list of words", _NAMES.accepts),
     "decimal": rules.one_of(None, ".", ","),
     "date_order": rules.one_of(None, "day-first", "month-first"),
+    "years_from": rules.NONE
+    | rules.number("a year, such as 1930", lambda year: 1000 <= year < 9900, Integral),
+    "positive": rules.Rule("a label", lambda value: value is None or np.isscalar(value)),
     "balance": rules.BOOLEAN,
     "costs": rules.NONE | rules.Rule("a dict", lambda value: isinstance(value, dict)),
     "holdout": rules.number("a share from 0 to below 1", lambda value: 0 <= value < 1),
@@ -82,7 +90,7 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
     text, categorical, numeric, drop : str or list of str
         Columns to use as TF-IDF, as categories, as numbers, or not at all.
     weight : str, optional
-        The column of sample weights.
+        The column of sample weights. Whole numbers are counts: a row stands for that many.
     group : str, optional
         A column whose rows stay together when some are held out, in the trial and in tuning.
     scale : bool, default=True
@@ -92,6 +100,11 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
     decimal : {".", ","}, optional
     date_order : {"day-first", "month-first"}, optional
         For text cells such as 1,234 and 01/02/2024, where the data doesn't show their meaning.
+    years_from : int, optional
+        A year of two digits is one of the hundred from this one on.
+    positive : label, optional
+        Which of two classes is the event, to which coefficients, odds ratios and the threshold
+        refer. By default, the last in the order of a Categorical or Enum, or else in sorted order.
     balance : bool, default=False
         Let each class count as much as any other in the decision.
     costs : dict, optional
@@ -108,18 +121,26 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
     estimator_ : the fitted classifier
     encoder_ : the preprocessing; `describe()` says what became of each column
     classes_, class_counts_ : ndarray of shape (n_classes,)
+        Sorted, as are the columns of `predict_proba` and `decision_function`, whatever the event.
+    positive_ : label or None
+        The event, if there are two classes.
+    order_ : ndarray or None
+        The places in `classes_` from the reference to the event, if `positive` or y gave an order.
     feature_names_in_, n_features_in_
         The columns seen in `fit`, but for those of the labels, weights and groups.
     target_ : str or None
         The label column's name.
     certificate_ : that of `estimator_`, on the features
     threshold_ : float or None
-        The probability from which the second of two classes is predicted.
+        The probability from which the event is predicted.
     held_out_ : dict or None
         The trial's "accuracy" and "balanced_accuracy", on "rows" rows, after "trained_on" others.
+        Of those rows, "copies" had one among the others; "accuracy_without_copies" is of the rest.
     notes_ : list of str
         What the user should know about the training rows, such as those without a label.
     """
+
+    order_: np.ndarray | None = None  # for models in format 1
 
     def __init__(
         self,
@@ -135,6 +156,8 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
         missing: Any = None,
         decimal: str | None = None,
         date_order: str | None = None,
+        years_from: int | None = None,
+        positive: Any = None,
         balance: bool = False,
         costs: dict[Any, float] | None = None,
         holdout: float = 0.0,
@@ -151,6 +174,8 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
         self.missing = missing
         self.decimal = decimal
         self.date_order = date_order
+        self.years_from = years_from
+        self.positive = positive
         self.balance = balance
         self.costs = costs
         self.holdout = holdout
@@ -160,36 +185,60 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
         """`X` is a pandas or Polars frame. `y` is the labels, or the name of their column."""
         rules.check_parameters(self, _RULES)
         missing = None if self.missing is None else _as_list(self.missing)
-        reading = Reading(missing, self.decimal, self.date_order)
+        reading = Reading(missing, self.decimal, self.date_order, self.years_from)
+        roles = self.weight, self.positive
         if isinstance(X, Parts):  # a table's batches, from the command line
-            gathered = gather_batches(X, y, self.weight, reading, self.random_state)
+            examples, origin = gather_batches(X, y, *roles, reading, self.random_state)
         else:
-            gathered = gather_examples(as_rows(X), y, sample_weight, self.weight, reading)
-        examples, origin = gathered
+            examples, origin = gather_examples(as_rows(X), y, sample_weight, *roles, reading)
+        if self.positive is not None and len(examples.classes) > 2:
+            labels = listing(sorted(examples.classes.tolist()))
+            raise DataError(f"A positive label is one of two, and the labels are {labels}.")
         if self.group is not None:
             examples = with_groups(examples, self.group, origin.reserved, reading)
+        with all_or_nothing(self):
+            self._fit_examples(examples, origin, reading)
+            for note in self.notes_:
+                warnings.warn(note, UserWarning, stacklevel=2)
+        return self
+
+    def _fit_examples(self, examples: Examples, origin: Origin, reading: Reading) -> None:
         plan = self._plan(examples, origin.reserved, reading)
         self.estimator_, predictor = self._fit_rows(plan, examples, reading)
-        self.encoder_, self.classes_ = predictor.encoder, predictor.classes
-        self.probabilistic_, self.stakes_ = predictor.probabilistic, predictor.stakes
-        self.target_, self.notes_ = origin.target, origin.notes
-        self.class_counts_ = examples.counts()
-        if isinstance(plan, NumberedEncoder):
+        places, stakes = predictor.by_label, predictor.stakes
+        self.classes_, self.class_counts_ = predictor.classes[places], examples.counts()[places]
+        is_chosen = origin.order.of_type or self.positive is not None
+        self.order_ = places.argsort() if is_chosen else None
+        self.encoder_, self.probabilistic_ = predictor.encoder, predictor.probabilistic
+        self.stakes_, self.target_ = None if stakes is None else stakes[places], origin.target
+        if isinstance(self.encoder_, NumberedEncoder):
             plan = self.encoder_  # for its base, which only the held-out rows may show
         self.held_out_ = self._trial(plan, examples, reading) if self.holdout else None
-        for note in self.notes_:
-            warnings.warn(note, UserWarning, stacklevel=2)
-        return self
+        self.notes_ = origin.notes + self._notes(reading) + note_on_copies(self.held_out_)
+
+    def _notes(self, reading: Reading) -> list[str]:
+        notes = [
+            f"Column {name!r} has years of two digits, which were read as from 1970 on. For "
+            "earlier ones, give the first year that they could mean, as in --years-from 1900."
+            for name in sorted(reading.short_years)
+        ]
+        repeated = [name for name, treatment in self.encoder_.describe() if REPEATED in treatment]
+        if repeated and self.group is None and (self.holdout or is_tuner(self.estimator_)):
+            notes.append(
+                f"Rows share an identifier in {listing(repeated)}. If such rows are alike, "
+                "held-out figures flatter the model unless --group keeps them together."
+            )
+        return notes
 
     def _plan(
         self, examples: Examples, reserved: dict[str, str], reading: Reading
     ) -> Encoder | NumberedEncoder:
         roles = Roles(*(_as_list(getattr(self, role)) for role in Roles._fields))
         if isinstance(examples.rows, Table):
-            return Encoder(plan_columns(examples.rows, roles, reserved, reading))
+            return Encoder(plan_columns(examples.rows, roles, reserved, reading, examples.n_rows))
         if any(roles):
             raise DataError("A LIBSVM file has no named columns to drop or to give a kind.")
-        return NumberedEncoder()
+        return NumberedEncoder.planned(examples.rows)
 
     def _fit_rows(self, plan: Any, examples: Examples, reading: Reading) -> _Fit:
         """Learn the preprocessing, the stakes and the classifier from these rows alone."""
@@ -222,14 +271,17 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
                 predictor = self._fit_rows(plan, training, reading).predictor
         except (NoFeaturesError, NoFoldsError):
             return None
-        return score_trial(predictor, training, held, reading)
+        return score_trial(predictor, plan, training, held, reading)
 
     def _predictor(self) -> Predictor:
         check_is_fitted(self)
         scorer = self.estimator_.decision_function
-        return Predictor(
-            self.encoder_, scorer, self.classes_, self.probabilistic_, self.stakes_, self.target_
-        )
+        return Predictor.of_table(vars(self), scorer, self.probabilistic_)
+
+    def _reading(self, predictor: Predictor) -> Reading:
+        reading = predictor.reading(years_from=self.years_from)
+        reading.usual_decimal = self.decimal
+        return reading
 
     def _rows(self, X: Any) -> Rows:
         """A model of a LIBSVM file takes the matrix of one, as `load_svmlight_file` gives it."""
@@ -239,7 +291,7 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
 
     def _scores(self, X: Any) -> np.ndarray:
         predictor = self._predictor()
-        reading = predictor.reading()
+        reading = self._reading(predictor)
         scores = predictor.scores(self._rows(X), reading)
         for note in reading.notes():
             warnings.warn(note, UserWarning, stacklevel=3)
@@ -250,27 +302,44 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
         return predictor.classes[predictor.decide(self._scores(X))]
 
     def decision_function(self, X: Any) -> np.ndarray:
-        """The scores, moved by any `balance` and `costs`, so that the top one is the label."""
-        return self._predictor().decision_scores(self._scores(X))
+        """The scores, moved by any `balance` and `costs`, so that the top one is the label.
+
+        A single score favours `classes_[1]`, whatever the event, as scikit-learn's scorers assume.
+        """
+        return self._by_label(self._predictor().decision_scores(self._scores(X)))
+
+    def _by_label(self, scores: np.ndarray) -> np.ndarray:
+        if self.order_ is None:
+            return scores
+        if scores.ndim == 1:
+            return scores if self.order_[0] == 0 else -scores
+        return scores[:, self.order_.argsort()]
 
     def _gives_probabilities(self) -> bool:
         return hasattr(self._template(), "predict_proba")
 
     @available_if(_gives_probabilities)
     def predict_proba(self, X: Any) -> np.ndarray:
-        return probabilities(self._scores(X))
+        return probabilities(self._by_label(self._scores(X)))
 
     @available_if(_gives_probabilities)
     def predict_log_proba(self, X: Any) -> np.ndarray:
-        return log_probabilities(self._scores(X))
+        return log_probabilities(self._by_label(self._scores(X)))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The accuracy on the rows that have a label. `y` may be the name of a column."""
+        """The accuracy on the rows that have a label. `y` may be the name of a column.
+
+        If `X` has the `weight` column and it holds counts, each row counts that many times.
+        """
         predictor, rows = self._predictor(), self._rows(X)
-        cells = label_cells(rows, y) if isinstance(y, str) else given_labels(y, len(rows))
-        truth = match_labels(cells, self.classes_, predictor.reading())
+        cells = label_cells(rows, y) if isinstance(y, str) else given_labels(y, len(rows))[0]
+        truth = match_labels(cells, predictor.classes, reading := self._reading(predictor))
         right = predictor.decide(self._scores(rows)) == truth
-        weights = (truth != NO_LABEL) * np.asarray(1.0 if sample_weight is None else sample_weight)
+        weights = (truth != NO_LABEL) * np.asarray(
+            1 if sample_weight is None else sample_weight, float
+        )
+        if (copies := as_copies(predictor.weights(rows, reading)[truth != NO_LABEL])) is not None:
+            weights[truth != NO_LABEL] *= copies
         if not weights.any():
             raise DataError("No row has a label and a weight above zero, so none can be scored.")
         return float(np.average(right, weights=weights))
@@ -278,7 +347,7 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
     def features(self, X: Any) -> Any:
         """The matrix that `estimator_` sees. `get_feature_names_out` names its columns."""
         predictor = self._predictor()
-        return predictor.encoder.transform(self._rows(X), predictor.reading())
+        return predictor.encoder.transform(self._rows(X), self._reading(predictor))
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         return np.array(self._predictor().encoder.features(), dtype=object)
@@ -286,10 +355,13 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
     def coefficients(self) -> dict[str, Any]:
         """A linear model's coefficients in the data's own units, by term.
 
-        A category's are against its first level. With many classes, each is an array.
+        A category's are against its first level. With two classes they favour the event, and with
+        many each is an array in the order of `classes_`.
         """
         units = self._predictor().encoder.file_units()
         values = units.in_file_units(self.estimator_.intercept_, self.estimator_.coef_)
+        if values.shape[1] > 1 and not hasattr(self.estimator_, "n_support_"):  # not by pairs
+            values = self._by_label(values)
         by_term = values[:, 0].tolist() if values.shape[1] == 1 else values
         return dict(zip(units.names, by_term, strict=True))
 
@@ -317,6 +389,10 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
     @property
     def certificate_(self) -> Any:
         return self.estimator_.certificate_
+
+    @property
+    def positive_(self) -> Any:
+        return self._predictor().positive
 
     @property
     def threshold_(self) -> float | None:

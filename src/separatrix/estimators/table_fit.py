@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from separatrix.estimators.examples import Examples
+from separatrix.estimators.examples import Examples, labels_for_fit
+from separatrix.estimators.folds import ShuffledSplits, is_number
 
 
 def is_unpenalised(estimator: Any) -> bool:
@@ -14,7 +15,7 @@ def is_unpenalised(estimator: Any) -> bool:
     if not (hasattr(estimator, "predict_log_proba") and "l1_ratio" in settings):
         return False
     no_penalty = settings.get("C") == inf or settings.get("penalty", "") is None
-    return no_penalty or bool(settings.get("firth"))
+    return no_penalty or settings.get("alpha") == 0 or bool(settings.get("firth"))
 
 
 def is_tuner(estimator: Any) -> bool:
@@ -26,27 +27,35 @@ def fit_classifier(
 ) -> None:
     """`stakes`, if any, weight the classes."""
     settings, weights = estimator.get_params(), examples.weights
+    classes, labels = examples.classes, labels_for_fit(examples.classes)
+    class_weight = settings.get("class_weight")
     if stakes is not None:
-        if settings["class_weight"] is not None:
+        if class_weight is not None:
             raise ValueError("Give either balance and costs, or the estimator's class_weight.")
         if is_tuner(estimator):  # as weights of the rows, they count in the folds' scores too
             weights = stakes[examples.codes] * (1.0 if weights is None else weights)
         else:
-            by_class = zip(examples.classes.tolist(), stakes.tolist(), strict=True)
-            estimator.set_params(class_weight=dict(by_class))
+            class_weight = dict(zip(classes.tolist(), stakes.tolist(), strict=True))
+    if isinstance(class_weight, dict):
+        own = dict(zip(classes.tolist(), labels.tolist(), strict=True))
+        estimator.class_weight = {own.get(label, label): w for label, w in class_weight.items()}
     if "decision_function_shape" in settings:
         estimator.set_params(decision_function_shape="ovr")
     extras: dict[str, Any] = {} if weights is None else {"sample_weight": weights}
     if is_tuner(estimator):
-        from separatrix.estimators.tuning import shuffled_splits  # slow to import
-
-        if estimator.cv is None or isinstance(estimator.cv, int):
+        if is_number(estimator.cv):
             # Files are often sorted, and folds of consecutive rows would then differ in kind.
-            estimator.cv = shuffled_splits(estimator.cv, examples.codes, examples.groups, seed)
+            codes, groups = examples.codes, examples.groups
+            counts = np.ones(len(codes)) if examples.copies is None else examples.copies
+            estimator.cv = ShuffledSplits(estimator.cv, codes, groups, seed, counts)
         elif examples.groups is not None:
             extras["groups"] = examples.groups
-    estimator.fit(features, examples.classes[examples.codes], **extras)
+    estimator.fit(features, labels[examples.codes], **extras)
     if is_tuner(estimator):
         estimator.cv = settings["cv"]  # the model should not carry the splits
-    if len(estimator.classes_) != len(examples.classes):
+    if isinstance(class_weight, dict):
+        estimator.class_weight = class_weight
+    if len(estimator.classes_) != len(classes):
         raise ValueError("The estimator's class_weight gives a class no weight at all.")
+    if labels is not classes and "classes_" in vars(estimator):
+        estimator.classes_ = classes

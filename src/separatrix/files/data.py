@@ -15,8 +15,11 @@ import polars as pl
 
 from separatrix.columns.compacting import compacted
 from separatrix.columns.reading import Reading
-from separatrix.columns.table import DataError, Rows, Table, listing
+from separatrix.columns.runtime import require_threads
+from separatrix.columns.table import DataError, Rows, Table, fold_name
+from separatrix.files import parquet
 from separatrix.files.delimited import delimited_batches, find_layout, first_lines
+from separatrix.files.foreign import FIRST_BYTES, only_member, refuse_foreign_format
 from separatrix.files.header import MOST_ROWS_ABOVE, header_not_found
 from separatrix.files.libsvm import libsvm_batches, looks_like_libsvm, not_libsvm
 from separatrix.files.limits import with_bounded_cells, with_bounded_lines
@@ -29,9 +32,9 @@ _COMPRESSIONS = {
     **{b"BZh%d1AY" % level: "bz2" for level in range(1, 10)},
     b"\xfd7zXZ\0": "lzma",
     b"\x28\xb5\x2f\xfd": _ZSTD,
+    b"\x50\x2a\x4d\x18": _ZSTD,  # as pzstd writes it
 }
-_PARQUET, _ZIP, _OLD_EXCEL = b"PAR1", b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
-_CELLS_IN_A_BATCH = 1 << 21
+_ZIP, _OLD_EXCEL = (b"PK\x03\x04", b"PK\x05\x06"), b"\xd0\xcf\x11\xe0"
 _TOTALS = ("total", "totals", "grand total", "total:", "sum")
 
 
@@ -43,6 +46,7 @@ class Source(NamedTuple):
     sheet: str | None = None
     has_header: bool = True
     more: tuple[str, ...] = ()  # further paths, as a shell makes of a pattern
+    supplied: tuple[str, ...] = ()  # the columns that its folders' names give
 
     def __str__(self) -> str:
         if self.more:
@@ -72,10 +76,13 @@ def read_batches(source: Source, wanted: Sequence[str], reading: Reading) -> Ite
 
     A table's header is the row with the `wanted` names. If none are wanted, it is LIBSVM text.
     """
+    require_threads()
     with ExitStack() as stack:
-        stream = sys.stdin.buffer
-        if source.path != STANDARD_INPUT:
-            stream = stack.enter_context(open(source.path, "rb"))
+        stream = (
+            sys.stdin.buffer
+            if source.path == STANDARD_INPUT
+            else stack.enter_context(open(source.path, "rb"))
+        )
         try:
             for rows in _batches(stream, source, wanted, reading):
                 yield with_bounded_cells(rows) if isinstance(rows, Table) else rows
@@ -89,35 +96,36 @@ def read_batches(source: Source, wanted: Sequence[str], reading: Reading) -> Ite
 
 
 def _faults_of_damage() -> tuple[type[BaseException], ...]:
-    imported_on_demand = {_ZSTD: "ZstdError", "python_calamine": "CalamineError"}
-    return (
-        *(EOFError, OSError, zlib.error, lzma.LZMAError, zipfile.BadZipFile),
-        pl.exceptions.PolarsError,
-        *(getattr(sys.modules[m], e) for m, e in imported_on_demand.items() if m in sys.modules),
-    )
+    zstd = [sys.modules[_ZSTD].ZstdError] if _ZSTD in sys.modules else []
+    return EOFError, OSError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, *zstd
 
 
 def _batches(
     stream: Any, source: Source, wanted: Sequence[str], reading: Reading
 ) -> Iterator[Rows]:
-    start = stream.peek(8)[:8]
+    start = stream.peek(FIRST_BYTES)
     for magic, module in _COMPRESSIONS.items():
         if start.startswith(magic):
             stream = io.BufferedReader(import_module(module).open(stream, "rb"))
-            start = stream.peek(8)[:8]
-    if start.startswith((_PARQUET, _ZIP, _OLD_EXCEL)):
+            start = stream.peek(FIRST_BYTES)
+    refuse_foreign_format(start)
+    is_parquet = start.startswith(parquet.MAGIC) and b"\0" in start  # PAR1 is a gene, too
+    is_supplied = set(map(fold_name, wanted)) <= set(map(fold_name, source.supplied))
+    if is_parquet or start.startswith((*_ZIP, _OLD_EXCEL)):
         if not (isinstance(stream.raw, io.FileIO) and stream.seekable()):
             stream = io.BytesIO(stream.read())  # these formats keep their index at the end
-        if start.startswith(_ZIP) and (member := _only_member(stream)):
+        if start.startswith(_ZIP) and (member := only_member(stream)):
             return _batches(io.BufferedReader(member), source, wanted, reading)
         if not wanted:
             raise not_libsvm()
-        if start.startswith(_PARQUET):
-            return _parquet_batches(stream)
+        if is_parquet:
+            return parquet.parquet_batches(stream)
         from separatrix.files.workbook import read_workbook
 
         stream.seek(0)
-        table = read_workbook(stream, wanted, source.sheet, source.has_header)
+        table = read_workbook(
+            stream, [] if is_supplied else wanted, source.sheet, source.has_header
+        )
         return _without_decoration(iter([table]), reading)
     stream = with_bounded_lines(stream)
     if not wanted:
@@ -126,36 +134,16 @@ def _batches(
     text = io.TextIOWrapper(stream, encoding)
     head = first_lines(text, 2 * MOST_ROWS_ABOVE)
     layout = find_layout(head, wanted, source.has_header)
-    if not layout.header.matches and looks_like_libsvm("".join(head[:5])):
+    if not (layout.header.matches or is_supplied) and looks_like_libsvm("".join(head[:5])):
         raise DataError(
             "This is a LIBSVM file, which has no named columns. Train on it without --target, "
             "and score it with a model that was trained so."
         )
-    if not (layout.header.matches if source.has_header else layout.header.cells):
+    if not (
+        layout.header.matches if source.has_header and not is_supplied else layout.header.cells
+    ):
         raise header_not_found(layout.header, wanted)
     return _without_decoration(delimited_batches(head, text, layout), reading)
-
-
-def _only_member(stream: Any) -> Any:
-    """The file inside a zip archive, or None if the archive is a workbook."""
-    archive = zipfile.ZipFile(stream)
-    names = [name for name in archive.namelist() if not name.endswith("/")]
-    if "[Content_Types].xml" in names or "mimetype" in names:
-        return None
-    names = [name for name in names if not name.startswith("__MACOSX/")]
-    if len(names) != 1:
-        raise DataError(f"The archive should hold one file, and holds {listing(names) or 'none'}.")
-    return archive.open(names[0])
-
-
-def _parquet_batches(stream: Any) -> Iterator[Table]:
-    scan = pl.scan_parquet(stream)
-    schema, start = scan.collect_schema(), 1
-    for frame in scan.collect_batches(chunk_size=max(1, _CELLS_IN_A_BATCH // max(1, len(schema)))):
-        yield Table(frame, np.arange(start, start + frame.height))
-        start += frame.height
-    if start == 1:
-        yield Table(pl.DataFrame(schema=schema), np.arange(0))
 
 
 def _without_decoration(tables: Iterator[Table], reading: Reading) -> Iterator[Table]:

@@ -1,4 +1,4 @@
-"""CSV and TSV, a block at a time, with every cell as text.
+"""CSV, TSV and the tables that R writes, a block at a time, with every cell as text.
 
 Polars reads the regular blocks. Python's csv module, which knows its place in the file, takes
 those with blank lines, stray quotes or rows of the wrong length.
@@ -9,6 +9,7 @@ import io
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from itertools import islice
 from typing import Any, NamedTuple, TextIO
 
 import numpy as np
@@ -22,6 +23,7 @@ SEPARATORS = ",;\t|"
 
 _BLOCK = 1 << 23
 _LONGEST_OVERRUN = 1 << 20
+_ROWS_TO_JUDGE = 50
 
 csv.field_size_limit(LONGEST_CELL)
 
@@ -63,6 +65,9 @@ def find_layout(head: Sequence[str], wanted: Sequence[str], has_header: bool) ->
     if has_header:
         layouts = [Layout(each, best_header(_rows(head, each), wanted)) for each in SEPARATORS]
         best = max(layouts, key=lambda layout: layout.header.rank)
+        if not best.header.matches and (spaced := _spaced(head, wanted)):
+            return spaced
+        best = _with_row_names(head, best)
     else:
         content = [line for line in head if line.strip()]
         layouts = [Layout(s, without_header(next(_rows(content, s), []))) for s in SEPARATORS]
@@ -70,6 +75,33 @@ def find_layout(head: Sequence[str], wanted: Sequence[str], has_header: bool) ->
     if not best.header.cells and head and len(head[-1]) > LONGEST_CELL:
         raise _too_long(len(head))
     return best
+
+
+def _rows_below(head: Sequence[str], layout: Layout) -> list[list[str]]:
+    first = layout.header.row
+    return list(filter(any, islice(_rows(head, layout.separator), first, first + _ROWS_TO_JUDGE)))
+
+
+def _spaced(head: Sequence[str], wanted: Sequence[str]) -> Layout | None:
+    """Titles and text have spaces too, so these separate only if the rows agree with the header."""
+    layout = _with_row_names(head, Layout(" ", best_header(_rows(head, " "), wanted)))
+    widths = {len(row) for row in _rows_below(head, layout)[:2]}
+    return layout if layout.header.matches and widths <= {len(layout.header.cells)} else None
+
+
+def _with_row_names(head: Sequence[str], layout: Layout) -> Layout:
+    """R's write.table starts each row with a name of its own, and has none in the header for it."""
+    header, rows = layout.header, _rows_below(head, layout)
+    if {len(row) for row in rows} != {len(header.cells) + 1} or not any(row[-1] for row in rows):
+        return layout
+    names = [row[0] for row in rows]
+    # With commas, the extra cell could as well come from a number such as 1,5.
+    is_plain = layout.separator != "," or head[header.row].startswith('"')
+    if len(set(names)) == len(names) and (
+        is_plain or names == [str(n + 1) for n in range(len(names))]
+    ):
+        return layout._replace(header=header._replace(cells=["row.names", *header.cells]))
+    return layout
 
 
 def delimited_batches(head: list[str], stream: TextIO, layout: Layout) -> Iterator[Table]:
@@ -84,7 +116,8 @@ def delimited_batches(head: list[str], stream: TextIO, layout: Layout) -> Iterat
         frame = _regular(data, layout.separator, names)
         if frame is None:
             frame = _irregular(data.decode(), stream, layout, first_row)
-        yield Table(frame, np.arange(first_row, first_row + frame.height))
+        numbers = np.arange(first_row, first_row + frame.height)
+        yield Table(frame, numbers, semicolons=layout.separator == ";")
         first_row += frame.height
         if not (block := stream.read(_BLOCK)):
             return
@@ -108,6 +141,8 @@ def _completed(block: str, stream: TextIO) -> bytes:
 def _regular(data: bytes, separator: str, names: list[str]) -> pl.DataFrame | None:
     if not data or data.isspace() or (b'"' in data and f'{separator} "'.encode() in data):
         return None
+    if separator == " " and (b"  " in data or b"\n " in data or data.startswith(b" ")):
+        return None
     schema = dict.fromkeys(names, pl.String)
     try:
         frame = pl.read_csv(data, has_header=False, separator=separator, schema=schema)
@@ -123,7 +158,7 @@ def _regular(data: bytes, separator: str, names: list[str]) -> pl.DataFrame | No
 
 def _irregular(block: str, stream: TextIO, layout: Layout, first_row: int) -> pl.DataFrame:
     separator, names = layout.separator, layout.header.names()
-    lines = list(io.StringIO(re.sub(rf'" +(?=[{separator}\n])', '"', block)))
+    lines = list(io.StringIO(re.sub(rf'" +(?=[{separator.strip()}\n])', '"', block)))
     rows, failure = _split(lines, stream, separator, csv.QUOTE_MINIMAL)
     if failure and separator == "\t":  # in most TSV, a quote is a character like any other
         rows, failure = _split(lines, stream, separator, csv.QUOTE_NONE)

@@ -16,6 +16,7 @@ import polars as pl
 from separatrix.columns.reading import Reading
 from separatrix.columns.table import ROWS_IN_A_FILE, DataError, Rows, RowsOfFiles, Table
 from separatrix.files.data import STANDARD_INPUT, Source, naming, read_batches
+from separatrix.files.foreign import refuse_versioned_tables
 
 _DATA_NAME = re.compile(r"\.(csv|tsv|parquet|parq|pq|xlsx)(\.(gz|bz2|xz|zst|zip))?$", re.IGNORECASE)
 _NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
@@ -34,7 +35,7 @@ class File(NamedTuple):
     def batches(self, read: Reader) -> Iterator[Rows]:
         named = self.source._replace(path=self.name or "")
         with nullcontext() if self.name is None else naming(named):
-            for rows in read(self.source):
+            for rows in read(self.source._replace(supplied=tuple(dict(self.partition)))):
                 yield rows if self.name is None else self._marked(rows, self.name)
 
     def _marked(self, rows: Any, name: str) -> Rows:
@@ -46,11 +47,7 @@ class File(NamedTuple):
             for column, value in self.partition
             if not rows.matches(column)
         )
-        return Table(rows.frame.with_columns(added), numbers)
-
-    def stored_columns(self, wanted: Sequence[str]) -> list[str]:
-        """Those by which to find the header: not the ones that folders' names hold."""
-        return [name for name in wanted if name not in dict(self.partition)] or list(wanted)
+        return replace(rows, frame=rows.frame.with_columns(added), row_numbers=numbers)
 
 
 def files_of(source: Source) -> list[File]:
@@ -64,6 +61,7 @@ def files_of(source: Source) -> list[File]:
         return [File(source._replace(more=()))]
     if STANDARD_INPUT in paths:
         raise ValueError("Standard input can't be read together with other files.")
+    refuse_versioned_tables(paths)
     return [
         File(source._replace(path=path, more=()), place, path, _partition(path, folder))
         for place, (path, folder) in enumerate(found.values())
@@ -122,5 +120,4 @@ def _partition(path: str, folder: str) -> tuple[tuple[str, str], ...]:
 def read_files(source: Source, wanted: Sequence[str], reading: Reading) -> Iterator[Rows]:
     """`read_batches` for each of the source's files."""
     for file in files_of(source):
-        names = file.stored_columns(wanted)
-        yield from file.batches(lambda own: read_batches(own, names, reading))  # noqa: B023
+        yield from file.batches(lambda own: read_batches(own, wanted, reading))

@@ -76,4 +76,4 @@ def _extras(predictor: Predictor, scores: np.ndarray, extra: Extra) -> list[pl.S
     if values.ndim == 1:
         return [pl.Series(prefix, values)]
     labels = predictor.classes.tolist()
-    return [pl.Series(f"{prefix}_{label}", values[:, k]) for k, label in enumerate(labels)]
+    return [pl.Series(f"{prefix}_{labels[k]}", values[:, k]) for k in predictor.by_label]

@@ -33,7 +33,7 @@ def linear_parts(classifier: Saved) -> tuple[Any, Any] | None:
 
 
 def predictor_of(saved: Saved) -> Predictor:
-    classifier, table = classifier_of(saved), saved.attributes
+    classifier = classifier_of(saved)
     fitted = classifier.attributes
     score: Any
     if linear := linear_parts(classifier):
@@ -44,9 +44,9 @@ def predictor_of(saved: Saved) -> Predictor:
         vars(estimator).pop("feature_names_in_", None)  # the encoder has matched them
         estimator.decision_function_shape = "ovr"
         score, probabilistic = estimator.decision_function, hasattr(estimator, "predict_proba")
-    encoder = table["encoder_"] if classifier is not saved else _unchanged_columns(fitted)
-    stakes, target = table.get("stakes_"), table.get("target_")
-    return Predictor(encoder, score, table["classes_"], probabilistic, stakes, target)
+    if classifier is not saved:
+        return Predictor.of_table(saved.parameters | saved.attributes, score, probabilistic)
+    return Predictor(_unchanged_columns(fitted), score, fitted["classes_"], probabilistic)
 
 
 def _unchanged_columns(fitted: dict[str, Any]) -> Encoder | NumberedEncoder:

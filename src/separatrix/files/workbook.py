@@ -5,9 +5,10 @@ from typing import Any, BinaryIO
 
 import numpy as np
 import polars as pl
-from python_calamine import CalamineWorkbook, CellError
+from python_calamine import CalamineError, CalamineWorkbook, CellError
 
-from separatrix.columns.table import DataError, Table, as_cells, listing
+from separatrix.columns.frames import as_cells
+from separatrix.columns.table import DataError, Table, listing
 from separatrix.files.header import best_header, header_not_found, without_header
 
 
@@ -15,15 +16,7 @@ def read_workbook(
     stream: BinaryIO, wanted: Sequence[str], sheet: str | None, has_header: bool
 ) -> Table:
     """The one sheet that holds the wanted columns."""
-    book = CalamineWorkbook.from_filelike(stream)
-    if sheet is not None and sheet not in book.sheet_names:
-        raise DataError(f"There is no sheet {sheet!r}, only {listing(book.sheet_names, 20)}.")
-    sheets = {
-        name: book.get_sheet_by_name(name, load_merged_cells=False).to_python(
-            skip_empty_area=False, preserve_errors=True
-        )
-        for name in (book.sheet_names if sheet is None else [sheet])
-    }
+    sheets = _sheets(stream, sheet)
     headers = {
         name: best_header(rows, wanted) if has_header else without_header(rows[0])
         for name, rows in sheets.items()
@@ -33,7 +26,7 @@ def read_workbook(
         raise DataError("The workbook is empty.")
     name = max(headers, key=lambda each: headers[each].rank)
     header = headers[name]
-    if has_header and not header.matches:
+    if has_header and wanted and not header.matches:
         raise header_not_found(header, wanted)
     if len(rivals := [n for n, h in headers.items() if h.rank[:2] == header.rank[:2]]) > 1:
         raise DataError(f"The table could be any of the sheets {listing(rivals)}. Give --sheet.")
@@ -41,6 +34,24 @@ def read_workbook(
     columns = zip(*rows, strict=True) if rows else [()] * len(header.cells)
     frame = pl.DataFrame(dict(zip(header.names(), map(_column, columns), strict=True)))
     return Table(frame, header.row + 1 + np.arange(len(rows)))
+
+
+def _sheets(stream: BinaryIO, sheet: str | None) -> dict[str, list[list[Any]]]:
+    try:
+        book = CalamineWorkbook.from_filelike(stream)
+        if sheet is not None and sheet not in book.sheet_names:
+            raise DataError(f"There is no sheet {sheet!r}, only {listing(book.sheet_names, 20)}.")
+        return {
+            name: book.get_sheet_by_name(name, load_merged_cells=False).to_python(
+                skip_empty_area=False, preserve_errors=True
+            )
+            for name in (book.sheet_names if sheet is None else [sheet])
+        }
+    except CalamineError as error:
+        raise DataError(
+            f"This office document can't be read as a workbook ({error}). If it is encrypted, "
+            "save it without a password."
+        ) from None
 
 
 def _column(cells: Sequence[Any]) -> pl.Series:

@@ -98,7 +98,9 @@ def _uncalibrated(model: Any, scores: np.ndarray) -> np.ndarray:
         return scores
     if (stakes := getattr(model, "stakes_", None)) is not None:
         scores = scores - np.log(stakes[1] / stakes[0])
-    return (scores - calibration[1, 0]) / (calibration[0, 0] or np.nan)
+    order = getattr(model, "order_", None)  # the SVM's own score favours the event
+    sign = 1 if order is None or order[0] == 0 else -1
+    return (scores - sign * calibration[1, 0]) / (calibration[0, 0] or np.nan)
 
 
 def _support_vectors(model: Any, points: np.ndarray, y: np.ndarray, as_given: Any) -> Any:

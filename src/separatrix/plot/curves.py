@@ -106,7 +106,7 @@ def plot_tuning(model: Any, *, ax: Any = None) -> Any:
     if not hasattr(tuner, "cv_results_"):
         raise ValueError("plot_tuning takes a fitted LogisticRegressionCV, LinearSVCCV or SVCCV.")
     results, ax = tuner.cv_results_, axes_for(ax)
-    title = f"cross-validated {tuner.scoring or 'accuracy'}"
+    title = f"cross-validated {getattr(tuner, 'scoring_', tuner.scoring) or 'accuracy'}"
     title = "cross-validated score" if callable(tuner.scoring) else title
     searched = [name for name in tuner.best_params_ if len(set(results[f"param_{name}"])) > 1]
     if len(searched) == 2:

@@ -10,7 +10,7 @@ from separatrix.columns.numbered import NumberedEncoder
 from separatrix.columns.predictor import Predictor
 from separatrix.columns.quantities import Number
 from separatrix.columns.table import listing
-from separatrix.files.exports import Export, ExportError
+from separatrix.files.exports import Export, ExportError, notes_on_units
 from separatrix.files.predictors import linear_parts
 from separatrix.files.values import Saved
 
@@ -29,7 +29,7 @@ def _scaling(predictor: Predictor) -> _Scaling:
         if encoder.base == 0:
             raise ExportError("its indices start at 1, and the training file's start at 0")
         scales = np.ones(encoder.width) if encoder.scales is None else encoder.scales
-        return _Scaling(np.zeros(encoder.width), scales, [])
+        return _Scaling(encoder.offsets(), scales, [])
     numbers = [each for each in encoder.used if isinstance(each, Number) and not each.missing]
     if len(numbers) < len(encoder.used):
         plain = {number.name for number in numbers}
@@ -40,7 +40,8 @@ def _scaling(predictor: Predictor) -> _Scaling:
         )
     names = listing((number.name for number in numbers), 100)
     offsets, scales = np.array([(number.offset, number.scale) for number in numbers]).T
-    return _Scaling(offsets, scales, [f"The indices 1, 2, ... stand for {names}."])
+    notes = [f"The indices 1, 2, ... stand for {names}.", *notes_on_units(numbers)]
+    return _Scaling(offsets, scales, notes)
 
 
 def _labels(predictor: Predictor) -> str:

@@ -13,13 +13,14 @@ from separatrix.columns.numbered import NumberedEncoder
 from separatrix.columns.predictor import Predictor
 from separatrix.columns.quantities import Date, Quantity
 from separatrix.columns.reading import Reading
-from separatrix.files.exports import Export, ExportError
+from separatrix.files.exports import Export, ExportError, notes_on_units
+from separatrix.files.exports.spellings import doubtful_spellings, usual_spellings
 from separatrix.files.predictors import linear_parts
 from separatrix.files.values import Saved
 from separatrix.problems.kernels import Kernel
 
-_OPSETS = {"": 18, "ai.onnx.ml": 3}
-_IR_VERSION = 8
+_OPSETS = {"": 20, "ai.onnx.ml": 3}
+_IR_VERSION = 9
 _MOST_NUMBERS = 250_000_000  # protobuf's limit is 2 GiB
 _FARTHEST = 1e9  # of γ‖z‖²; beyond it, ‖x‖² - 2 x·z + ‖z‖² loses the digits that matter
 
@@ -93,9 +94,10 @@ def _features(graph: _Graph, predictor: Predictor) -> tuple[str, list[str]]:
     encoder, reading = predictor.encoder, predictor.reading()
     if isinstance(encoder, NumberedEncoder):
         rows = graph.input("X", TensorProto.DOUBLE, encoder.width)
-        return (rows if encoder.scales is None else graph.Div(rows, encoder.scales)), []
+        if encoder.scales is not None:
+            rows = graph.Div(graph.Sub(rows, encoder.offsets()), encoder.scales)
+        return rows, []
     parts: list[str] = []
-    notes: list[str] = []
     for column in encoder.used:
         if isinstance(column, Quantity):
             parts += _quantity(graph, column, reading)
@@ -103,9 +105,7 @@ def _features(graph: _Graph, predictor: Predictor) -> tuple[str, list[str]]:
             parts.append(_category(graph, column, reading))
         else:
             raise ExportError(f"it can't split the text of {column.name!r} into the same words")
-        if isinstance(column, Date):
-            notes.append(f"The input {column.name!r} is the number of days since 1970-01-01 UTC.")
-    return graph.Concat(*parts, axis=1), notes
+    return graph.Concat(*parts, axis=1), notes_on_units(encoder.used)
 
 
 def _quantity(graph: _Graph, column: Quantity, reading: Reading) -> list[str]:
@@ -116,20 +116,30 @@ def _quantity(graph: _Graph, column: Quantity, reading: Reading) -> list[str]:
     for code in reading.missing_numbers:
         absent = graph.Or(absent, graph.Equal(values, code))
     filled = graph.Where(absent, column.fill, values)
+    if isinstance(column, Date) and column.span:
+        filled = graph.Clip(filled, *column.span)
     scaled = graph.Div(graph.Sub(filled, column.offset), column.scale)
     return [scaled, graph.as_float(absent)] if column.missing else [scaled]
 
 
 def _category(graph: _Graph, column: Category, reading: Reading) -> str:
-    cells = sorted({*column.spellings, *column.levels, *reading.missing_words})
+    cells, given = usual_spellings(column, reading), graph.input(column.name, TensorProto.STRING)
     # No level is as long as all of them together, so this one gets the unknown levels' place.
-    *places, unknown = column.places([*cells, "?".join(cells) + "?!"], reading)[0].tolist()
-    feature = graph.LabelEncoder(
-        graph.input(column.name, TensorProto.STRING),
+    places = column.places([*cells, "?".join(cells) + "?!"], reading)[0].astype(np.int64)
+    entry = graph.LabelEncoder(
+        given,
         domain="ai.onnx.ml",
         keys_strings=cells,
-        values_int64s=places,
-        default_int64=unknown,
+        values_int64s=list(range(len(cells))),
+        default_int64=len(cells),
+    )
+    is_doubtful = graph.RegexFullMatch(given, pattern=doubtful_spellings(column, reading))
+    is_rejected = graph.And(is_doubtful, graph.Equal(entry, len(cells)))
+    # ONNX has no way to raise an error but an index out of bounds. Runtimes name the node.
+    feature = graph.Gather(
+        places,
+        graph.Add(entry, graph.Cast(is_rejected, to=TensorProto.INT64)),
+        name=f"A cell of {column.name!r} may be a level in a new spelling. Spell it as in training",
     )
     return graph.as_float(graph.Equal(feature, np.arange(len(column.features()))))
 
@@ -213,7 +223,14 @@ def _add_outputs(graph: _Graph, scores: str, predictor: Predictor) -> None:
         classes = np.array(list(map(str, classes.tolist())), dtype=object)
     kind = helper.np_dtype_to_tensor_dtype(classes.dtype)
     graph.output(graph.Gather(classes, place), "prediction", kind)
+    if not binary:
+        decision = graph.Gather(decision, predictor.by_label, axis=1)
     graph.output(decision, "scores", TensorProto.DOUBLE, 1 if binary else len(classes))
     if predictor.probabilistic:
         chances = graph.Softmax(graph.Pad(scores, [0, 1, 0, 0]) if binary else scores, axis=1)
-        graph.output(chances, "probabilities", TensorProto.DOUBLE, len(classes))
+        graph.output(
+            graph.Gather(chances, predictor.by_label, axis=1),
+            "probabilities",
+            TensorProto.DOUBLE,
+            len(classes),
+        )
