@@ -156,3 +156,41 @@ def test_failures_leave_no_page(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib", None)
     assert "separatrix[plot]" in refusal("report", model, PENGUINS, "-o", tmp_path / "page")
     assert not (tmp_path / "page").exists()
+
+
+def rare_defaults():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=3000)
+    return pl.DataFrame(
+        {"x": x, "y": np.where(x - 3.3 + rng.logistic(size=3000) > 0, "bad", "good")}
+    )
+
+
+@pytest.mark.parametrize("model", ["logistic", "linear-svm"])
+def test_a_model_with_costs_is_judged_by_them(model, tmp_path):
+    frame = rare_defaults()
+    page = report(tmp_path, frame, "--target", "y", "--cost", "bad=10", "--model", model)
+    truth, said = frame["y"].to_numpy(), separatrix.load(tmp_path / "model").predict(frame)
+    costs = np.where(truth == "bad", 10, 1)
+    cost, constant = costs @ (truth != said), costs @ (truth != "good")
+    assert (
+        f"cost {cost:,}. The best constant rule, to always predict good, would cost {constant:,}"
+        in page.text
+    )
+    assert (
+        f"cuts the cost by {1 - cost / constant:.1%}" in page.text and "guessing" not in page.text
+    )
+    words = page.pictures["Precision-recall curve"]
+    assert [word.split()[0] for word in words if "area" in word] == ["bad"]
+    if model == "logistic":
+        *ticks, _ = (w for w in page.pictures["Calibration"] if "probability" not in w)
+        assert max(map(float, ticks)) < 0.4
+
+
+def test_the_curves_are_of_the_positive_label(tmp_path):
+    page = report(tmp_path, loans(), "--target", "late", "--positive", "no", "--firth")
+    for name in ("ROC curve", "Precision-recall curve"):
+        assert any(word.startswith("no (area 0.8") for word in page.pictures[name])
+    assert "predicted probability of no" in page.pictures["Calibration"]
+    assert "change in log odds towards no" in page.pictures["The largest effects"]
+    assert "Log odds of no against yes" in page.text and "flatter it" in page.text

@@ -2,7 +2,7 @@
 
 import warnings
 from base64 import b64encode
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from html import escape
 from io import BytesIO
 from typing import Any
@@ -19,6 +19,7 @@ from separatrix.report.effects import Effects
 
 MOST_CURVES = 6
 _MOST_POINTS = 1000
+_LEAST_TELLING_RECALL = 0.05
 _STYLE = {
     "svg.fonttype": "none",  # the browser has fonts for every script, and Matplotlib has not
     "svg.hashsalt": "separatrix",  # the same input gives the same page
@@ -39,15 +40,13 @@ def image(draw: Callable[[Any], Any], description: str, size: tuple[float, float
     return f'<img alt="{escape(description)}" src="data:image/svg+xml;base64,{source}">'
 
 
-def _contests(outcomes: Outcomes) -> list[tuple[int, np.ndarray]]:
-    """The classes that get a curve, each with the scores that rank it against the rest."""
+def _ranks(outcomes: Outcomes) -> Callable[[int], np.ndarray]:
+    """For a class, the scores that rank it against the rest."""
     scores = outcomes.scores
     if scores.ndim == 1:
-        return [(1, scores)]
-    counts = np.bincount(outcomes.truth)
-    common = np.sort(np.argsort(-counts, kind="stable")[:MOST_CURVES])
+        return lambda place: scores if place else -scores
     ranks = probabilities(scores) if outcomes.probabilistic else scores
-    return [(place, ranks[:, place]) for place in common if counts[place]]
+    return lambda place: ranks[:, place]
 
 
 def _thinned(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -58,56 +57,81 @@ def _thinned(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return x[kept], y[kept]
 
 
-def draw_ranking(outcomes: Outcomes, by_precision: bool, ax: Any) -> None:
-    """The ROC or the precision-recall curves, with a dot where the model's own decisions lie."""
-    handles = []
-    for index, (place, scores) in enumerate(_contests(outcomes)):
+def draw_roc(outcomes: Outcomes, places: Sequence[int], ax: Any) -> None:
+    """A curve for each of these classes, with a dot where the model's own decisions lie."""
+    handles, ranks, copies = [], _ranks(outcomes), outcomes.copies
+    for index, place in enumerate(places):
         actual, chosen = outcomes.truth == place, outcomes.predicted == place
-        recall = chosen[actual].mean()
-        if by_precision:
-            y, x, _ = metrics.precision_recall_curve(actual, scores)
-            area, dot = (
-                -np.diff(x) @ y[:-1],
-                (recall, actual[chosen].mean() if chosen.any() else np.nan),
-            )
-            ax.axhline(
-                actual.mean(), color=FAINT, lw=0.8, ls="--", visible=scores is outcomes.scores
-            )
-        else:
-            x, y, _ = metrics.roc_curve(actual, scores)
-            area, dot = metrics.auc(x, y), (chosen[~actual].mean(), recall)
-        label = f"{literal(outcomes.classes[place], 20)} (area {area:.3f})"
-        steps = "steps-post" if by_precision else "default"
-        handles += ax.plot(*_thinned(x, y), color=colour(index), drawstyle=steps, label=label)
-        ax.plot(*dot, "o", color=colour(index), mec="white", ms=7, zorder=3)
-    if by_precision:
-        ax.set(xlabel="recall", ylabel="precision")
-    else:
-        ax.plot([0, 1], [0, 1], color=FAINT, lw=0.8, ls="--")
-        ax.set(xlabel="false positive rate", ylabel="true positive rate (recall)")
-    ax.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
-    add_legend(ax, handles, loc="best" if by_precision else "lower right")
+        x, y, _ = metrics.roc_curve(actual, ranks(place), sample_weight=copies)
+        label = f"{literal(outcomes.classes[place], 20)} (area {metrics.auc(x, y):.3f})"
+        handles += ax.plot(*_thinned(x, y), color=colour(index), label=label)
+        _dot(ax, index, _share(chosen, ~actual, copies), _share(chosen, actual, copies))
+    ax.plot([0, 1], [0, 1], color=FAINT, lw=0.8, ls="--")
+    ax.set(xlabel="false positive rate", ylabel="true positive rate (recall)")
+    ax.set(xlim=_limits(0, 1), ylim=_limits(0, 1))
+    add_legend(ax, handles, loc="lower right")
 
 
-def draw_calibration(outcomes: Outcomes, ax: Any) -> None:
-    """Rows in bins of equal size, each with Wilson's 95% interval for its share."""
+def draw_precision(outcomes: Outcomes, places: Sequence[int], ax: Any) -> None:
+    """As `draw_roc`, with precision against recall."""
+    handles, ranks, copies, top = [], _ranks(outcomes), outcomes.copies, 0.0
+    for index, place in enumerate(places):
+        actual, chosen = outcomes.truth == place, outcomes.predicted == place
+        y, x, _ = metrics.precision_recall_curve(actual, ranks(place), sample_weight=copies)
+        label = f"{literal(outcomes.classes[place], 20)} (area {-np.diff(x) @ y[:-1]:.3f})"
+        y[-1] = y[-2]  # with nothing chosen there is no precision
+        handles += ax.plot(
+            *_thinned(x, y), color=colour(index), drawstyle="steps-post", label=label
+        )
+        _dot(ax, index, _share(chosen, actual, copies), precision := _share(actual, chosen, copies))
+        if len(outcomes.classes) == 2:
+            ax.axhline(np.average(actual, weights=copies), color=FAINT, lw=0.8, ls="--")
+        # The first few rows' precision is chance, and would flatten a rare class's whole curve.
+        top = np.nanmax([top, precision, y[x >= _LEAST_TELLING_RECALL].max()])
+    ax.set(xlabel="recall", ylabel="precision")
+    ax.set(xlim=_limits(0, 1), ylim=_limits(0, min(1.0, 1.5 * top)))
+    add_legend(ax, handles, loc="best")
+
+
+def _share(marked: np.ndarray, among: np.ndarray, copies: np.ndarray | None) -> float:
+    weights = None if copies is None else copies[among]
+    return float(np.average(marked[among], weights=weights)) if among.any() else np.nan
+
+
+def _dot(ax: Any, index: int, x: float, y: float) -> None:
+    ax.plot(x, y, "o", color=colour(index), mec="white", ms=7, zorder=3)
+
+
+def _limits(lowest: float, highest: float) -> tuple[float, float]:
+    margin = 0.02 * (highest - lowest)
+    return lowest - margin, highest + margin
+
+
+def draw_calibration(outcomes: Outcomes, place: int, ax: Any) -> None:
+    """Rows in bins of equal size, each with Wilson's 95% interval for its share.
+
+    With two classes it is of the one at `place`, and with more, of each row's likeliest.
+    """
     chances = probabilities(outcomes.scores)
     is_binary = outcomes.scores.ndim == 1
-    claimed = chances[:, 1] if is_binary else chances.max(axis=1)
-    happened = outcomes.truth == (1 if is_binary else chances.argmax(axis=1))
-    n_bins = int(np.clip(len(claimed) // 20, 1, 10))
+    claimed = chances[:, place] if is_binary else chances.max(axis=1)
+    happened = outcomes.truth == (place if is_binary else chances.argmax(axis=1))
+    copies = np.ones(len(claimed)) if outcomes.copies is None else outcomes.copies
+    n_bins = int(np.clip(copies.sum() // 20, 1, 10))
     # Rows with equal probabilities share a bin, or the file's order would show as an error.
-    edges = np.quantile(claimed, np.arange(1, n_bins) / n_bins)
-    _, bins, counts = np.unique(np.searchsorted(edges, claimed), False, True, True)
-    x, y = np.bincount(bins, claimed) / counts, np.bincount(bins, happened) / counts
+    edges = np.quantile(claimed, np.arange(n_bins) / n_bins, method="inverted_cdf", weights=copies)
+    bins = np.unique(np.searchsorted(edges[1:], claimed), return_inverse=True)[1]
+    counts = np.bincount(bins, copies)
+    x, y = (np.bincount(bins, copies * each) / counts for each in (claimed, happened))
     middle = (counts * y + 1.92) / (counts + 3.84)
     reach = 1.96 * np.sqrt(counts * y * (1 - y) + 0.96) / (counts + 3.84)
     ax.plot([0, 1], [0, 1], color=FAINT, lw=0.8, ls="--")
     ax.vlines(x, middle - reach, middle + reach, color=colour(0), lw=0.8)
     ax.plot(x, y, color=colour(0), marker="o", ms=4)
-    subject = literal(outcomes.classes[1], 20) if is_binary else "the likeliest class"
+    subject = literal(outcomes.classes[place], 20) if is_binary else "the likeliest class"
     ax.set(xlabel=f"predicted probability of {subject}", ylabel="observed share")
-    ax.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
+    shown = np.concatenate([x, middle - reach, middle + reach])
+    ax.set(xlim=_limits(shown.min(), shown.max()), ylim=_limits(shown.min(), shown.max()))
 
 
 def draw_effects(effects: Effects, ax: Any) -> None:

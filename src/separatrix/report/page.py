@@ -9,6 +9,7 @@ import numpy as np
 from separatrix.columns.predictor import Predictor
 from separatrix.columns.table import counted
 from separatrix.estimators.evaluation import TITLES, Outcomes, measure
+from separatrix.estimators.examples import class_costs
 from separatrix.models.estimates import Estimates
 from separatrix.models.summary import MOST_LINES
 from separatrix.plot import plot_boundary, plot_convergence, plot_tuning
@@ -17,7 +18,7 @@ from separatrix.report import charts, html
 from separatrix.report.effects import Sample, largest_effects
 
 _SMALL, _MEDIUM = (3.4, 3.2), (5.6, 3.6)
-_MOST_CLASSES, _MOST_MISTAKES = 30, 20
+_MOST_CLASSES, _MOST_MISTAKES, _MOST_COSTS = 30, 20, 5
 
 
 class Material(NamedTuple):
@@ -37,7 +38,7 @@ def write_report(material: Material) -> str:
         f"Predicting {target}" if target else "A classifier and its results",
         _opening(material, results),
         html.section("Predictions against the labels", html.box("pair", *tables)),
-        html.section("Ranking and probabilities", _curves(material.outcomes)),
+        html.section("Ranking and probabilities", _curves(material)),
         html.section("The largest effects", _effects(material)),
         html.section("Coefficients", _coefficients(material.model)),
         html.section("The boundary", _boundary(material)),
@@ -47,13 +48,54 @@ def write_report(material: Material) -> str:
     )
 
 
-def _opening(material: Material, results: dict[str, Any]) -> str:
-    counts = [each["rows"] for each in results["classes"]]
+def _has_stakes(model: Any) -> bool:
+    return bool(getattr(model, "costs", None) or getattr(model, "balance", False))
+
+
+def _by_accuracy(results: dict[str, Any]) -> tuple[str, list[tuple[str, str]]]:
+    commonest = max(each["rows"] for each in results["classes"])
+    return (
+        f"the model gives the right label to {results['accuracy']:.1%}. Always guessing the "
+        f"commonest label would be right for {commonest / results['rows']:.1%}."
+    ), []
+
+
+def _by_cost(material: Material, results: dict[str, Any]) -> tuple[str, list[tuple[str, str]]]:
+    """A model with stakes gives up accuracy on purpose, so it is judged by what it aims at."""
+    model, classes = material.model, material.predictor.classes
+    confusion, costs = np.array(results["confusion_matrix"]), class_costs(classes, model.costs)
+    counts = confusion.sum(axis=1)
+    if model.balance:
+        costs *= counts.sum() / (np.count_nonzero(counts) * np.maximum(counts, 1))
+    at_stake = costs * counts
+    cost, best = costs @ (counts - confusion.diagonal()), at_stake.argmax()
+    constant = at_stake.sum() - at_stake[best]
     words = (
-        f"On {counted(results['rows'], 'row')} of {material.data_name}, the model gives the right "
-        f"label to {results['accuracy']:.1%}. Always guessing the commonest label would be right "
-        f"for {max(counts) / results['rows']:.1%}."
+        f"the model's mistakes cost {_amount(cost)}. The best constant rule, to always predict "
+        f"{classes[best]}, would cost {_amount(constant)}."
     )
+    if constant > 0:
+        verb = "cuts" if cost <= constant else "raises"
+        words += f" So the model {verb} the cost by {abs(1 - cost / constant):.1%}."
+    named = [place for place in np.argsort(-costs, kind="stable") if counts[place]][:_MOST_COSTS]
+    prices = ", ".join(f"{costs[place]:.4g} for {classes[place]}" for place in named)
+    words += f" Missing a row costs {prices}" + ", and so on" * (
+        len(named) < len(counts[counts > 0])
+    )
+    words += ", so that the classes are balanced." if model.balance else "."
+    return words, [("Cost", _amount(cost)), ("Constant rule's cost", _amount(constant))]
+
+
+def _amount(cost: float) -> str:
+    return f"{cost:,.0f}" if cost >= 100 else f"{cost:.3g}"
+
+
+def _opening(material: Material, results: dict[str, Any]) -> str:
+    counts = material.outcomes.counts()[material.predictor.by_label]
+    words, tiles = (
+        _by_cost(material, results) if _has_stakes(material.model) else _by_accuracy(results)
+    )
+    words = f"On {counted(results['rows'], 'row')} of {material.data_name}, {words}"
     if material.n_unscored:
         words += f" Left out for a missing or unknown label: {counted(material.n_unscored, 'row')}."
     parts = [html.paragraph(words)]
@@ -68,8 +110,8 @@ def _opening(material: Material, results: dict[str, Any]) -> str:
                 f"{counted(trial['rows'], 'row')} that it had not seen."
             )
         parts.append(html.paragraph(caution, "caution"))
-    defined = (key for key in TITLES if results[key] is not None)
-    return "".join([*parts, html.tiles((TITLES[key], f"{results[key]:.3f}") for key in defined)])
+    tiles += [(TITLES[key], f"{results[key]:.3f}") for key in TITLES if results[key] is not None]
+    return "".join([*parts, html.tiles(tiles)])
 
 
 def _confusion(results: dict[str, Any]) -> str:
@@ -111,20 +153,33 @@ def _picture(draw: Any, name: str, caption: str, size: tuple[float, float]) -> s
     return html.figure(charts.image(draw, name, size), caption)
 
 
-def _curves(outcomes: Outcomes) -> str:
-    present = np.count_nonzero(np.bincount(outcomes.truth))
-    if present < 2:
+def _subjects(material: Material) -> tuple[list[int], list[int]]:
+    """The classes that get a ROC curve, and those that get one of precision and recall."""
+    counts, model = material.outcomes.counts(), material.model
+    rare = [int(np.where(counts > 0, counts, np.inf).argmin())] if _has_stakes(model) else []
+    if len(counts) == 2:
+        event = [1] if not rare or model.order_ is not None else []
+        return event or rare, list(dict.fromkeys(event + rare))
+    common = [int(place) for place in np.argsort(-counts, kind="stable") if counts[place]]
+    drawn = sorted(list(dict.fromkeys(rare + common))[: charts.MOST_CURVES])
+    return drawn, drawn
+
+
+def _curves(material: Material) -> str:
+    outcomes = material.outcomes
+    if (present := np.count_nonzero(outcomes.counts())) < 2:
         return html.paragraph("These rows all have the same label, so there is nothing to rank.")
     roc = (
         "ROC: what each threshold finds, against its false alarms. A dot is the model's own choice."
     )
     if present > charts.MOST_CURVES:
-        roc += f" Only the {charts.MOST_CURVES} commonest labels are drawn."
+        roc += f" Only {charts.MOST_CURVES} of the labels are drawn."
     precision = "Precision and recall: how far precision falls as more of a label's rows are found."
+    ranked, found = _subjects(material)
     pictures = [
-        _picture(partial(charts.draw_ranking, outcomes, False), "ROC curve", roc, _SMALL),
+        _picture(partial(charts.draw_roc, outcomes, ranked), "ROC curve", roc, _SMALL),
         _picture(
-            partial(charts.draw_ranking, outcomes, True),
+            partial(charts.draw_precision, outcomes, found),
             "Precision-recall curve",
             precision,
             _SMALL,
@@ -132,9 +187,8 @@ def _curves(outcomes: Outcomes) -> str:
     ]
     if outcomes.probabilistic:
         caption = "Calibration: probabilities on the diagonal are honest. Bars: 95% intervals."
-        pictures.append(
-            _picture(partial(charts.draw_calibration, outcomes), "Calibration", caption, _SMALL)
-        )
+        draw = partial(charts.draw_calibration, outcomes, ranked[0])
+        pictures.append(_picture(draw, "Calibration", caption, _SMALL))
     else:
         words = "This model gives scores and not probabilities, so it has no calibration to show."
         pictures.append(html.paragraph(words, "aside"))
@@ -228,7 +282,7 @@ def _verdict(certificate: Any) -> str:
 def _columns(model: Any) -> str:
     if not hasattr(model, "encoder_"):
         return ""
-    columns = model.encoder_.describe()
+    columns = model.encoder_.describe(figures=True)
     rest = [(f"{len(columns) - MOST_LINES:,} more", "")] if len(columns) > MOST_LINES else []
     words = html.paragraph("What became of each column:", "aside")
     return words + html.table([], columns[:MOST_LINES] + rest)
