@@ -6,13 +6,14 @@ the log odds, to minimise the log loss of each row's class against all its rival
 """
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from scipy.optimize import minimize_scalar
 
 from separatrix.compute.threads import parallel_map
 from separatrix.estimators.folds import held_copies, is_table_of_counts
-from separatrix.estimators.svc_machines import Machine
+from separatrix.estimators.svc_machines import Machine, map_problems
 from separatrix.estimators.svc_one_against_one import fit_pairs
 from separatrix.estimators.svc_pairs import Sample
 from separatrix.estimators.svc_sigmoids import HeldOut, fit_sigmoids
@@ -23,6 +24,7 @@ from separatrix.solvers.control import Control
 
 _FOLDS = 5
 _FOLD_TOL = 1e-3  # a sigmoid has two parameters, and cannot tell closer scores apart
+_WORTH_THREADS = 5000  # scores
 _SHARPENINGS = 0.05, 50.0  # the least and the most
 _MOST_SHARPENED_LEADS = 1 << 21  # plenty for one number
 
@@ -43,24 +45,26 @@ def calibrations(
     counts = np.ones(len(sample.rows))
     if sample.sample_weights is not None and is_table_of_counts(sample.sample_weights):
         counts = sample.sample_weights
-    per_copy, parts = sample.weights / counts, []
-    for held, is_seen in _turns(sample.codes, counts, seed):
-        rest = sample._replace(weights=per_copy * (counts - held))
-        own = (
-            models
-            if is_seen
-            else [each.model for each in fit_pairs(machine, models[0].kernel, rest, Cs, inner)]
-        )
+    per_copy, turns = sample.weights / counts, list(_turns(sample.codes, counts, seed))
+
+    def score_turn(index: int) -> tuple[np.ndarray, np.ndarray, Any]:
+        (held, is_seen), own = turns[index], models
+        if not is_seen and not inner.out_of_time():
+            rest = sample._replace(weights=per_copy * (counts - held))
+            own = [each.model for each in fit_pairs(machine, models[0].kernel, rest, Cs, inner)]
         out = held.nonzero()[0]
-        if (scores := machine.own_scores(own, sample.rows[out], sample.codes[out], inner)) is None:
-            return None
-        parts.append((out, held[out], scores))
-    out, copies = (np.concatenate([part[field] for part in parts]) for field in (0, 1))
+        return out, held[out], machine.own_scores(own, sample.rows[out], sample.codes[out], inner)
+
+    parts = map_problems(score_turn, [len(counts)] * len(turns))
+    if any(scores is None for _, _, scores in parts):
+        return None
+    outs, held, by_turn = zip(*parts, strict=True)
+    out, copies = np.concatenate(outs), np.concatenate(held)
     order = sample.codes[out].argsort(kind="stable")
     out, copies, results = out[order], copies[order].astype(np.float64), []
     starts = np.searchsorted(sample.codes[out], np.arange(sample.n_classes + 1))
     for step in range(len(Cs)):
-        scores = np.concatenate([part[2][step] for part in parts])[order]
+        scores = np.concatenate([each[step] for each in by_turn])[order]
         if (result := _fitted(HeldOut(scores, per_copy[out], copies, starts), control)) is None:
             return None
         results.append(result)
@@ -91,7 +95,11 @@ def _fitted(held_out: HeldOut, control: Control) -> np.ndarray | None:
         if not control.out_of_time():
             fit_sigmoids(held_out, first, calibration)
 
-    parallel_map(fit_pairs_of, np.flatnonzero(is_present)[:-1].tolist())
+    firsts = np.flatnonzero(is_present)[:-1].tolist()
+    if held_out.scores.size > _WORTH_THREADS:
+        parallel_map(fit_pairs_of, firsts)
+    else:
+        list(map(fit_pairs_of, firsts))
     if control.out_of_time():
         return None
     if is_present.sum() > 2:
