@@ -1,10 +1,12 @@
 """Try to break the linear models' promise on seeded, deliberately nasty problems.
 
     python benchmarks/stress_linear.py --count 5000
+    python benchmarks/stress_linear.py --family cancelling --size 300 --count 100 --no-rival
 
-Every certificate is checked: its objective against the definition in extended precision, and its
-lower bound against the objective of Clarabel's model. That is an upper bound on the optimum even
-where Clarabel is inaccurate. Exits 1 on a false certificate, a crash, or under 99% "optimal".
+Every certificate is checked in extended precision: its objective against the definition, and its
+lower bound against other models' objectives. Those are Clarabel's, and one that was fitted to the
+same rows without their hostile trait. Exits 1 on a false certificate or a crash, or if under 99% of
+the "mixed" family is "optimal".
 """
 
 import argparse
@@ -12,7 +14,8 @@ import sys
 import time
 import warnings
 from collections import Counter
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import cvxpy
@@ -20,10 +23,12 @@ import numpy as np
 import scipy.sparse as sp
 
 from separatrix import NotSeparableError
+from separatrix.estimators.linear_fit import DEFAULT_TOLS
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests"))
 from linear_reference import clarabel, estimator, objective
 
+FAMILIES = ["mixed", "cancelling", "sentinels", "tails"]
 KINDS = [("logistic", 0.0, 2), ("logistic", 1.0, 2), ("logistic", 0.5, 2), ("logistic", 0.0, 3),
          ("logistic", 1.0, 4), ("logistic", 0.5, 3), ("squared_hinge", 0.0, 2),
          ("squared_hinge", 1.0, 2), ("hinge", 0.0, 2), ("hinge", 0.0, 2)]  # fmt: skip
@@ -40,6 +45,8 @@ class Case:
     fit_intercept: bool
     sparse: bool
     traits: list[str]
+    tame: np.ndarray  # X before its hostile traits, on which a good model is easy to find
+    to_hostile: np.ndarray  # takes that model's weights to X's columns
 
     def fit(self, **parameters):
         model = estimator(
@@ -58,7 +65,9 @@ class Case:
                 f"C={self.C:.0e} {' '.join(self.traits)}")  # fmt: skip
 
 
-def make_case(seed, size=1):
+def make_case(seed, size=1, family="mixed"):
+    if family != "mixed":
+        return make_hostile_case(seed, family, size)
     rng = np.random.default_rng(seed)
     loss, l1_ratio, classes = KINDS[seed % len(KINDS)]
     traits = []
@@ -94,22 +103,67 @@ def make_case(seed, size=1):
     weights = 10 ** rng.uniform(-3, 3, len(y)) if has("weights", 0.3) else None
     C = np.inf if not l1_ratio and has("infinite", 0.12) else 10 ** rng.uniform(-10, 10)
     fit_intercept, sparse = not has("no-intercept", 0.15), has("sparse", 0.25)
-    return Case(X, y, weights, loss, l1_ratio, C, fit_intercept, sparse, traits)
+    stated = y, weights, loss, l1_ratio, C, fit_intercept, sparse, traits
+    return Case(X, *stated, X, np.eye(X.shape[1]))
 
 
-def rival_objective(case):
-    """Of Clarabel's model, or infinity if it has none."""
-    C = 1e12 if np.inf == case.C else case.C
-    try:
-        coef, intercept = clarabel(
-            case.X, case.y, case.loss, C, case.l1_ratio, case.weights, case.fit_intercept
-        )
-    except (AssertionError, cvxpy.SolverError):
-        return np.inf
+def make_hostile_case(seed, family, size=1):
+    """Ordinary rows and settings, but for one trait on which float64's rounding bites."""
+    rng = np.random.default_rng([seed, FAMILIES.index(family)])
+    loss, l1_ratio, classes = KINDS[seed % len(KINDS)]
+    n, d = size * int(rng.integers(60, 300)), int(rng.integers(2, 7))
+    tame, back = rng.normal(size=(n, d)), np.eye(d)
+    noise = rng.choice([0.0, 1.0, 1.0]) * rng.gumbel(size=(n, classes))
+    if family == "cancelling":  # a start and an end, whose difference is the first tame column
+        unit, span = 10.0 ** rng.integers(0, 5), 10 ** rng.uniform(5, 14)
+        tame[:, 0] = np.round(unit * rng.exponential(size=n))
+    elif family == "tails":
+        tame = np.sign(tame) * np.exp(rng.uniform(1, 8, d) * rng.normal(size=(n, d)))
+    typical = np.abs(tame).mean(axis=0) if family == "cancelling" else 1.0
+    y = (np.arcsinh(tame / typical) @ rng.normal(size=(d, classes)) + noise).argmax(axis=1)
+    if not noise.any():
+        y = (tame / typical @ rng.normal(size=(d, classes))).argmax(axis=1)
+    y[:classes] = y[:classes] if len(np.unique(y)) == classes else np.arange(classes)
+    X = tame.copy()
+    if family == "cancelling":
+        start = np.round(span * (rng.choice([0, 50]) + rng.random(n)))
+        X = np.c_[start + tame[:, 0], tame[:, 1:], start]
+        back = np.c_[back, -back[:, 0]]
+    elif family == "sentinels":
+        rows = rng.choice(n, rng.choice([1, 1, 3, n // 20]), replace=False)
+        X[rows, 0] = rng.choice([-1, 1]) * (10.0 ** rng.integers(6, 17) - 1)
+        tame[rows, 0] = np.sign(X[rows, 0]) * 1e3
+    C = np.inf if not l1_ratio and rng.random() < 0.3 else 10.0 ** rng.integers(-1, 3)
+    stated = y, None, loss, l1_ratio, C, True, rng.random() < 0.2, [family]
+    return Case(X, *stated, tame, back)
+
+
+def objective_of_rival(case, coef, intercept):
     if np.inf == case.C and case.loss != "logistic":
         least = ((2 * case.y - 1) * (case.X.astype(np.longdouble) @ coef[0] + intercept)).min()
-        return case.objective(coef / least, None) if least > 0.5 else np.inf
+        return case.objective(coef / float(least), None) if least > 0.5 else np.inf
     return case.objective(coef, intercept)
+
+
+def rival_objectives(case, with_clarabel):
+    """Each is an upper bound on the optimum, however poor its model."""
+    yield np.inf
+    if with_clarabel:
+        stated = case.loss, min(case.C, 1e12), case.l1_ratio, case.weights, case.fit_intercept
+        with suppress(AssertionError, cvxpy.SolverError):
+            yield objective_of_rival(case, *clarabel(case.X, case.y, *stated))
+    if case.tame is not case.X:
+        with suppress(NotSeparableError):
+            model = replace(case, X=case.tame).fit()
+            yield objective_of_rival(case, model.coef_ @ case.to_hostile, model.intercept_)
+
+
+def overlaps(case):
+    """Is there surely no separating direction? Rows that a hostile trait changed are left out."""
+    plain = (case.X[:, 0] == case.tame[:, 0]) | (case.X.shape != case.tame.shape)
+    columns = np.c_[case.tame, case.X[:, case.tame.shape[1] :]][plain]
+    model = replace(case, X=columns, y=case.y[plain], sparse=False).fit()
+    return model.certificate_.status == "optimal" and len(model.classes_) == case.y.max() + 1
 
 
 def outcome(case, with_rival=True):
@@ -119,17 +173,24 @@ def outcome(case, with_rival=True):
         try:
             model = case.fit()
         except NotSeparableError:
-            found = with_rival and rival_objective(case) < np.inf
+            found = min(rival_objectives(case, with_rival)) < np.inf
             return "FALSELY INSEPARABLE" if found else "inseparable"
         certificate, value = model.certificate_, case.objective(model.coef_, model.intercept_)
-        if certificate.status == "optimal" and abs(certificate.objective - value) > 1e-7 * value:
+        if certificate.status == "separated" and case.tame is not case.X and overlaps(case):
+            return "FALSELY SEPARATED"
+        best = min(rival_objectives(case, with_rival))
+    if certificate.status == "optimal":
+        if abs(certificate.objective - value) > 0.1 * DEFAULT_TOLS[case.loss] * value:
             return "FALSE OBJECTIVE"
-        best = min(value, rival_objective(case)) if with_rival else value
-    return "FALSE BOUND" if certificate.lower_bound > best * (1 + 1e-7) else certificate.status
+        if value - certificate.lower_bound > 1.01 * DEFAULT_TOLS[case.loss] * value:
+            return "FALSE GAP"
+        best = min(best, value)
+    return "FALSE BOUND" if certificate.lower_bound > best * (1 + 1e-9) else certificate.status
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--family", choices=FAMILIES, default="mixed")
     parser.add_argument("--count", type=int, default=5000)
     parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--size", type=int, default=1, help="multiplies the rows")
@@ -137,7 +198,7 @@ def main():
     arguments = parser.parse_args()
     tally, slowest = Counter(), (0.0, 0)
     for seed in range(arguments.first_seed, arguments.first_seed + arguments.count):
-        case, started = make_case(seed, arguments.size), time.perf_counter()
+        case, started = make_case(seed, arguments.size, arguments.family), time.perf_counter()
         try:
             result = outcome(case, not arguments.no_rival)
         except Exception as error:
@@ -149,7 +210,9 @@ def main():
     print(dict(tally), f"slowest: {slowest[0]:.2f} s at seed {slowest[1]}")
     share = tally["optimal"] / (tally.total() - tally["inseparable"] - tally["separated"])
     print(f"optimal: {share:.2%} of the problems that have an optimum")
-    return int(any(result.isupper() for result in tally) or share < 0.99)
+    return int(
+        any(result.isupper() for result in tally) or (share < 0.99 and arguments.family == "mixed")
+    )
 
 
 if __name__ == "__main__":

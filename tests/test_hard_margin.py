@@ -160,6 +160,7 @@ def test_wide_text_is_separated():
 @pytest.mark.parametrize("seed", range(6))
 def test_collinear_columns_and_confident_rows_are_not_separation(classes, seed):
     X, y = many_classes(seed, 2000, 3, classes)
+    X = np.round(X * 2**20) / 2**20  # so that the difference below is exact
     X[:20] *= 30
     y[:20] = LogisticRegression().fit(X[20:], y[20:]).predict(X[:20])
     groups = np.eye(3)[np.arange(2000) % 3]

@@ -7,8 +7,8 @@ from linear_reference import assert_certified, documents, estimator, noisy, opti
 from numpy.testing import assert_allclose
 from sklearn.exceptions import ConvergenceWarning
 
-from separatrix.certificate.amended import Amendment, certify_amended
 from separatrix.certificate.linear import certify
+from separatrix.certificate.linear.amended import Amendment, certify_amended
 from separatrix.estimators.linear_fit import Objective, rows_in_memory
 from separatrix.rows.intake import as_matrix
 from separatrix.solvers import amending, choice

@@ -5,7 +5,7 @@ import pytest
 from linear_reference import assert_certified, estimator, noisy, objective, optimum
 from numpy.testing import assert_allclose, assert_array_equal
 
-from separatrix.certificate.small import judge_small
+from separatrix.certificate.linear.small import judge_small
 from separatrix.compute.jit import compiled
 from separatrix.compute.row_access import DenseStorage
 from separatrix.estimators.inputs import encode_labels

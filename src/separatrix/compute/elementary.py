@@ -1,4 +1,4 @@
-"""exp and log1p as plain arithmetic, in the precision of their argument.
+"""exp, log1p and a dot product as plain arithmetic, in the precision of their argument.
 
 Numba's own are calls, which stop vectorisation.
 """
@@ -10,7 +10,7 @@ import numpy as np
 from llvmlite import ir
 
 from separatrix.compute.instructions import intrinsic
-from separatrix.compute.jit import inlined
+from separatrix.compute.jit import inlined, summing
 
 _LN2_HIGH, _LN2_LOW = 0.693145751953125, 1.4286068203094173e-06
 _EXP_SERIES = tuple(1 / factorial(power) for power in range(14))
@@ -111,3 +111,11 @@ def log1p_of_any(x: float) -> float:
     scale = _power_of_two(-exponent)
     fraction = x * scale + (scale - like(x, 1))
     return exponent * like(x, _LN2_HIGH + _LN2_LOW) + log1p_of_fraction(fraction)
+
+
+@summing
+def dot(left: np.ndarray, right: np.ndarray) -> float:
+    total = 0.0
+    for index in range(len(left)):
+        total += left[index] * right[index]
+    return total

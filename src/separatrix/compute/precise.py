@@ -1,4 +1,4 @@
-"""A sum of products as if in twice the precision (Ogita, Rump and Oishi, 2005), on any machine."""
+"""Rounding errors: bounded (Higham, 2002), or recovered exactly (Ogita, Rump and Oishi, 2005)."""
 
 from typing import Any
 
@@ -6,7 +6,7 @@ import numpy as np
 from numba import types
 
 from separatrix.compute.instructions import call, intrinsic
-from separatrix.compute.jit import brief
+from separatrix.compute.jit import borrowing, brief, portable
 
 
 @intrinsic
@@ -17,15 +17,33 @@ def _rounded_once(typing: Any, a: Any, b: Any, c: Any) -> Any:
     )
 
 
+@portable
+def gamma(roundings: Any) -> Any:
+    """The most that so many roundings can change a product, relatively. For up to 1e13 of them."""
+    return 1.01 * 2.0**-53 * roundings
+
+
+@borrowing
+def two_sum(a: float, b: float) -> tuple[float, float]:
+    """The rounded sum, and exactly what it lacks."""
+    total = a + b
+    added = total - a
+    return total, (a - (total - added)) + (b - added)
+
+
+@borrowing
+def two_product(a: float, b: float) -> tuple[float, float]:
+    """The rounded product, and exactly what it lacks."""
+    return a * b, _rounded_once(a, b, -(a * b))
+
+
 @brief
 def precise_dot(start: float, sign: float, left: np.ndarray, right: np.ndarray) -> float:
-    """start + sign × left·right, over the length of `left`. The sign is 1 or -1."""
+    """start ± left·right over the length of `left`, as if in twice the precision."""
     total, lost = start, 0.0
     for index in range(len(left)):
         if left[index] != 0.0:
-            product = sign * left[index] * right[index]
-            earlier, total = total, total + product
-            added = total - earlier
-            lost += (earlier - (total - added)) + (product - added)
-            lost += _rounded_once(sign * left[index], right[index], -product)
+            product, of_product = two_product(sign * left[index], right[index])
+            total, of_sum = two_sum(total, product)
+            lost += of_sum + of_product
     return total + lost

@@ -18,6 +18,7 @@ from separatrix.compute.lanes import (
     times,
     total,
 )
+from separatrix.compute.precise import two_sum
 
 LONGEST_TILE = 256
 
@@ -68,6 +69,34 @@ def _dense_entry(storage: DenseStorage, row: int, position: int) -> Any:
 
 def _sparse_entry(storage: SparseStorage, row: int, position: int) -> Any:
     return storage.columns[position], storage.values[position]
+
+
+def _dense_entry_exactly(storage: DenseStorage, row: int, position: int) -> Any:
+    value, rest = two_sum(np.float64(storage.values[row, position]), -storage.centre[position])
+    return position, value, rest
+
+
+def _sparse_entry_exactly(storage: SparseStorage, row: int, position: int) -> Any:
+    return storage.columns[position], storage.values[position], 0.0
+
+
+def _dense_squares(storage: DenseStorage, first: int, stop: int) -> float:
+    width, sums, others = len(storage.centre), spread(0.0), spread(0.0)
+    for row in range(first, stop):
+        for column in range(0, width, LANES):
+            left = width - column
+            values = load(storage.values, row * width + column, left)
+            centred = minus(values, load(storage.centre, column, left))
+            sums, others = others, add_product(sums, centred, centred)
+    return total(sums) + total(others)
+
+
+def _sparse_squares(storage: SparseStorage, first: int, stop: int) -> float:
+    end, sums, others = np.int64(storage.starts[stop]), spread(0.0), spread(0.0)
+    for position in range(np.int64(storage.starts[first]), end, LANES):
+        values = load(storage.values, position, end - position)
+        sums, others = others, add_product(sums, values, values)
+    return total(sums) + total(others)
 
 
 def _dense_dot(storage: DenseStorage, row: int, weights: np.ndarray) -> float:
@@ -267,6 +296,9 @@ def _half_dot_ahead(storage: DenseHalves, half: int, weights: np.ndarray, upcomi
 
 row_span = _by_storage(_dense_span, _sparse_span)  # the range of positions for `row_entry`
 row_entry = _by_storage(_dense_entry, _sparse_entry)  # the column and the value at a position
+# The same, and then what the value lost to rounding as it was centred.
+row_entry_exactly = _by_storage(_dense_entry_exactly, _sparse_entry_exactly)
+row_squares = _by_storage(_dense_squares, _sparse_squares)  # Σ value² from one row up to another
 row_dot = _by_storage(_dense_dot, _sparse_dot)  # x·weights
 row_add = _by_storage(_dense_add, _sparse_add, _half_add)  # weights += step × x
 row_add_rescaled = _by_storage(_dense_add_rescaled, _sparse_add_rescaled)  # and × scales
@@ -313,13 +345,14 @@ def _dense_tile_add(storage: DenseStorage, first: int, steps: np.ndarray, out: n
     for start in range(0, len(steps), 8):  # a few rows at a time, so the sums stay in registers
         for column in range(0, width, LANES):
             left = width - column
-            middle, sums = load(centre, column, left), load(out, column, left)
+            middle, sums = load(centre, column, left), spread(0.0)
             for row in range(start, min(start + 8, len(steps))):
                 prefetch(values, upcoming)
                 upcoming += stride
                 centred = minus(load(values, (first + row) * width + column, left), middle)
                 sums = add_product(sums, centred, spread(steps[row]))
-            store(out, column, left, sums)
+            # Added only now, which leaves each term an eighth of the roundings.
+            store(out, column, left, add_product(load(out, column, left), sums, spread(1.0)))
 
 
 def _sparse_tile_add(

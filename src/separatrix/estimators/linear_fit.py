@@ -147,8 +147,6 @@ def fit_linear(
         first -= first.mean(axis=1, keepdims=True)  # softmax ignores what all classes share
     answer = solve(problem, control, first)
     coef, intercept = problem.model_of(answer.parameters)
-    if rows.n_classes > 2:
-        intercept -= intercept.mean()
     support = dual_coef = None
     if objective.has_support_vectors and isinstance(rows, MemoryRows):
         supports, coefs = rows.sum(_support, problem, answer)

@@ -45,9 +45,10 @@ class Form(NamedTuple):
         usual = sparse == (2 * np.dot(sparse, lengths) >= sum(lengths))
         form = forms[int(np.argmax(usual * lengths))]
         kept = np.ones(len(form.columns), bool)
-        if form.sparse:  # a column can be centred only if no block has a zero in it
-            for index in usual.nonzero()[0]:
-                kept &= np.isin(form.columns, forms[index].columns)
+        for other in forms if form.sparse else ():
+            # A column can be centred only if every block has it close to much the same centre.
+            middles = other.centre(1 + max([0, *form.columns, *other.columns]))[form.columns]
+            kept &= other.sparse & (np.abs(middles - form.middles) < 0.1 * np.abs(form.middles))
         return form._replace(columns=form.columns[kept], middles=form.middles[kept])
 
     def centre(self, n_columns: int) -> np.ndarray:

@@ -18,6 +18,7 @@ class HingeShape(NamedTuple):
     width: float
     cap: float
     goal: float
+    stiffest: float
 
 
 @vectorised
@@ -91,7 +92,7 @@ class Hinge(Loss):
 
     @cached_property
     def shape(self) -> HingeShape:
-        return HingeShape(self.width, self.cap, self.goal)
+        return HingeShape(self.width, self.cap, self.goal, 1.0 / self.width if self.width else inf)
 
     def evaluate(
         self, scores: np.ndarray, labels: np.ndarray, costs: np.ndarray
@@ -117,7 +118,7 @@ class Hinge(Loss):
 
 @dataclass(frozen=True)
 class HardMargin(Hinge):
-    """Zero where y f ≥ 1, to within rounding, and infinite elsewhere."""
+    """Zero where y f ≥ 1, and infinite elsewhere."""
 
     width: float = 0.0
     cap: float = inf
@@ -125,7 +126,7 @@ class HardMargin(Hinge):
     def evaluate(
         self, scores: np.ndarray, labels: np.ndarray, costs: np.ndarray
     ) -> tuple[float, np.ndarray]:
-        holds = (signs_of(labels) * scores >= 1.0 - 1e-12).all()
+        holds = (signs_of(labels) * scores >= 1.0).all()
         return (0.0 if holds else inf), np.zeros(len(scores))
 
 

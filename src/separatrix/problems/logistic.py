@@ -23,6 +23,7 @@ class LogisticShape(NamedTuple):
     """Stands for this loss in compiled code."""
 
     cap: float = 1.0  # on a multiplier, for each unit of cost
+    stiffest: float = 0.25
 
 
 @vectorised

@@ -13,10 +13,13 @@ import numpy as np
 
 from separatrix.compute.jit import allocating_nothing, inlined
 
+ROUNDINGS_A_TERM = 48  # a row's loss, or its dual value, is within so many roundings of the truth
+
 
 class Loss(ABC):
     # Stands for the loss in compiled code. With two classes its `cap` defines the feasible slopes:
-    # those whose multiplier -y × slope lies between 0 and cap × cost.
+    # those whose multiplier -y × slope lies between 0 and cap × cost. Its `stiffest` is the most
+    # that the curvature can be, for each unit of cost.
     shape: Any
 
     @abstractmethod
@@ -34,6 +37,10 @@ class Loss(ABC):
     ) -> np.ndarray:
         """What small `changes` of the scores do to the slopes."""
         return self.curvatures(scores, labels, costs) * changes
+
+    def worst_scores(self, scores: np.ndarray, errors: Any, labels: np.ndarray) -> np.ndarray:
+        """Of all within `errors` of these, the ones with the largest loss."""
+        return scores - signs_of(labels) * errors
 
     @abstractmethod
     def feasible(self, slopes: np.ndarray, labels: np.ndarray, costs: np.ndarray) -> np.ndarray:

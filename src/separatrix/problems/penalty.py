@@ -21,18 +21,22 @@ def penalty_value(weights: np.ndarray, l1: float, l2: float) -> float:
 
 
 @vectorised
-def penalty_conjugate(pulls: np.ndarray, l1: float, l2: float) -> tuple[float, float]:
-    """The most that pulls·w - penalty(w) can be, and a factor on the pulls that makes that zero."""
-    squares, largest = 0.0, l1
+def penalty_conjugate(pulls: np.ndarray, error: float, l1: float, l2: float) -> tuple[float, float]:
+    """The most that pulls·w - penalty(w) can be, and a factor on the pulls that makes that zero.
+
+    Both hold for any pulls within the distance `error` of these.
+    """
+    squares = largest = 0.0
     for index in range(len(pulls)):
         excess = abs(pulls[index]) - l1
         squares += 0.0 if excess <= 0.0 else excess * excess  # a NaN must come through
     for index in range(len(pulls) if l1 > 0.0 or l2 == 0.0 else 0):
         largest = max(largest, abs(pulls[index]))
-    if not squares >= 0.0:
+    excess, largest = np.sqrt(squares) + error, largest + error
+    if not excess >= 0.0:
         return np.inf, 0.0
-    conjugate = 0.5 * squares / l2 if l2 > 0.0 else (np.inf if largest > l1 else 0.0)
-    return conjugate, l1 / largest if l1 > 0.0 else 0.0
+    conjugate = 0.5 * excess * (excess / l2) if l2 > 0.0 else (np.inf if largest > l1 else 0.0)
+    return conjugate, l1 / max(largest, l1) if l1 > 0.0 else 0.0
 
 
 class Penalty(NamedTuple):

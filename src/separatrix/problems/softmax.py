@@ -11,9 +11,10 @@ from separatrix.problems.loss import Loss
 
 
 class SoftmaxShape(NamedTuple):
-    """Stands for this loss in compiled code. A named tuple needs a field."""
+    """Stands for this loss in compiled code."""
 
-    unused: float = 0.0
+    cap: float = 1.0
+    stiffest: float = 0.5
 
 
 @inlined
@@ -142,6 +143,10 @@ class Softmax(Loss):
         # Measured from the likeliest class, so that a confident row keeps its digits.
         changes = changes - np.take_along_axis(changes, p.argmax(axis=1)[:, None], 1)
         return costs[:, None] * p * (changes - (p * changes).sum(axis=1, keepdims=True))
+
+    def worst_scores(self, scores: np.ndarray, errors: Any, labels: np.ndarray) -> np.ndarray:
+        is_own = labels[:, None] == np.arange(scores.shape[1])
+        return scores + np.where(is_own, -errors, errors)
 
     def feasible(self, slopes: np.ndarray, labels: np.ndarray, costs: np.ndarray) -> np.ndarray:
         _make_feasible(slopes, labels, costs)

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from itertools import pairwise
-from math import log2
+from math import log2, sqrt
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -111,6 +111,22 @@ def _survey(block: Block) -> list[float]:
     return [_largest(chunk.matrix.squared_norms()) for chunk in block.chunks()]
 
 
+class Extent(NamedTuple):
+    """How large the rows are, from which their sums' rounding errors follow."""
+
+    squares: float  # of all centred values
+    longest_row: int
+    largest_cost: float
+
+
+def _extent(block: Block, n_classes: int) -> list[Extent]:
+    matrix = block.matrix
+    norm = sqrt(matrix.sum_of_squares())
+    if n_classes > 2:
+        norm += 2.0 * sqrt(matrix.n_rows) * float(np.linalg.norm(matrix.subtracted_later()))
+    return [Extent(norm * norm, matrix.longest_row(), _largest(block.costs))]
+
+
 class UnusableValuesError(ValueError):
     """Some value is NaN, infinite, or so large that its square overflows."""
 
@@ -155,6 +171,16 @@ class Rows(ABC):
         if not squared_radius < LARGEST_VALUE**2:
             raise UnusableValuesError
         return squared_radius
+
+    @cached_property
+    def extent(self) -> Extent:
+        squares, lengths, costs = zip(*self.sum(_extent, self.n_classes), strict=True)
+        return Extent(sum(squares), max(lengths), max(costs))
+
+    @cached_property
+    def known_relations(self) -> dict[Any, Any]:
+        """Between the columns, as far as the certificate has had to look for them."""
+        return {}
 
     def check_values(self) -> None:
         """Worth its pass only once something has gone wrong: bad values spoil any other pass."""

@@ -47,6 +47,8 @@ def _gather(
 class DenseMatrix(Matrix):
     """`near_origin` says that the centre is small enough to subtract after a product."""
 
+    rows_at_once = 8
+
     def __init__(self, values: np.ndarray, centre: np.ndarray, near_origin: bool = False) -> None:
         self.values = read_only(values) if values.flags.writeable else values
         self.centre = centre
@@ -79,6 +81,12 @@ class DenseMatrix(Matrix):
         else:
             out[:-1] += np.dot((self.values - self.centre).T, factors)
         out[-1] += sums
+
+    def subtracted_later(self) -> np.ndarray:
+        return self.centre * self.near_origin
+
+    def as_given(self) -> "DenseMatrix":
+        return DenseMatrix.uncentred(self.values)
 
     def squared_norms(self, column_weights: np.ndarray | None = None) -> np.ndarray:
         norms = np.empty(self.n_rows)

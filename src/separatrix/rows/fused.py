@@ -6,6 +6,7 @@ import numpy as np
 
 from separatrix.compute.crew import lead, ran_all_parts, stretch
 from separatrix.compute.dispatch import by_kind
+from separatrix.compute.elementary import dot
 from separatrix.compute.jit import borrowing, shared, vectorised
 from separatrix.compute.row_access import LONGEST_TILE, tile_add, tile_height, tile_scores
 from separatrix.compute.scratch import add_up, on_stack, own_sums, spares_for
@@ -17,8 +18,8 @@ from separatrix.rows.matrix import Matrix, filled
 
 _NOWHERE = np.empty(0)
 
-# Both loops add to one flat array: a value, the two-by-two flows, and a combination of the rows.
-_VALUE, _FLOWS, _UP, _DOWN, _COMBINATION = 0, 1, 2, 3, 5
+# Both loops add to one flat array: three numbers, the two-by-two flows, and a combination.
+_VALUE, _SQUARES, _DOT, _FLOWS, _UP, _DOWN, _COMBINATION = 0, 1, 2, 3, 4, 5, 7
 
 
 def _by_loss(logistic: Any, hinge: Any) -> Any:
@@ -47,22 +48,26 @@ class PassSums(NamedTuple):
     value: float
     combination: np.ndarray  # Σ slope × row
     flows: np.ndarray  # see `problem.add_flows`
+    slopes_squared: float
+    slopes_dot_scores: float  # if the pass made the scores
 
 
 @vectorised
-def two_flows(slopes: np.ndarray) -> tuple[float, float]:
-    """The sums of the slopes above zero, and of minus those below."""
-    up = down = 0.0
+def slope_sums(slopes: np.ndarray) -> tuple[float, float, float]:
+    """The sums of the slopes above zero, of minus those below, and of their squares."""
+    up = down = squares = 0.0
     for row in range(len(slopes)):
         up += slopes[row] if slopes[row] > 0.0 else 0.0
         down -= slopes[row] if slopes[row] < 0.0 else 0.0
-    return up, down
+        squares += slopes[row] * slopes[row]
+    return up, down, squares
 
 
 @borrowing
 def _add_slopes(storage: Any, first: int, slopes: np.ndarray, sums: np.ndarray) -> None:
     tile_add(storage, first, slopes, sums[_COMBINATION:])
-    up, down = two_flows(slopes)
+    up, down, squares = slope_sums(slopes)
+    sums[_SQUARES] += squares
     sums[_UP] += up
     sums[_DOWN] += down
     sums[-1] = sums[_UP] - sums[_DOWN]  # the implied 1's entry of the combination
@@ -92,6 +97,7 @@ def _evaluate_tiles(
         tile_scores(storage, first, parameters, scores)
         value = two_class_terms(shape, scores, labels[first:last], costs[first:last], slopes)
         sums[_VALUE] += value
+        sums[_DOT] += dot(slopes, scores)
         _add_slopes(storage, first, slopes, sums)
 
 
@@ -122,7 +128,8 @@ def _weigh_tiles(
 def _run(loop: Any, matrix: Matrix, *arguments: Any) -> PassSums:
     sums = filled(_COMBINATION + matrix.n_columns + 1, 0.0)
     loop(lead(matrix.parts), matrix.storage, *arguments, sums, spares_for(matrix.parts, len(sums)))
-    return PassSums(sums.item(_VALUE), sums[_COMBINATION:], sums[_FLOWS:_COMBINATION].reshape(2, 2))
+    flows, numbers = sums[_FLOWS:_COMBINATION].reshape(2, 2), sums[:_FLOWS].tolist()
+    return PassSums(numbers[_VALUE], sums[_COMBINATION:], flows, numbers[_SQUARES], numbers[_DOT])
 
 
 def evaluate_two_classes(

@@ -20,6 +20,7 @@ _STRIP = _PROBE_ROWS * LANES
 _DENSEST_WORTH_COMPRESSING = 0.1  # compressed, this is under half the size of float32 input
 _LEAST_CELLS_WORTH_COMPRESSING = 1 << 17
 _CELLS_AT_ONCE = 1 << 18
+_SPARSE_REACH = 0.4  # how far from its centre, relatively, a centred sparse column may stray
 _FAR = 16.0  # a centre this many spreads from the origin costs digits unless it is subtracted
 
 
@@ -103,16 +104,19 @@ def _first_from(columns: np.ndarray, low: Any, high: Any, wanted: int) -> Any:
 
 
 def _sparse_centre(X: Any, storage: SparseStorage) -> np.ndarray | None:
-    """Non-zero only for columns far from the origin that have an entry in every row, if any."""
+    """Non-zero only for columns that lie far from the origin in every row, if there are any."""
     centre = np.zeros(X.shape[1])
     if not _fill_far_medians(storage, spaced_rows(X.shape[0], _PROBE_ROWS), centre):
         return None
-    centre[np.bincount(X.indices, minlength=X.shape[1]) < X.shape[0]] = 0.0
+    # A difference is exact if neither number is over twice the other (Sterbenz's lemma).
+    middles = centre[X.indices]
+    is_close = np.abs(X.data - middles) < _SPARSE_REACH * np.abs(middles)
+    centre[np.bincount(X.indices[is_close], minlength=X.shape[1]) < X.shape[0]] = 0.0
     return centre
 
 
 def sparse_matrix(X: Any, centre: np.ndarray) -> SparseMatrix:
-    """`centre` must be zero in every column that lacks an entry in some row."""
+    """`centre` must be zero, or within a factor of 2 of the value in every row."""
     if centre.any():
         X = sp.csr_array((X.data - centre[X.indices], X.indices, X.indptr), shape=X.shape)
     return SparseMatrix.from_scipy(X, centre)

@@ -11,12 +11,15 @@ from typing import Any, Self
 
 import numpy as np
 
-from separatrix.compute.crew import lead, parts_for, ran_all_parts, stretch
+from separatrix.compute.crew import MOST_PARTS, lead, part_of, parts_for, ran_all_parts, stretch
 from separatrix.compute.jit import compiled, shared
+from separatrix.compute.precise import gamma
 from separatrix.compute.row_access import (
+    LONGEST_TILE,
     row_copy,
     row_entry,
     row_span,
+    row_squares,
     tile_add,
     tile_height,
     tile_scores,
@@ -81,6 +84,13 @@ def _add_moments(
             sums[np.uint64(2) * column + np.uint64(1)] += factor * value * value
 
 
+@shared
+def _fill_squares(ticket: int, storage: Any, n_rows: int, squares: np.ndarray) -> None:
+    if not ran_all_parts(ticket):
+        first, last = stretch(ticket, n_rows, 8)
+        squares[part_of(ticket)] = row_squares(storage, first, last)
+
+
 @compiled
 def _copy_rows(storage: Any, out: np.ndarray) -> None:
     for row in range(len(out)):
@@ -95,6 +105,7 @@ class Matrix(ABC):
     entries: int  # the values stored
     parts: int  # for a shared loop over all rows
     may_share = True
+    rows_at_once = 1  # that `tile_add` sums before it adds them to the rest
 
     def keep_to_one_thread(self) -> None:
         """For one block of many, which have a thread each."""
@@ -141,6 +152,34 @@ class Matrix(ABC):
         sums, squares = np.zeros((2, self.n_columns + 1))
         self.add_moments(np.ones(self.n_rows), sums, squares)
         return squares[:-1]
+
+    def sum_of_squares(self) -> float:
+        squares = np.empty(self.parts)
+        _fill_squares(lead(self.parts), self.storage, self.n_rows, squares)
+        return sum(squares.tolist())
+
+    def depth(self) -> int:
+        """The most additions that a row's term goes through in a two-class pass."""
+        in_tiles = min(self.n_rows, LONGEST_TILE) + MOST_PARTS
+        return in_tiles + (self.n_rows // self.parts + 16) // self.rows_at_once
+
+    def longest_row(self) -> int:
+        return self.n_columns
+
+    def score_errors(self, parameters: np.ndarray) -> np.ndarray:
+        """The most by which each of `scores` can be off."""
+        sizes = self.transformed(np.absolute).scores(np.abs(parameters))
+        if parameters.ndim == 2:
+            sizes += 2.0 * np.abs(self.subtracted_later()) @ np.abs(parameters[:-1])
+        return gamma(self.longest_row() + 6) * sizes
+
+    def subtracted_later(self) -> np.ndarray:
+        """The centre, if products for many classes use the values as they are. Otherwise zeros."""
+        return np.zeros(self.n_columns)
+
+    @abstractmethod
+    def as_given(self) -> Self:
+        """With the caller's own values, exactly: not centred."""
 
     def row_lengths(self) -> np.ndarray | int:
         """The entries that each row stores."""

@@ -4,7 +4,7 @@ The user's objective is `unit` times this one. `unit` is C, which so divides the
 multiplying the costs: one set of rows serves every C, and C = ∞ is a penalty of zero.
 """
 
-from math import isfinite
+from math import isfinite, nan
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +15,7 @@ from separatrix.compute.precise import precise_dot
 from separatrix.problems.loss import Loss
 from separatrix.problems.penalty import Penalty, weight_penalty
 from separatrix.rows.blocks import Block, MemoryRows, Rows
-from separatrix.rows.fused import evaluate_two_classes, two_flows
+from separatrix.rows.fused import PassSums, evaluate_two_classes, slope_sums
 from separatrix.rows.matrix import filled
 
 
@@ -25,6 +25,8 @@ class Evaluation(NamedTuple):
     gradient: np.ndarray  # of everything but the L1 term
     flows: np.ndarray | None  # see `add_flows`; None from a rough pass
     scores: np.ndarray | None  # where keeping them costs little; float32 from a rough pass
+    slopes_squared: float  # these two only from an exact pass with two classes
+    slopes_dot_scores: float
 
     @property
     def is_rough(self) -> bool:
@@ -59,7 +61,7 @@ def _add_many_flows(slopes: np.ndarray, labels: np.ndarray, flows: np.ndarray) -
 def add_flows(slopes: np.ndarray, labels: np.ndarray, flows: np.ndarray) -> None:
     """flows[j, k] += the multipliers with which rows of class j push against class k."""
     if slopes.ndim == 1:
-        up, down = two_flows(slopes)
+        up, down, _ = slope_sums(slopes)
         flows[0, 1] += up
         flows[1, 0] += down
     else:
@@ -68,7 +70,7 @@ def add_flows(slopes: np.ndarray, labels: np.ndarray, flows: np.ndarray) -> None
 
 def _evaluate(
     block: Block, loss: Any, parameters: np.ndarray, kept_scores: np.ndarray | None
-) -> tuple[float, np.ndarray, np.ndarray]:
+) -> PassSums:
     if parameters.ndim == 1:
         scores = None if kept_scores is None else block.own(kept_scores)
         return evaluate_two_classes(block, loss.shape, parameters, scores)
@@ -82,7 +84,7 @@ def _evaluate(
         add_flows(slopes, chunk.labels, flows)
         if kept_scores is not None:
             chunk.own(kept_scores)[:] = scores
-    return total, gradient, flows
+    return PassSums(total, gradient, flows, nan, nan)
 
 
 @vectorised
@@ -144,13 +146,13 @@ class Problem:
 
     def evaluate(self, parameters: np.ndarray, rough: bool = False) -> Evaluation:
         """One pass. A `rough` one is in float32, where that pays."""
-        rows, flows = self.rows, None
+        rows, flows, sums = self.rows, None, [nan, nan]
         if rough := rough and self.has_rough_pass:
             assert isinstance(rows, MemoryRows)
             value, gradient, scores = rows.packed.evaluate(self.loss, parameters)
         else:
             scores = np.empty((rows.n_rows, *self.shape[1:])) if self.keeps_scores else None
-            value, gradient, flows = rows.sum(
+            value, gradient, flows, *sums = rows.sum(
                 _evaluate, self.loss, parameters, scores, part_size=parameters.size
             )
         n_weights = parameters.size - parameters.size // len(parameters)
@@ -161,7 +163,7 @@ class Problem:
             rows.check_values()
         if not self.fit_intercept:
             gradient[-1] = 0.0
-        return Evaluation(parameters, value + penalty, gradient, flows, scores)
+        return Evaluation(parameters, value + penalty, gradient, flows, scores, *sums)
 
     def objective(self, parameters: np.ndarray) -> float:
         """Half a pass."""
@@ -193,8 +195,9 @@ class Problem:
         return gap_to_reach(tol, objective, self.baseline, 0.5 * self.penalty.l2 * squares)
 
     def intercept_of(self, parameters: np.ndarray) -> Any:
-        """The intercept for the caller's own rows."""
-        return self._offset(parameters[-1], -1.0, parameters)
+        """The intercept for the caller's own rows. Those of many classes sum to zero."""
+        intercept = self._offset(parameters[-1], -1.0, parameters)
+        return intercept if parameters.ndim == 1 else intercept - intercept.mean()
 
     def rounded_intercept(self, parameters: np.ndarray) -> tuple[Any, Any]:
         """The last parameter once `intercept_of` has rounded it, and how far that moves it."""

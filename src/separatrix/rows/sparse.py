@@ -1,4 +1,4 @@
-"""Rows in compressed sparse form. Only columns without a zero can be centred, in the values."""
+"""Rows in compressed sparse form. A column is centred in the values, and only if that is exact."""
 
 from typing import Any
 
@@ -151,6 +151,16 @@ class SparseMatrix(Matrix):
 
     def row_lengths(self) -> np.ndarray:
         return np.diff(self.storage.starts)
+
+    def longest_row(self) -> int:
+        return int(self.row_lengths().max())
+
+    def as_given(self) -> "SparseMatrix":
+        if not self.centre.any():
+            return self
+        rows = self.to_scipy()
+        rows.data = rows.data + self.centre[rows.indices]
+        return SparseMatrix.from_scipy(rows, np.zeros(self.n_columns))
 
     def squared_norms(self, column_weights: np.ndarray | None = None) -> np.ndarray:
         norms = np.empty(self.n_rows)

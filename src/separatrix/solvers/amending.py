@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from separatrix.certificate.amended import Amendment, certify_amended
 from separatrix.certificate.linear import Answer
+from separatrix.certificate.linear.amended import Amendment, certify_amended
 from separatrix.rows.blocks import Block, MemoryRows
 from separatrix.rows.problem import Evaluation, Problem, inner
 from separatrix.rows.sampling import draw_rows, rate_for, spaced_rows
@@ -62,7 +62,7 @@ class Amender:
         else:
             return None
         answer = amendment and certify_amended(self._problem, here, amendment, tol)
-        if answer and answer.certificate.status == "optimal" and answer.gap(self._problem) <= goal:
+        if answer and answer.certificate.status == "optimal" and answer.gap <= goal:
             return answer
         return None
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from separatrix.certificate.linear import Answer, best_answer, certify
-from separatrix.certificate.proposals import ListedSlopes, SlopesAt
+from separatrix.certificate.linear.proposals import ListedSlopes, SlopesAt
 from separatrix.problems.hinge import HARD_MARGIN, HINGE, SQUARED_HINGE
 from separatrix.rows.blocks import MemoryRows
 from separatrix.rows.problem import Problem
@@ -142,8 +142,8 @@ def _solve_in_row_space(problem: Problem, rows: MemoryRows, control: Control) ->
     parameters = space.widen(narrow.parameters)
     proposal = ListedSlopes(narrow.slopes(problem.loss, space.block))
     answer = best_answer(
-        certify(problem, parameters, control.tol, proposal, allow_rounding=allow_rounding)
-        for allow_rounding in (False, True)
+        certify(problem, parameters, control.tol, proposal, thorough=thorough)
+        for thorough in (False, True)
     )
     if answer.certificate.status == "optimal" or control.exhausted() or problem.loss == HINGE:
         return answer

@@ -55,7 +55,7 @@ def solve_conjugate(
             rate = min(gap / first_gap, 1.0) ** (1 / steps)
         if gap * min(1.0, 2.0 * rate) <= goal:
             answer = certify(problem, point, control.tol)
-            is_close = answer.gap(problem) <= max(goal, 1e-13 * objective)
+            is_close = answer.gap <= max(goal, 1e-13 * objective)
             if is_close and answer.certificate.status == "optimal":
                 return answer, point
         if not gap * rate**_PATIENCE <= goal < gap:

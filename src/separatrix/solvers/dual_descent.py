@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from separatrix.certificate.linear import Answer, certify
-from separatrix.certificate.proposals import ListedSlopes
+from separatrix.certificate.linear.proposals import ListedSlopes
 from separatrix.problems.hinge import HINGE, Hinge
 from separatrix.rows.blocks import MemoryRows
 from separatrix.rows.matrix import filled
@@ -148,9 +148,9 @@ def solve_dual(
             expected = (1.1 if is_cheap else 0.6) * epoch.gap
         if optimism * expected <= goal:
             answer = judge(epoch)
-            if answer.gap(problem) <= max(goal, 1e-13 * objective):
+            if answer.gap <= max(goal, 1e-13 * objective):
                 return answer
-            shortfall = answer.gap(problem) / (expected + 1e-300)
+            shortfall = answer.gap / (expected + 1e-300)
             if epoch.saw_all_rows and not shortfall < 1e6:  # the sweeps can't see what is left
                 return answer
             optimism = shortfall if epoch.saw_all_rows else min(shortfall, 10.0)

@@ -6,14 +6,17 @@ to ‖w‖² ≤ ‖w₀‖², so a soft margin with a C above that has exactly 
 """
 
 import numpy as np
+from scipy.sparse.linalg import LinearOperator, lsmr
 
 from separatrix.certificate.linear import Answer, certify
-from separatrix.certificate.proposals import ListedSlopes, Proposal
-from separatrix.certificate.separability import hull_weights
+from separatrix.certificate.linear.proposals import ListedSlopes, Proposal
+from separatrix.certificate.linear.separability import hull_gap, hulls_meet
 from separatrix.errors import NotSeparableError
 from separatrix.problems.hinge import HINGE
+from separatrix.problems.loss import signs_of
 from separatrix.problems.penalty import Penalty
 from separatrix.rows.blocks import Block, MemoryRows
+from separatrix.rows.matrix import Matrix
 from separatrix.rows.problem import Problem
 from separatrix.solvers.cholesky import LARGEST_SYSTEM
 from separatrix.solvers.control import Control
@@ -25,6 +28,7 @@ from separatrix.solvers.row_space import RowSpace, is_worth_reducing
 from separatrix.solvers.working_set import SpreadSlopes, shortfalls
 
 _EXACT = 1e-7  # the most by which a margin may fall short before the model is scaled up to it
+_MOST_REFINEMENTS = 6
 _WIDE = 1000  # rows and columns from which dual descent is tried first
 
 
@@ -118,12 +122,49 @@ def _solve_working_set(
             return Candidate(space.widen(parameters) if space else parameters, C * slopes)
         if path.gap <= 1e-6 * path.objective:
             for _, slopes in (path.vertex(), path.point()):
-                proof = hull_weights(working, slopes, problem.fit_intercept)
+                proof = _hull_weights(working, slopes, problem.fit_intercept)
                 if proof is not None:
                     raise NotSeparableError(np.bincount(ids, proof, problem.rows.n_rows))
         if control.out_of_time():
             break
     return None
+
+
+def _hull_weights(block: Block, slopes: np.ndarray, fit_intercept: bool) -> np.ndarray | None:
+    """Weights under which the classes have the same mean, if these slopes are close to some.
+
+    They sum to 1 in each class. Without an intercept they sum to 1 in all.
+    """
+    signs = signs_of(block.labels)
+    weights = np.maximum(-signs * slopes, 0.0)
+    for _ in range(_MOST_REFINEMENTS):
+        totals = np.bincount(block.labels, weights, 2)
+        if not (totals.all() if fit_intercept else totals.any()):
+            break
+        weights /= totals[block.labels] if fit_intercept else totals.sum()
+        if hulls_meet(block, weights, fit_intercept):
+            return weights
+        shares = _closing_shares(block.matrix, signs * weights, fit_intercept)
+        weights = np.where(shares > -0.999, weights + weights * shares, 0.0)
+    return None
+
+
+def _closing_shares(matrix: Matrix, signed_weights: np.ndarray, fit_intercept: bool) -> np.ndarray:
+    """The least relative changes of the weights that close the gap between the classes' means."""
+    differences, sizes = hull_gap(matrix, signed_weights)
+    scales = np.divide(1.0, sizes, out=np.zeros_like(sizes), where=sizes > 0)
+    scales[-1] *= fit_intercept
+
+    def moves(shares: np.ndarray) -> np.ndarray:
+        moved = np.zeros(len(scales))
+        matrix.add_combination(signed_weights * shares, moved)
+        return scales * moved
+
+    def transposed(by_column: np.ndarray) -> np.ndarray:
+        return signed_weights * matrix.scores(scales * by_column)
+
+    effects = LinearOperator((len(scales), matrix.n_rows), moves, transposed, dtype=np.float64)
+    return lsmr(effects, -scales * differences, atol=1e-8, btol=1e-8, conlim=0, maxiter=300)[0]
 
 
 def _is_off(rows: MemoryRows, parameters: np.ndarray) -> bool:
@@ -141,9 +182,13 @@ def _worst_shortfall(problem: Problem, parameters: np.ndarray) -> float:
 
 def _judge(problem: Problem, parameters: np.ndarray, proposal: Proposal, tol: float) -> Answer:
     """Scale the model until every constraint holds, if any scale will do, and certify it."""
-    for overshoot in 2.0 ** np.arange(8):  # rounding the intercept may undo a step
-        shortfall = _worst_shortfall(problem, parameters)
-        if not 1e-13 < shortfall < 1.0:
+    shortfall = _worst_shortfall(problem, parameters)
+    if not shortfall < 1.0:
+        return certify(problem, parameters, tol, proposal, thorough=True)
+    parameters = parameters / (1.0 - max(shortfall, 0.0))
+    clearances = 10.0 ** np.arange(-14, -3)  # each margin must hold despite its rounding
+    for clearance in clearances:
+        answer = certify(problem, parameters * (1 + clearance), tol, proposal, thorough=True)
+        if answer.certificate.lower_bound > 0 and answer.certificate.objective < np.inf:
             break
-        parameters = parameters / (1.0 - shortfall) ** overshoot
-    return certify(problem, parameters, tol, proposal, allow_rounding=True)
+    return answer

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 import numpy as np
 
 from separatrix.certificate.linear import Answer, best_answer, certify
-from separatrix.certificate.proposals import ListedSlopes, Proposal, SlopesAt
+from separatrix.certificate.linear.proposals import ListedSlopes, Proposal, SlopesAt
 from separatrix.problems.hinge import rounded_hinge
 from separatrix.problems.loss import Loss
 from separatrix.rows.blocks import Block, MemoryRows
@@ -58,7 +58,7 @@ def all_inside_margin(
 
 
 def is_good(problem: Problem, answer: Answer, tol: float) -> bool:
-    objective, gap = answer.certificate.objective / problem.unit, answer.gap(problem)
+    objective, gap = answer.certificate.objective / problem.unit, answer.gap
     return answer.certificate.status == "optimal" and (
         gap <= 1e-11 * objective or gap <= problem.gap_to_reach(tol, answer.parameters, objective)
     )
@@ -75,9 +75,9 @@ def best_of(
     control: Control,
 ) -> Answer:
     answers = (
-        certify(problem, parameters, control.tol, propose(slopes), allow_rounding=allow_rounding)
+        certify(problem, parameters, control.tol, propose(slopes), thorough=thorough)
         for parameters, slopes in candidates
-        for allow_rounding in (False, True)
+        for thorough in (False, True)
     )
     return _first_good(problem, answers, control)
 
@@ -119,7 +119,7 @@ def _attempts(problem: Problem, control: Control, start: np.ndarray | None) -> I
                     rounded, control.subtask(0.1 * tol), parameters
                 ).parameters
                 proposal = SlopesAt(rounded.loss, parameters)
-                answer = certify(problem, parameters, tol, proposal, allow_rounding=True)
+                answer = certify(problem, parameters, tol, proposal, thorough=True)
             yield answer
         if last:
             return

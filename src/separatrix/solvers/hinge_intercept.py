@@ -52,5 +52,5 @@ def with_middle_intercept(problem: Problem, answer: Answer, tol: float) -> Answe
         return answer
     parameters = answer.parameters.copy()
     parameters[-1] += shift
-    moved = certify(problem, parameters, tol, answer.proposal, allow_rounding=True)
+    moved = certify(problem, parameters, tol, answer.proposal, thorough=True)
     return moved if moved.certificate.status == "optimal" else answer

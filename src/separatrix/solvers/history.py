@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from separatrix.compute.jit import summing, vectorised
+from separatrix.compute.elementary import dot
+from separatrix.compute.jit import vectorised
 
 _MOST_PAIRS = 24
 
@@ -28,14 +29,6 @@ class History:
         vectors = point.ravel(), gradient.ravel(), solved.ravel(), step.ravel(), self._spare
         self.count, self._scale = _turn(self._pairs, self.count, self._scale, *vectors)
         return step
-
-
-@summing
-def dot(left: np.ndarray, right: np.ndarray) -> float:
-    total = 0.0
-    for index in range(len(left)):
-        total += left[index] * right[index]
-    return total
 
 
 @vectorised

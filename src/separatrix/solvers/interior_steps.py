@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from separatrix.compute.dispatch import by_kind
+from separatrix.compute.elementary import dot
 from separatrix.compute.jit import allocating_nothing, borrowing, compiled, summing
 from separatrix.compute.scratch import cleared
 from separatrix.problems.hinge import HingeShape, hinge_terms
@@ -14,7 +15,6 @@ from separatrix.rows.matrix import add_combination, fill_scores
 from separatrix.rows.problem import gap_to_reach
 from separatrix.rows.small_columns import fill_column_scores
 from separatrix.solvers.cholesky import Cholesky, solve_in_place
-from separatrix.solvers.history import dot
 
 SHARE, SURPLUS, ROOM, SLACK = range(4)  # the rows of `variables` and of `changes`
 DAMPING = 1e-15

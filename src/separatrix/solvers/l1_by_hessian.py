@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from separatrix.compute.elementary import dot
 from separatrix.compute.jit import vectorised
 from separatrix.rows.blocks import Rows
 from separatrix.rows.hessians import Sampling, hessian
 from separatrix.rows.problem import Evaluation, Problem
 from separatrix.solvers import costs
 from separatrix.solvers.control import Control
-from separatrix.solvers.history import dot
 from separatrix.solvers.l1_quadratic import minimise_quadratic
 from separatrix.solvers.preconditioners import ridge_of
 

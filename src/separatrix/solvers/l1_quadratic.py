@@ -6,9 +6,9 @@ correlated columns cost little.
 
 import numpy as np
 
+from separatrix.compute.elementary import dot
 from separatrix.compute.jit import inlined, summing, vectorised
 from separatrix.solvers.cholesky import Cholesky, attempts_at_once, factorise, substitute
-from separatrix.solvers.history import dot
 
 _MOST_WORK = 1 << 29  # of a round's sweeps, and of its removals: a fifth of a second each
 

@@ -157,7 +157,7 @@ def finish_smooth(problem: Problem, points: Iterator[Point], control: Control) -
             answer = certify(problem, here.parameters, tol, flows=here.flows)
             if answer.certificate.status == "optimal":
                 return answer
-            optimism = 2 * answer.gap(problem) / max(gap, 1e-300)
+            optimism = 2 * answer.gap / max(gap, 1e-300)
         if at_rounding:
             answer = certify_last(problem, here, step, tol)
             if answer.certificate.status == "optimal":

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from separatrix.certificate import Certificate
-from separatrix.certificate.small import judge_small
+from separatrix.certificate.linear.small import judge_small
 from separatrix.compute.dispatch import by_kind
 from separatrix.compute.jit import borrowing, compiled, working_in_place
 from separatrix.compute.row_access import DenseStorage

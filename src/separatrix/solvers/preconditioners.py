@@ -44,7 +44,7 @@ class Preconditioner:
         self.problem = self._steered = problem
         if isinstance(loss := problem.loss, Hinge):
             # A row just outside the margin may be all that holds a rare column's weight.
-            self._steered = problem.changed(loss=Hinge(*loss.shape, reach=0.01 * loss.width))
+            self._steered = problem.changed(loss=Hinge(*loss.shape[:3], reach=0.01 * loss.width))
         self.solve: Solve | None = None
         self._ridge = ridge_of(problem, problem.shape)
         self.pass_cost = costs.step_cost(problem)

@@ -107,11 +107,11 @@ def _finish(
                 tol,
                 flows=here.flows,
                 shrink=shrink if close else 1.0,
-                allow_rounding=not close,
+                thorough=not close,
             )
             if answer.certificate.status == "optimal":
                 return answer
-            optimism = min(1e4, 2 * answer.gap(problem) / max(gap, 1e-300))
+            optimism = min(1e4, 2 * answer.gap / max(gap, 1e-300))
     return certify_last(
         problem, here, None if control.exhausted() else exact_step(problem, here), tol
     )

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from separatrix.compute.dispatch import by_kind
+from separatrix.compute.elementary import dot
 from separatrix.compute.jit import pasted, portable
 from separatrix.problems.hinge import HingeShape
 from separatrix.problems.logistic import LogisticShape
@@ -14,7 +15,6 @@ from separatrix.rows.fused import curvature_at, two_class_terms
 from separatrix.rows.problem import gap_to_reach
 from separatrix.rows.small_columns import fill_column_scores, fill_columns, fill_gram
 from separatrix.solvers.cholesky import Cholesky, attempts_at_once, factorise, solve_in_place
-from separatrix.solvers.history import dot
 from separatrix.solvers.l1_quadratic import minimise_quadratic
 
 _MOST_STEPS, _MOST_TRIALS = 40, 20

@@ -5,17 +5,23 @@ along that direction, and the rows that it raises become ever more certain. So t
 sought among those that leave all the uncertain rows alone.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import chain
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import cho_solve, lapack
 
 from separatrix.certificate.linear import Answer, certify
-from separatrix.certificate.separability import columns_that_separate_alone, margin_range, separates
+from separatrix.certificate.linear.separability import (
+    columns_that_separate_alone,
+    largest_margin,
+    separates,
+)
 from separatrix.problems.logistic import Logistic
-from separatrix.problems.loss import signs_of
+from separatrix.problems.loss import Loss, signs_of
 from separatrix.problems.softmax import Softmax
+from separatrix.rows.blocks import Block
 from separatrix.rows.hessians import column_moments, hessian
 from separatrix.rows.problem import Problem
 from separatrix.solvers.cholesky import LARGEST_SYSTEM
@@ -23,9 +29,10 @@ from separatrix.solvers.control import Control
 from separatrix.solvers.newton import descend, finish_smooth, first_point
 
 _CERTAIN_FROM = (7.0, 12.0, 18.0)  # margins, tried in turn
-_QUICK_SYSTEM = 1200  # weights: eigenvalues take under half a second
-_UNFELT = 1e-8  # the share of all rows' squared score changes that is on the uncertain ones
-_NULL = 1e-10  # of an eigenvalue, beside the largest
+_QUICK_SYSTEM = 1200  # weights: up to so many, look for more than the columns that separate alone
+_NULL = 1e-11  # the share of a parameter's squares on the uncertain rows that others can't explain
+_REFINEMENTS = 3
+_ROUNDING = 1e-11  # a parameter's effect on the scores, beside the largest, that is taken for zero
 
 
 @dataclass
@@ -47,6 +54,14 @@ class _UncertainPairs(Softmax):
     def probabilities(self, scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
         return 1.0 * (np.take_along_axis(scores, labels[:, None], 1) - scores < self.limit)
 
+    def slope_changes(
+        self, scores: np.ndarray, changes: np.ndarray, labels: np.ndarray, costs: np.ndarray
+    ) -> np.ndarray:
+        counted = self.probabilities(scores, labels)
+        changes = counted * (changes - np.take_along_axis(changes, labels[:, None], 1))
+        totals = counted.sum(axis=1, keepdims=True) * changes - changes.sum(axis=1, keepdims=True)
+        return costs[:, None] * counted * totals
+
 
 def solve_unpenalised(
     problem: Problem, control: Control, start: np.ndarray | None = None
@@ -67,7 +82,7 @@ def solve_unpenalised(
             break
     columns = _separating_columns(problem, here.parameters, here.objective, control)
     if columns is not None:
-        answer = certify(problem, here.parameters, control.tol, allow_rounding=True)
+        answer = certify(problem, here.parameters, control.tol, thorough=True)
     else:
         answer = finish_smooth(problem, chain([point], points), control)
         moved = np.abs(answer.parameters - here.parameters) > 0.01 * np.abs(here.parameters)
@@ -90,7 +105,7 @@ def _separating_columns(
     if objective < 0.01 * problem.baseline and separates(problem, parameters):
         alone = columns_that_separate_alone(problem)
         return alone if len(alone) else _main_columns(problem, parameters, 0.1)
-    if margin_range(problem, parameters)[1] < _CERTAIN_FROM[0]:
+    if largest_margin(problem, parameters) < _CERTAIN_FROM[0]:
         return None
     alone = columns_that_separate_alone(problem)
     if parameters.size <= (_QUICK_SYSTEM if len(alone) else LARGEST_SYSTEM):
@@ -104,44 +119,57 @@ def _separating_direction(
     problem: Problem, parameters: np.ndarray, control: Control
 ) -> np.ndarray | None:
     """The part of the parameters that no uncertain row feels, if it does separate."""
-    everyone, whitening = _count_rows(problem, parameters, np.inf), None
     for limit in _CERTAIN_FROM:
+        if control.out_of_time():
+            break
         uncertain = _count_rows(problem, parameters, limit)
-        if control.out_of_time() or _feels_every_direction(uncertain, everyone):
+        pinned, solve = _pinned_by(uncertain)
+        # Keep the parameters that no uncertain row pins down, and let the others cancel them there.
+        direction = parameters.copy()
+        flat, pulls = direction.ravel(), uncertain @ parameters.ravel()
+        if len(pinned) == parameters.size - (not problem.fit_intercept) * parameters[-1].size:
             break
-        to_white, from_white = whitening = whitening or _whitening(everyone)
-        sizes, directions = np.linalg.eigh(from_white.T @ uncertain @ from_white)
-        free = directions[:, sizes < _UNFELT]
-        if not free.size:
-            break
-        drift = from_white @ (free @ (free.T @ (to_white @ parameters.ravel())))
-        if separates(problem, direction := drift.reshape(parameters.shape)):
+        for _ in range(_REFINEMENTS):
+            flat[pinned] -= solve(pulls[pinned])
+            pulls = problem.rows.sum(
+                _felt, _counter(parameters, limit), parameters, direction
+            ).ravel()
+        lengths = np.sqrt(uncertain.diagonal())
+        least = _ROUNDING * np.max(np.abs(parameters.ravel()) * lengths)
+        flat[pinned[np.abs(flat[pinned]) * lengths[pinned] < least]] = 0.0
+        if separates(problem, direction):
             return direction
     return None
 
 
-def _feels_every_direction(some: np.ndarray, everyone: np.ndarray) -> bool:
-    """The usual case, which one factorisation settles far sooner than eigenvalues would."""
-    surplus = some - _UNFELT * everyone + np.diag(1e-13 * everyone.diagonal() + 1e-300)
-    return lapack.dpotrf(surplus, overwrite_a=1)[1] == 0
+def _pinned_by(gram: np.ndarray) -> tuple[np.ndarray, Callable[[np.ndarray], np.ndarray]]:
+    """As many parameters as are independent on the rows of `gram`, and a solver for them."""
+    lengths = np.sqrt(np.where(gram.diagonal() > 0, gram.diagonal(), 1.0))
+    factor, order, rank, _ = lapack.dpstrf(gram / lengths / lengths[:, None], tol=_NULL)
+    pinned, upper = order[:rank] - 1, np.asfortranarray(factor[:rank, :rank])
+    scales = 1.0 / lengths[pinned]
+    return pinned, lambda pulls: scales * cho_solve((upper, False), scales * pulls, False, False)
+
+
+def _felt(block: Block, counter: Loss, parameters: np.ndarray, direction: np.ndarray) -> np.ndarray:
+    """The uncertain rows' Gram matrix times `direction`, without that matrix's rounding."""
+    pulls = np.zeros(direction.shape)
+    for matrix, labels, costs, _ in block.chunks(direction[-1].size):
+        scores, moves = matrix.scores(parameters), matrix.scores(direction)
+        matrix.add_combination(counter.slope_changes(scores, moves, labels, costs), pulls)
+    return pulls
+
+
+def _counter(parameters: np.ndarray, limit: float) -> Loss:
+    return _UncertainRows(limit) if parameters.ndim == 1 else _UncertainPairs(limit)
 
 
 def _count_rows(problem: Problem, parameters: np.ndarray, limit: float) -> np.ndarray:
-    counter = _UncertainRows(limit) if parameters.ndim == 1 else _UncertainPairs(limit)
-    gram = hessian(problem.changed(loss=counter), parameters)
+    gram = hessian(problem.changed(loss=_counter(parameters, limit)), parameters)
     if not problem.fit_intercept:
         intercepts = slice(-parameters[-1].size, None)
         gram[intercepts] = gram[:, intercepts] = 0.0
     return gram
-
-
-def _whitening(gram: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Maps to and from coordinates in which `gram` is the identity, without its null space."""
-    lengths = np.sqrt(np.where(gram.diagonal() > 0, gram.diagonal(), 1.0))
-    sizes, directions = np.linalg.eigh(gram / lengths / lengths[:, None])
-    kept = sizes > _NULL * sizes[-1]
-    roots, directions = np.sqrt(sizes[kept]), directions[:, kept]
-    return (directions * roots * lengths[:, None]).T, directions / roots / lengths[:, None]
 
 
 def _main_columns(problem: Problem, direction: np.ndarray, share: float) -> np.ndarray:

@@ -40,3 +40,26 @@ class SlopesAt(NamedTuple):
         if self.step is not None:
             slopes += self.loss.slope_changes(scores, matrix.scores(self.step), labels, costs)
         return slopes
+
+
+class DualPoint(NamedTuple):
+    """A proposal made feasible, with a factor on each class's slopes unless they are final."""
+
+    loss: Loss
+    proposal: Proposal
+    balance: list[float] | None
+
+    def slopes_for(self, block: Block) -> np.ndarray:
+        slopes = self.loss.feasible(self.proposal.slopes_for(block), block.labels, block.costs)
+        return slopes if self.balance is None else balanced(slopes, block, self.loss, self.balance)
+
+    def slopes_in_chunks(self, block: Block) -> np.ndarray:
+        """With little memory, and the same to the last bit in every pass."""
+        n_scores = 1 if self.balance is None else len(self.balance) - 1
+        return np.concatenate([self.slopes_for(chunk) for chunk in block.chunks(n_scores)])
+
+
+def balanced(slopes: np.ndarray, block: Block, loss: Loss, balance: list[float]) -> np.ndarray:
+    factors = np.array(balance).take(block.labels)
+    slopes *= factors if slopes.ndim == 1 else factors[:, None]
+    return loss.feasible(slopes, block.labels, block.costs)
