@@ -45,7 +45,7 @@ def _power_of_two(typing: Any, exponent: Any) -> Any:
 
 
 @intrinsic
-def _exponent_of(typing: Any, x: Any) -> Any:
+def exponent_of(typing: Any, x: Any) -> Any:
     """floor(log2(x)) for a positive, normal x."""
     bias, mantissa = (127, 23) if x.bitwidth == 32 else (1023, 52)
     bits, short = ir.IntType(x.bitwidth), ir.IntType(32)
@@ -99,7 +99,7 @@ def log1p_of_fraction(x: float) -> float:
 @inlined
 def log_of(x: float) -> float:
     """For a positive, normal x. Its error is absolute: just below 1, it has few digits."""
-    exponent = _exponent_of(x)
+    exponent = exponent_of(x)
     fraction = x * _power_of_two(-exponent) - like(x, 1)
     return exponent * like(x, _LN2_HIGH + _LN2_LOW) + log1p_of_fraction(fraction)
 
@@ -107,7 +107,7 @@ def log_of(x: float) -> float:
 @inlined
 def log1p_of_any(x: float) -> float:
     """log(1 + x) for x ≥ 0."""
-    exponent = _exponent_of(max(x, like(x, 0)) + like(x, 1))
+    exponent = exponent_of(max(x, like(x, 0)) + like(x, 1))
     scale = _power_of_two(-exponent)
     fraction = x * scale + (scale - like(x, 1))
     return exponent * like(x, _LN2_HIGH + _LN2_LOW) + log1p_of_fraction(fraction)

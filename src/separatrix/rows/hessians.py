@@ -7,7 +7,6 @@ import numpy as np
 
 from separatrix.compute.threads import stop_if_abandoned
 from separatrix.rows.blocks import Block, MemoryRows, Rows
-from separatrix.rows.dense import DenseMatrix
 from separatrix.rows.matrix import Matrix
 from separatrix.rows.problem import Evaluation, Problem
 from separatrix.rows.sampling import draw_class_pairs, draw_rows, rate_for
@@ -81,21 +80,16 @@ def gram_of_columns(
     weights: np.ndarray,
     dtype: type,
     columns: np.ndarray | None,
-    basis: np.ndarray | None = None,
 ) -> np.ndarray:
-    """`Matrix.gram` of some columns, or of their products with a `basis` that may take in the 1."""
-    if columns is None or (len(columns) == matrix.n_columns and basis is None):
+    """`Matrix.gram` of some columns, in rising order, or of all."""
+    if columns is None or len(columns) == matrix.n_columns:
         return matrix.gram(rows, weights, dtype)
-    length = (
-        len(columns) if basis is not None else min(matrix.entries / matrix.n_rows, len(columns))
-    )
-    piece = max(2 * len(columns) if basis is None else 1, int((1 << 20) / (length + 1)))
+    length = min(matrix.entries / matrix.n_rows, len(columns))
+    piece = max(2 * len(columns), int((1 << 20) / (length + 1)))
     gram: Any = None
     for first in range(0, max(len(rows), 1), piece):  # in pieces, to keep the copies small
         stop_if_abandoned()
         some = matrix.take_columns(columns, rows[first : first + piece])
-        if basis is not None:
-            some = DenseMatrix.uncentred(some.to_array()[:, : len(basis)] @ basis)
         own = some.gram(np.arange(some.n_rows), weights[first : first + piece], dtype)
         gram = own if gram is None else np.add(gram, own, out=gram)
     return gram

@@ -42,6 +42,13 @@ def solve(problem: Problem, control: Control, start: np.ndarray | None = None) -
         if not problem.penalty:
             return _in_steady_order(solve_unpenalised, problem, control, start)
         answer = small_first(_solve_penalised, problem, control, start)
+        if (
+            answer.certificate.status == "stopped"
+            and answer.certificate.relative_gap <= control.tol
+        ):
+            answer = certify(
+                problem, answer.parameters, control.tol, answer.proposal, thorough=True
+            )
         if problem.loss == HINGE and problem.fit_intercept:
             return with_middle_intercept(problem, answer, control.tol)
         return answer

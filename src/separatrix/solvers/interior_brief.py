@@ -49,7 +49,7 @@ def follow_path(
     factor, gram = Cholesky(np.empty((size, size)), np.empty(size)), np.empty((size, size))
     columns, ridge = np.empty((size, len(labels))), np.empty(size)
     fill_columns(storage, columns)
-    state, gap = first_state(hinge, Columns(columns), labels, costs, l2, size, factor)
+    state, gap = first_state(hinge, Columns(columns), storage, labels, costs, l2, size, factor)
     for index in range(size):
         ridge[index] = l2 if index < size - 1 else (0.0 if fit_intercept else np.inf)
     parameters, slopes = np.empty((2, size)), np.empty((2, len(labels)))

@@ -54,7 +54,7 @@ class Path:
         (matrix, labels, costs, _), size = problem.rows.block, problem.shape[0]
         self._rows, self.problem, self._ridge = problem.rows, problem, ridge_of(problem, (size,))
         rows = SharedRows(matrix.storage, lead(matrix.parts), spares_for(matrix.parts, size))
-        stated = problem.loss.shape, rows, labels, costs, problem.penalty.l2
+        stated = problem.loss.shape, rows, matrix.storage, labels, costs, problem.penalty.l2
         self._state, self.gap = first_state(*stated, size, _NO_FACTOR)
         self.parameters, self.margins = self._state.parameters, self._state.margins  # they change
         self.objective = self._state.total_cost

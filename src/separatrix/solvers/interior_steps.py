@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from separatrix.compute.dispatch import by_kind
-from separatrix.compute.elementary import dot
+from separatrix.compute.elementary import dot, exponent_of
 from separatrix.compute.jit import allocating_nothing, borrowing, compiled, summing
+from separatrix.compute.row_access import row_entry, row_span
 from separatrix.compute.scratch import cleared
 from separatrix.problems.hinge import HingeShape, hinge_terms
 from separatrix.problems.loss import sign_of
@@ -20,6 +21,7 @@ SHARE, SURPLUS, ROOM, SLACK = range(4)  # the rows of `variables` and of `change
 DAMPING = 1e-15
 MOST_STEPS = 150
 _MOST_REFINEMENTS = 30
+_OUTLYING = 100.0  # times the usual size of a column's entries
 
 
 class SharedRows(NamedTuple):
@@ -76,10 +78,34 @@ class State(NamedTuple):
     scratch: np.ndarray  # four numbers a row
 
 
+@borrowing
+def _fill_row_scales(storage: Any, zeros: np.ndarray, scales: np.ndarray) -> None:
+    """How far a row with an outlying entry is expected to end from the margin, and otherwise 1.
+
+    From 1, a surplus would take a step for each doubling, and the other rows would not wait.
+    """
+    sizes, counts = zeros[0], zeros[1]
+    for row in range(len(scales)):
+        start, stop = row_span(storage, row)
+        for position in range(start, stop):
+            column, value = row_entry(storage, row, position)
+            sizes[column] += exponent_of(abs(value)) if value else 0.0
+            counts[column] += value != 0.0
+    for column in range(len(sizes)):  # one over an outlying size, from the geometric mean
+        sizes[column] = 2.0 ** -(sizes[column] / max(counts[column], 1.0)) / _OUTLYING
+    for row in range(len(scales)):
+        (start, stop), scale = row_span(storage, row), 1.0
+        for position in range(start, stop):
+            column, value = row_entry(storage, row, position)
+            scale = max(scale, abs(value) * sizes[column])
+        scales[row] = min(scale, 1e100)
+
+
 @compiled
 def first_state(
     hinge: HingeShape,
     rows: SharedRows | Columns,
+    storage: Any,
     labels: np.ndarray,
     costs: np.ndarray,
     l2: float,
@@ -91,10 +117,14 @@ def first_state(
     per_row, vectors = cleared(np.empty((15, n_rows))), cleared(np.empty((2, size)))
     variables, changes, scratch = per_row[:4], per_row[4:8], per_row[8:12]
     signs, margins, softness = per_row[12], per_row[13], per_row[14]
+    _fill_row_scales(storage, vectors, variables[SURPLUS])
+    cleared(vectors)
     for row in range(n_rows):
-        variables[SHARE, row] = variables[ROOM, row] = 0.5
-        variables[SURPLUS, row], variables[SLACK, row] = 1.0, 2.0 * capped
-        signs[row], softness[row] = sign_of(labels[row]), 1.0 / (2.0 + 4.0 * capped + hinge.width)
+        scale = variables[SURPLUS, row]
+        variables[SHARE, row], variables[ROOM, row] = 0.5 / scale, 1.0 - 0.5 / scale
+        variables[SLACK, row], signs[row] = capped / variables[ROOM, row], sign_of(labels[row])
+        stiffness = 2.0 * scale * scale + variables[SLACK, row] / variables[ROOM, row]
+        softness[row] = 1.0 / (stiffness + hinge.width)
         total_cost += costs[row]
     state = State(
         rows, labels, signs, costs, total_cost, hinge, capped, l2, vectors[0], margins,

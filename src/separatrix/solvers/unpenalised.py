@@ -134,6 +134,8 @@ def _separating_direction(
             pulls = problem.rows.sum(
                 _felt, _counter(parameters, limit), parameters, direction
             ).ravel()
+        if direction.ndim == 2:  # what all classes share would only add rounding error
+            direction -= np.sort(direction, axis=1)[:, [direction.shape[1] // 2]]
         lengths = np.sqrt(uncertain.diagonal())
         least = _ROUNDING * np.max(np.abs(parameters.ravel()) * lengths)
         flat[pinned[np.abs(flat[pinned]) * lengths[pinned] < least]] = 0.0

@@ -103,16 +103,14 @@ def best_answer(
         if answer.certificate.status == "optimal" and (is_enough is None or is_enough(answer)):
             return answer
         seen.append(answer)
-    bound = max(answer.certificate.lower_bound for answer in seen)
-    proved = [answer for answer in seen if answer.certificate.status == "optimal"]
-    best = min(
-        proved or seen, key=lambda each: np.nan_to_num(each.certificate.objective, nan=np.inf)
+    if proved := [answer for answer in seen if answer.certificate.status == "optimal"]:
+        return min(proved, key=lambda each: each.gap)
+    model = min(seen, key=lambda each: np.nan_to_num(each.certificate.objective, nan=np.inf))
+    dual = max(seen, key=lambda each: each.certificate.lower_bound)
+    bounds = Certificate.from_bounds(
+        model.certificate.objective, dual.certificate.lower_bound, -1.0
     )
-    if proved:
-        return best
-    return best._replace(
-        certificate=Certificate.from_bounds(best.certificate.objective, bound, 0.0)
-    )
+    return dual._replace(parameters=model.parameters, certificate=bounds)  # unproved as a pair
 
 
 def certify_last(problem: Problem, here: Evaluation, step: np.ndarray | None, tol: float) -> Answer:

@@ -12,7 +12,7 @@ are first made orthogonal (Fukaya and others, Shifted Cholesky QR, 2020).
 """
 
 from math import inf, sqrt
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack, solve_triangular
@@ -20,12 +20,14 @@ from scipy.linalg import lapack, solve_triangular
 from separatrix.certificate.linear.proposals import DualPoint
 from separatrix.certificate.linear.relations import relations_among
 from separatrix.compute.precise import gamma
+from separatrix.compute.threads import stop_if_abandoned
 from separatrix.rows.blocks import Block
 from separatrix.rows.hessians import gram_of_columns
 from separatrix.rows.problem import Problem
 
 MOST_UNKNOWNS = 4200
-_MOST_BASES = 3
+_MOST_TURNS, _MOST_TURNING_WORK = 2, 1e12
+_CELLS_AT_ONCE = 1 << 19
 _WELL_CONDITIONED = 1e-2  # a least eigenvalue on which no other basis would improve much
 _HOPELESS = 1e3  # times the share that is wanted
 
@@ -79,46 +81,42 @@ def _share_in_best_basis(
     values, errors = (each[own, : rows.n_classes - 1] / unit for each in residual[:2])
     leeways = residual.leeways[own] / unit
     lengths = np.hypot(residual.sizes[own, : rows.n_classes - 1] / unit, leeways[:, None])
-    basis: np.ndarray | None = None
-    best, box, of_turning = inf, np.abs(values) + errors, gamma(3) * lengths
-    for _ in range(_MOST_BASES if may_turn else 1):
-        arguments = dual_point, rows.n_classes, columns, len(own), basis, unit
-        gram = rows.sum(_gram, *arguments, part_size=values.size**2)
-        extra = np.diag(leeways**2) if basis is None else (basis.T * leeways**2) @ basis
-        gram += np.kron(extra, np.eye(rows.n_classes - 1))
+    values, errors, lengths = values.ravel(), errors.ravel(), lengths.ravel()
+    leeways, size = leeways.repeat(rows.n_classes - 1), len(values)
+    of_gram, of_turning = gamma(rows.n_rows * rows.n_classes + 2 * size + 8) * size, gamma(size + 4)
+    stated = dual_point, rows.n_classes, columns, len(own), unit
+    gram, basis = rows.sum(_gram, *stated, part_size=size**2) + np.diag(leeways**2), None
+    best, box, strays = inf, np.abs(values) + errors, gamma(3) * lengths
+    for turns_left in range(_MOST_TURNS * may_turn, -1, -1):
         scales = 1.0 / np.sqrt(gram.diagonal())
         gram *= scales
         gram *= scales[:, None]
-        of_gram = gamma(rows.n_rows + 2 * len(gram) + rows.n_classes + 8) * len(gram)
         least = _least_eigenvalue(gram, of_gram)
-        singular_value = sqrt(least) - float(np.linalg.norm(scales * of_turning.ravel()))
-        if singular_value > 0:
-            best = min(best, 1.01 * float(np.linalg.norm(scales * box.ravel())) / singular_value)
-        if best <= wanted or least > _WELL_CONDITIONED or not may_turn:
+        if (singular_value := sqrt(least) - float(np.linalg.norm(scales * strays))) > 0:
+            best = min(best, 1.01 * float(np.linalg.norm(scales * box)) / singular_value)
+        if best <= wanted or least > _WELL_CONDITIONED or not turns_left:
             break
-        if (basis := _orthogonalised(basis, gram, scales, len(own), of_gram)) is None:
+        factor, failure = lapack.dpotrf(gram + of_gram * np.eye(size))
+        if failure or not np.isfinite(factor).all() or rows.n_rows * size**2 > _MOST_TURNING_WORK:
             break
-        of_products = gamma(len(own) + 3)
-        box = np.abs(basis.T @ values) + abs(basis.T) @ (errors + of_products * np.abs(values))
-        of_turning = of_products * abs(basis.T) @ lengths
+        scaled = np.diag(scales) if basis is None else basis * scales
+        basis = np.ascontiguousarray(solve_triangular(factor, scaled.T, trans="T").T)
+        gram = rows.sum(_turned_gram, *stated, basis) + (basis.T * leeways**2) @ basis
+        box = np.abs(values @ basis) + (errors + of_turning * np.abs(values)) @ np.abs(basis)
+        strays = rows.n_classes * of_turning * lengths @ np.abs(basis)
     return best
 
 
 def _gram(
-    block: Block,
-    dual_point: DualPoint,
-    n_classes: int,
-    columns: np.ndarray,
-    width: int,
-    basis: np.ndarray | None,
-    unit: float,
+    block: Block, dual_point: DualPoint, n_classes: int, columns: Any, width: int, unit: float
 ) -> np.ndarray:
     """ZᵀZ for the rows of the data, without the last class."""
     squares = (dual_point.slopes_in_chunks(block) / unit) ** 2
 
     def gram_of(rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        gram = gram_of_columns(block.matrix, rows, weights[rows], np.float64, columns, basis)
-        return gram[:width, :width]
+        return gram_of_columns(block.matrix, rows, weights[rows], np.float64, columns)[
+            :width, :width
+        ]
 
     if n_classes == 2:
         return gram_of(squares.nonzero()[0], squares).copy()
@@ -131,6 +129,32 @@ def _gram(
                 blocks[:, first, :, first] += gram
                 blocks[:, first, :, second] -= gram
     return blocks[:, :-1, :, :-1].reshape(width * (n_classes - 1), -1)
+
+
+def _turned_gram(
+    block: Block,
+    dual_point: DualPoint,
+    n_classes: int,
+    columns: np.ndarray,
+    width: int,
+    unit: float,
+    basis: np.ndarray,
+) -> np.ndarray:
+    """The same for Z times `basis`."""
+    slopes, gram = dual_point.slopes_in_chunks(block) / unit, np.zeros(basis.shape)
+    by_class = np.pad(basis.reshape(width, n_classes - 1, -1), ((0, 0), (0, 1), (0, 0)))
+    for piece in block.split(1 + len(slopes) * len(basis) * n_classes // _CELLS_AT_ONCE):
+        stop_if_abandoned()
+        values = piece.matrix.take_columns(columns).to_array()[:, :width]
+        scores = np.tensordot(values, by_class, 1)
+        own_slopes = slopes[piece.first_id - block.first_id :][: len(values)]
+        if n_classes == 2:
+            turned = own_slopes[:, None] * scores[:, 0]
+        else:
+            scores -= scores[np.arange(len(values)), piece.labels, None]
+            turned = (own_slopes[:, :, None] * scores).reshape(-1, len(basis))
+        gram += turned.T @ turned
+    return gram
 
 
 def _least_eigenvalue(gram: np.ndarray, error: float) -> float:
@@ -148,15 +172,3 @@ def _least_eigenvalue(gram: np.ndarray, error: float) -> float:
         if not lapack.dpotrf(factor, overwrite_a=1)[1]:
             return guess
     return 0.0
-
-
-def _orthogonalised(
-    basis: np.ndarray | None, gram: np.ndarray, scales: np.ndarray, width: int, error: float
-) -> np.ndarray | None:
-    """A basis in which the columns of Z are more nearly orthogonal. All classes share it."""
-    by_class = (gram / scales / scales[:, None]).reshape(width, -1, width, len(gram) // width)
-    shared = np.einsum("ikjk->ij", by_class)
-    factor, failure = lapack.dpotrf(shared + np.diag(error * shared.diagonal()))
-    if failure or not np.isfinite(factor).all():
-        return None
-    return solve_triangular(factor, np.eye(width) if basis is None else basis.T, trans="T").T
