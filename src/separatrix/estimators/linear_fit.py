@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from separatrix.certificate import Certificate
+from separatrix.certificate.linear.relations import cancelling_columns
 from separatrix.compute.jit import brief
 from separatrix.estimators.inputs import Targets
 from separatrix.models.checks import refuse_nonfinite
@@ -146,6 +147,8 @@ def fit_linear(
     if first is not None and first.ndim == 2 and not problem.penalty.l1:
         first -= first.mean(axis=1, keepdims=True)  # softmax ignores what all classes share
     answer = solve(problem, control, first)
+    if answer.certificate.status == "stopped" and not control.exhausted():
+        control.cancelling.update(cancelling_columns(problem).tolist())
     coef, intercept = problem.model_of(answer.parameters)
     support = dual_coef = None
     if objective.has_support_vectors and isinstance(rows, MemoryRows):

@@ -32,7 +32,11 @@ def _print_progress(step: Progress) -> None:
 
 
 def warn_if_stopped(
-    certificate: Certificate, control: Control, iterations: int, limit: str | None = None
+    certificate: Certificate,
+    control: Control,
+    iterations: int,
+    limit: str | None = None,
+    names: Any = None,
 ) -> None:
     """`iterations` is the most that any subproblem took. `limit` is one of the method's own."""
     if certificate.status != "stopped":
@@ -41,6 +45,11 @@ def warn_if_stopped(
         cause = f"at max_iter={control.max_iter}. Increase max_iter"
     elif control.out_of_time():
         cause = f"at max_time={control.max_time:g} s. Increase max_time"
+    elif control.cancelling and not limit:
+        cause = (
+            f"at the limit of float64, as {_listing(sorted(control.cancelling), names)} nearly "
+            "cancel. Replace one of them by what is left, such as their difference, or drop it"
+        )
     else:
         cause = limit or "at the limit of float64. Loosen tol, lower C or rescale the columns"
     warnings.warn(
@@ -61,11 +70,15 @@ def hard_margin_limit(C: float, n_rows: int, n_columns: int) -> str | None:
     )
 
 
-def separation_message(columns: Any, names: Any) -> str:
+def _listing(columns: Any, names: Any, home: str = "") -> str:
     shown = [str(c) if names is None else repr(str(names[c])) for c in columns[:_MOST_NAMES]]
     listing = ("column " if len(columns) == 1 else "columns ") + ", ".join(shown)
-    if len(columns) > _MOST_NAMES:
-        listing += f" and {len(columns) - _MOST_NAMES:,} more (see separating_columns_)"
+    more = len(columns) - _MOST_NAMES
+    return f"{listing} and {more:,} more{home}" if more > 0 else listing
+
+
+def separation_message(columns: Any, names: Any) -> str:
+    listing = _listing(columns, names, " (see separating_columns_)")
     return (
         f"No finite optimum exists: the classes are separated, in all rows or in some, by "
         f"{listing}. The model still classifies, but those weights could grow without end and "

@@ -22,6 +22,7 @@ class Control:
     listener: Listener | None = None
     started: float = field(default_factory=perf_counter)
     is_one_of_many: bool = False  # fits that run side by side, on however many threads there are
+    cancelling: set[int] = field(default_factory=set)  # columns that kept any subproblem unproved
     iterations: int = 0
 
     def out_of_time(self) -> bool:
@@ -55,7 +56,8 @@ class Control:
     def sibling(self, of_many: bool = False) -> "Control":
         """For another subproblem of the same fit: the same clock, and its own count."""
         limits = self.tol, self.max_iter, self.max_time
-        return Control(*limits, self.listener, self.started, self.is_one_of_many or of_many)
+        is_one_of_many = self.is_one_of_many or of_many
+        return Control(*limits, self.listener, self.started, is_one_of_many, self.cancelling)
 
     def subtask(self, tol: float, max_iter: float = inf) -> "Control":
         """For silent inner work, such as a first fit on a sample: only the clock is shared."""

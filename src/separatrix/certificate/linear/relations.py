@@ -23,6 +23,7 @@ from separatrix.rows.problem import Problem
 _NEARLY_DEPENDENT = 1e-11  # the share of a column's squares that the others leave unexplained
 _PART_OF_RELATION = 1e-6  # a coefficient's least size, with all columns scaled alike
 _LARGEST_DENOMINATOR = 1000
+_MOST_SEARCHED = 1000  # columns, for a warning
 
 
 class Relations(NamedTuple):
@@ -36,6 +37,20 @@ def relations_among(problem: Problem, columns: np.ndarray) -> Relations:
     if key not in problem.rows.known_relations:
         problem.rows.known_relations[key] = _find(problem, columns)
     return problem.rows.known_relations[key]
+
+
+def cancelling_columns(problem: Problem) -> np.ndarray:
+    """Those to name if a fit is not proved. Of very many, only the largest are searched."""
+    rows, columns = problem.rows, np.arange(problem.rows.n_columns)
+    with np.errstate(all="ignore"):
+        if rows.n_columns > (most := min(_MOST_SEARCHED, rows.n_rows // 2)):
+            squares = rows.sum(_column_squares, part_size=rows.n_columns)
+            columns = np.sort(np.argsort(-squares)[:most])
+        return relations_among(problem, columns).cancelling
+
+
+def _column_squares(block: Block) -> np.ndarray:
+    return block.matrix.column_squares()
 
 
 def _find(problem: Problem, columns: np.ndarray) -> Relations:
