@@ -11,7 +11,7 @@ import scipy.sparse as sp
 from separatrix.parts.base import Key, Parts
 from separatrix.rows.blocks import Block, MemoryRows, Part, Rows
 from separatrix.rows.dense import DenseMatrix
-from separatrix.rows.intake import as_matrix, find_centre, sparse_matrix
+from separatrix.rows.intake import as_matrix, find_centre, is_close, sparse_matrix
 from separatrix.rows.matrix import Matrix
 from separatrix.rows.sparse import SparseMatrix
 
@@ -25,6 +25,7 @@ class Form(NamedTuple):
     columns: np.ndarray
     middles: np.ndarray
     near_origin: bool
+    steady: np.ndarray  # the columns that never stray far from their middles, so centring is exact
 
     @classmethod
     def suiting(cls, matrix: Any, centred: bool) -> "Form":
@@ -36,7 +37,12 @@ class Form(NamedTuple):
         else:
             centre, near_origin = as_matrix(matrix.to_scipy(), centred).centre, False
         columns = centre.nonzero()[0]
-        return cls(not isinstance(matrix, DenseMatrix), columns, centre[columns], near_origin)
+        if not isinstance(matrix, DenseMatrix):
+            return cls(True, columns, centre[columns], near_origin, columns)
+        far = columns[:0] if near_origin else columns[np.abs(centre[columns]) != 1]
+        far = far[is_close(matrix.values[:33, far], centre[far]).all(axis=0)]
+        steady = far[is_close(matrix.values[:, far], centre[far]).all(axis=0)]
+        return cls(False, columns, centre[columns], near_origin, steady)
 
     @classmethod
     def shared(cls, forms: Sequence["Form"], lengths: Sequence[int]) -> "Form":
@@ -48,8 +54,11 @@ class Form(NamedTuple):
         for other in forms if form.sparse else ():
             # A column can be centred only if every block has it close to much the same centre.
             middles = other.centre(1 + max([0, *form.columns, *other.columns]))[form.columns]
-            kept &= other.sparse & (np.abs(middles - form.middles) < 0.1 * np.abs(form.middles))
-        return form._replace(columns=form.columns[kept], middles=form.middles[kept])
+            kept &= np.abs(middles - form.middles) < 0.1 * np.abs(form.middles)
+            kept &= np.isin(form.columns, other.steady)
+        return form._replace(
+            columns=form.columns[kept], middles=form.middles[kept], steady=form.steady[:0]
+        )
 
     def centre(self, n_columns: int) -> np.ndarray:
         centre = np.zeros(n_columns)

@@ -20,7 +20,6 @@ _STRIP = _PROBE_ROWS * LANES
 _DENSEST_WORTH_COMPRESSING = 0.1  # compressed, this is under half the size of float32 input
 _LEAST_CELLS_WORTH_COMPRESSING = 1 << 17
 _CELLS_AT_ONCE = 1 << 18
-_SPARSE_REACH = 0.4  # how far from its centre, relatively, a centred sparse column may stray
 _FAR = 16.0  # a centre this many spreads from the origin costs digits unless it is subtracted
 
 
@@ -103,15 +102,18 @@ def _first_from(columns: np.ndarray, low: Any, high: Any, wanted: int) -> Any:
     return low
 
 
+def is_close(values: np.ndarray, middles: np.ndarray) -> np.ndarray:
+    """Then the difference is exact (Sterbenz's lemma), even from a middle that is a tenth off."""
+    return np.abs(values - middles) < 0.4 * np.abs(middles)
+
+
 def _sparse_centre(X: Any, storage: SparseStorage) -> np.ndarray | None:
     """Non-zero only for columns that lie far from the origin in every row, if there are any."""
     centre = np.zeros(X.shape[1])
     if not _fill_far_medians(storage, spaced_rows(X.shape[0], _PROBE_ROWS), centre):
         return None
-    # A difference is exact if neither number is over twice the other (Sterbenz's lemma).
-    middles = centre[X.indices]
-    is_close = np.abs(X.data - middles) < _SPARSE_REACH * np.abs(middles)
-    centre[np.bincount(X.indices[is_close], minlength=X.shape[1]) < X.shape[0]] = 0.0
+    close = X.indices[is_close(X.data, centre[X.indices])]
+    centre[np.bincount(close, minlength=X.shape[1]) < X.shape[0]] = 0.0
     return centre
 
 

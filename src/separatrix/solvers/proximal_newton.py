@@ -19,7 +19,7 @@ from separatrix.solvers.line_search import search_line
 from separatrix.solvers.newton import AT_ROUNDING, evaluate_start, exact_step, on_sample
 from separatrix.solvers.small_steps import wants_every_digit
 
-_DIRECT_STEPS = 60
+_DIRECT_STEPS, _MOST_STEPS = 60, 500
 _WEAKENING = 5.0
 
 
@@ -29,7 +29,8 @@ def solve_l1(problem: Problem, control: Control, start: np.ndarray | None = None
     if answer.certificate.status == "optimal" or control.exhausted():
         return answer
     here = problem.evaluate(_follow_path(problem, control))
-    return best_answer([answer, _finish(problem, _descend(problem, here, control), control)])
+    points = islice(_descend(problem, here, control), _MOST_STEPS)
+    return best_answer([answer, _finish(problem, points, control)])
 
 
 def _first_point(problem: Problem, start: np.ndarray | None, control: Control) -> Evaluation:

@@ -24,13 +24,14 @@ from separatrix.problems.softmax import Softmax
 from separatrix.rows.blocks import Block
 from separatrix.rows.hessians import column_moments, hessian
 from separatrix.rows.problem import Problem
-from separatrix.solvers.cholesky import LARGEST_SYSTEM
+from separatrix.solvers.cholesky import LARGEST_SYSTEM, Cholesky
 from separatrix.solvers.control import Control
 from separatrix.solvers.newton import descend, finish_smooth, first_point
 
 _CERTAIN_FROM = (7.0, 12.0, 18.0)  # margins, tried in turn
 _QUICK_SYSTEM = 1200  # weights: up to so many, look for more than the columns that separate alone
 _NULL = 1e-11  # the share of a parameter's squares on the uncertain rows that others can't explain
+_SLIGHT = 1e-6  # the weight of the certain rows' scores
 _REFINEMENTS = 3
 _ROUNDING = 1e-11  # a parameter's effect on the scores, beside the largest, that is taken for zero
 
@@ -119,26 +120,28 @@ def _separating_direction(
     problem: Problem, parameters: np.ndarray, control: Control
 ) -> np.ndarray | None:
     """The part of the parameters that no uncertain row feels, if it does separate."""
+    everyone, n_scores = None, parameters[-1].size
+    n_free = (len(parameters) - (not problem.fit_intercept)) * max(n_scores - 1, 1)
     for limit in _CERTAIN_FROM:
         if control.out_of_time():
             break
         uncertain = _count_rows(problem, parameters, limit)
         pinned, solve = _pinned_by(uncertain)
-        # Keep the parameters that no uncertain row pins down, and let the others cancel them there.
-        direction = parameters.copy()
-        flat, pulls = direction.ravel(), uncertain @ parameters.ravel()
-        if len(pinned) == parameters.size - (not problem.fit_intercept) * parameters[-1].size:
+        if len(pinned) == n_free:
             break
+        # Change the scores as little as will cancel them on the uncertain rows, and then refine.
+        everyone = _count_rows(problem, parameters, np.inf) if everyone is None else everyone
+        nearest = Cholesky.of(uncertain + _SLIGHT * everyone, np.zeros(parameters.size))
+        flat = parameters.ravel() - nearest.solve(uncertain @ parameters.ravel())
+        direction = flat.reshape(parameters.shape)
         for _ in range(_REFINEMENTS):
-            flat[pinned] -= solve(pulls[pinned])
-            pulls = problem.rows.sum(
-                _felt, _counter(parameters, limit), parameters, direction
-            ).ravel()
+            pulls = problem.rows.sum(_felt, _counter(parameters, limit), parameters, direction)
+            flat[pinned] -= solve(pulls.ravel()[pinned])
         if direction.ndim == 2:  # what all classes share would only add rounding error
             direction -= np.sort(direction, axis=1)[:, [direction.shape[1] // 2]]
         lengths = np.sqrt(uncertain.diagonal())
         least = _ROUNDING * np.max(np.abs(parameters.ravel()) * lengths)
-        flat[pinned[np.abs(flat[pinned]) * lengths[pinned] < least]] = 0.0
+        flat[(np.abs(flat) * lengths < least) & (lengths > 0)] = 0.0
         if separates(problem, direction):
             return direction
     return None
