@@ -131,6 +131,7 @@ def database():
 FOREIGN = [
     ("zip archive is encrypted", zipped(["a.csv"], 8, 1)),
     ("Deflate64", zipped(["a.csv"], 10, 9)),
+    ("zip file version", zipped(["a.csv"], 6, 99)),
     ("holds none", zipped([])),
     ("can't be read as a workbook", zipped(["[Content_Types].xml", "word/document.xml"])),
     ("without a password", b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1" + bytes(2000)),

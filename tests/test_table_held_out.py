@@ -84,6 +84,7 @@ SHUFFLED = RANDOM.permutation(400)
         ("x", RANDOM.permutation(np.arange(300, 4000))[:400], "number"),
         ("patient_id", [f"P{n % 40:03}" for n in SHUFFLED], "--group"),
         ("CustomerID", SHUFFLED % 10 + 5000, "--group"),
+        ("column 1", SHUFFLED % 150, "--group"),  # an index, after rows were repeated
         ("pid", SHUFFLED % 100, "--group"),
         ("device id", pd.Categorical(SHUFFLED % 50), "--group"),
         ("region_id", [f"R{n % 8}" for n in SHUFFLED], "categories"),

@@ -119,7 +119,8 @@ def test_points_that_may_be_thousands_need_the_mark(
     error = refusal("train", data, "--target", "y", "-o", tmp_path / "model")
     assert "could be a fraction or thousands" in error and "--decimal" in error
     shown = run("inspect", trained(data, "--decimal", ",")).out
-    assert f"decimal comma from {RENT.min() + 1000 * ('.' in min(cells, key=len))} to" in shown
+    lowest = RENT.min() + 1000 * all("." in cell for cell in cells)
+    assert "decimal comma" in shown and f" {lowest} to" in shown
 
 
 def test_other_cells_settle_the_mark(tmp_path):

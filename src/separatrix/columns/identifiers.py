@@ -7,6 +7,7 @@ import polars as pl
 
 from separatrix.columns.numerals import numerals
 from separatrix.columns.reading import Reading
+from separatrix.columns.table import Table
 
 FIRST_ROWS = 1000  # which show whether a column counts the rows
 ENOUGH_TO_JUDGE = 20  # in fewer rows, all values may differ by chance
@@ -22,18 +23,19 @@ FRAME_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__|row\.names")
 _ID = r"(^|[\W_])(id|uuid|guid)\W*$|(?-i:[a-z]I[dD])$|^id[\W_]|^[psu]id$"
 _WHO = r"patient|u?subj(ect)?|participant|respondent|person|student|customer|client|user|account"
 _NAMES_A_PERSON = re.compile(rf"^({_WHO})[\W_]?(id|no|nr|num|number|key)\W*$", re.IGNORECASE)
-_NAMES_A_THING = re.compile(rf"{_ID}|^({_WHO})$", re.IGNORECASE)
+_NAMES_A_THING = re.compile(rf"{_ID}|^({_WHO}|index|unnamed: [\d.]+|)$", re.IGNORECASE)
 _NAMES_A_ROW = re.compile(
     r"(^|[\W_])(index|key|no|nr)\W*$|^(row|record|order)[\W_]?(id|number|names?)?$"
-    r"|^column 1$|^unnamed: [\d.]+$|^$",
+    r"|^column 1$",
     re.IGNORECASE,
 )
 
 
-def is_repeated_identifier(sample: pl.Series) -> bool:
+def is_repeated_identifier(table: Table, sample: pl.Series) -> bool:
     """By its name. With few values, a column such as region_id is a category like any other."""
-    is_person = _NAMES_A_PERSON.search(sample.name)
-    if not (is_person or _NAMES_A_THING.search(sample.name)) or len(sample) < ENOUGH_TO_JUDGE:
+    is_index = sample.name == "column 1" and not table.matches("column 2")  # alone without a name
+    is_person = _NAMES_A_PERSON.search(name := "" if is_index else sample.name)
+    if not (is_person or _NAMES_A_THING.search(name)) or len(sample) < ENOUGH_TO_JUDGE:
         return False
     return (2 if is_person else _FEW_VALUES) < sample.n_unique() <= NEARLY_ALL * len(sample)
 

@@ -10,7 +10,13 @@ from collections.abc import Iterable
 import numpy as np
 import polars as pl
 
-from separatrix.columns.numerals import ASK_FOR_THE_MARK, bare_cells, marks_proved, parse_numbers
+from separatrix.columns.numerals import (
+    ASK_FOR_THE_MARK,
+    Numerals,
+    bare_cells,
+    marks_proved,
+    parse_numbers,
+)
 from separatrix.columns.reading import Reading, tidy_cells
 from separatrix.columns.table import Table
 
@@ -19,7 +25,7 @@ _TWO_WAYS = r"^[+-]?[1-9]\d{{0,2}}[{}]\d{{3}}$"
 
 
 def _marked(cells: pl.Series) -> pl.Series:
-    return cells.filter(cells.str.contains_any([".", ","]))
+    return cells.filter(cells.str.contains("[.,]"))
 
 
 def notice_decimal_mark(table: Table, columns: Iterable[tuple[str, str]], reading: Reading) -> None:
@@ -69,7 +75,7 @@ def doubtful_point(table: Table, name: str, unit: str, reading: Reading) -> int 
     return int(pointed.argmax()) if doubted else None
 
 
-def parse_new_numbers(table: Table, name: str, reading: Reading, unit: str = "") -> np.ndarray:
+def parse_new_numbers(table: Table, name: str, reading: Reading, unit: str = "") -> Numerals:
     """`parse_numbers` for a column of which nothing is known yet."""
     if (row := doubtful_point(table, name, unit, reading)) is not None:
         raise table.bad_cell(name, row, f"could be a fraction or thousands. {ASK_FOR_THE_MARK}")

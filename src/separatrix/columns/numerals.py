@@ -29,6 +29,7 @@ class Numerals(NamedTuple):
     values: np.ndarray
     words: np.ndarray  # which cells are neither a number nor missing
     ambiguous: np.ndarray  # which cells are like 1,234 with nothing to tell its meaning
+    per_cent: np.ndarray  # which cells have that sign. Their values are not yet divided by 100
 
 
 def common_unit(cells: pl.Series) -> str:
@@ -79,11 +80,13 @@ def numerals(cells: pl.Series, reading: Reading, unit: str = "", usual_mark: str
     values = plain.to_numpy()
     if codes := reading.missing_numbers:
         values = np.where(np.isin(values, codes), np.nan, values)
-    return Numerals(values, none, none)
+    return Numerals(values, none, none, none)
 
 
 def _written_out(cells: pl.Series, reading: Reading, unit: str, mark: str) -> Numerals:
-    cells = bare_cells(tidy_cells(cells, reading), unit).str.to_lowercase().replace(TRUTHS)
+    cells = tidy_cells(cells, reading)
+    per_cent = cells.str.contains("%", literal=True).fill_null(False).to_numpy()
+    cells = bare_cells(cells, unit).str.to_lowercase().replace(TRUTHS)
     if not reading.decimal and len(proved := marks_proved(cells)) == 1:
         mark = proved.pop()
     as_point, as_comma = (_with_mark(cells, each) for each in ".,")
@@ -95,7 +98,7 @@ def _written_out(cells: pl.Series, reading: Reading, unit: str, mark: str) -> Nu
         ambiguous = np.abs(as_point) > np.abs(as_comma)
     words = np.isnan(values) & cells.is_not_null().to_numpy()
     values[np.isin(values, reading.missing_numbers)] = np.nan
-    return Numerals(values, words, ambiguous)
+    return Numerals(values, words, ambiguous, per_cent)
 
 
 def _with_mark(cells: pl.Series, mark: str) -> np.ndarray:
@@ -106,9 +109,9 @@ def _with_mark(cells: pl.Series, mark: str) -> np.ndarray:
 
 def parse_numbers(
     table: Table, name: str, reading: Reading, unit: str = "", usual_mark: str = ""
-) -> np.ndarray:
+) -> Numerals:
     """A column's numbers, with NaN for the missing ones. Any other cell is an error."""
-    values, words, ambiguous = numerals(table.cells(name), reading, unit, usual_mark)
+    values, words, ambiguous, _ = parsed = numerals(table.cells(name), reading, unit, usual_mark)
     if words.any():
         raise table.bad_cell(
             name,
@@ -122,19 +125,17 @@ def parse_numbers(
     if (absurd := np.abs(values) > _LARGEST).any():
         problem = f"is infinite or beyond {_LARGEST:g}. Correct it, or leave the cell empty."
         raise table.bad_cell(name, int(absurd.argmax()), problem)
-    return values
+    return parsed
 
 
 def as_fractions(
-    table: Table, name: str, values: np.ndarray, unit: str, largest: float | None
+    table: Table, name: str, parsed: Numerals, unit: str, largest: float | None
 ) -> np.ndarray:
     """With 85% as 0.85, as a workbook has it. A bare 85 for 85%, or the reverse, is an error.
 
     `unit` and the `largest` size are training's, or the size is None while training.
     """
-    cells, signed = table.cells(name), np.zeros(len(values), bool)
-    if not cells.dtype.is_numeric():
-        signed = as_text(cells).str.contains("[%％﹪]").fill_null(False).to_numpy()
+    values, signed = parsed.values, parsed.per_cent
     if unit != "%" and not signed.any():
         return values
     sizes = np.nan_to_num(np.abs(values))

@@ -76,7 +76,7 @@ def _plan(
     if isinstance(cells.dtype, pl.Duration):
         return Number(name, unit="s", fractions=True)
     if role is None and isinstance(cells.dtype, pl.Boolean | pl.Enum | pl.Categorical):
-        if is_repeated_identifier(cells.drop_nulls()):
+        if is_repeated_identifier(table, cells.drop_nulls()):
             return LeftOut(name, REPEATED)
         return Category(name, levels=type_order(cells))
     if not cells.dtype.is_numeric():
@@ -85,13 +85,13 @@ def _plan(
     if not len(sample):
         return LeftOut(name, "empty")
     if _plainly_numbers(sample):
-        unit, (values, words, _) = "", numerals(sample, reading)
+        unit, (values, words, *_) = "", numerals(sample, reading)
     else:
         sample, unit, values, words = _read_once_each(sample, reading)
     if role == "numeric":
         return Number(name, unit=unit, fractions=True)
     are_whole = not (values > np.floor(values)).any()
-    if (are_whole or words.any()) and is_repeated_identifier(sample):
+    if (are_whole or words.any()) and is_repeated_identifier(table, sample):
         return LeftOut(name, REPEATED)
     if _are_codes(sample) or (not table.semicolons and _are_ticks(sample)):
         words = np.ones(len(sample), bool)
@@ -114,7 +114,7 @@ def _read_once_each(
     tidy = tidy_cells(pl.Series(cells.name, different), reading)
     codes = codes[tidy.is_not_null().to_numpy()[codes]]
     unit = common_unit(tidy.drop_nulls())
-    values, words, _ = numerals(tidy, reading, unit)
+    values, words, *_ = numerals(tidy, reading, unit)
     words = words | tidy.str.to_lowercase().is_in(list(TRUTHS)).fill_null(False).to_numpy()
     return tidy[codes], unit, values[codes], words[codes]
 

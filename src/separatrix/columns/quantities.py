@@ -134,14 +134,15 @@ class Quantity(ABC):
         return Terms(effects, {0: -self.offset / self.scale})
 
     def _description(self, kind: str, figures: bool, in_words: Callable[[float], str]) -> str:
-        fill = ""
-        if figures:
-            fill = f" with {in_words(self.fill)}"
-            kind += " from {} to {}".format(*map(in_words, self.span)) if self.span else ""
-        kind += "" if (self.offset, self.scale) == (0, 1) else ", standardised"
+        fill = f" with {in_words(self.fill)}" if figures else ""
+        parts = [kind + ("" if (self.offset, self.scale) == (0, 1) else ", standardised")]
         if self.missing:
-            return f"{kind}; {self.missing:,} missing, filled{fill} and flagged"
-        return f"{kind}; if missing, filled{fill}" if figures else kind
+            parts.append(f"{self.missing:,} missing, filled{fill} and flagged")
+        elif figures:
+            parts.append(f"gaps filled{fill}")
+        if figures and self.span:
+            parts.append("{} to {}".format(*map(in_words, self.span)))
+        return "; ".join(parts)
 
 
 @dataclass(frozen=True)
@@ -156,11 +157,10 @@ class Number(Quantity):
         if self.span:
             values = self._parse_as_trained(table, reading, max(map(abs, self.span)))
         elif self.fractions:
-            values = parse_new_numbers(table, self.name, reading, self.unit)
-            if self.unit == "%":
-                values = as_fractions(table, self.name, values, self.unit, None)
+            parsed = parse_new_numbers(table, self.name, reading, self.unit)
+            values = as_fractions(table, self.name, parsed, self.unit, None)
         else:
-            values = parse_numbers(table, self.name, reading, self.unit, self.decimal)
+            values = parse_numbers(table, self.name, reading, self.unit, self.decimal).values
         if self.required and (absent := np.isnan(values)).any():
             problem = "is a missing value, and this model has no way to fill one."
             raise table.bad_cell(self.name, int(absent.argmax()), problem)
@@ -171,10 +171,10 @@ class Number(Quantity):
         name, unit, may_ask = self.name, self.unit or "%", not reading.usual_decimal
         if may_ask:
             refuse_change_of_mark(table, name, unit, reading, self.decimal)
-        values = parse_numbers(table, name, reading, unit, self.decimal)
+        parsed = parse_numbers(table, name, reading, unit, self.decimal)
         if may_ask and self.whole:
-            refuse_sudden_fractions(table, name, unit, reading, values, largest)
-        return as_fractions(table, name, values, self.unit, largest) if unit == "%" else values
+            refuse_sudden_fractions(table, name, unit, reading, parsed.values, largest)
+        return as_fractions(table, name, parsed, self.unit, largest)
 
     def _as_spelt(self, tally: Moments, reading: Reading) -> Self:
         shown = reading.decimals_seen.get(self.name) or reading.decimal_seen
@@ -190,9 +190,8 @@ class Number(Quantity):
             kind += " (85% is 0.85)"
         if self.decimal == ",":
             kind += " with a decimal comma"
-        elif self.decimal and figures and not self.whole:
-            kind += " with a decimal point"
-        return self._description(kind, figures, figure)
+        mark = ", with a decimal point" if figures and self.span and self.decimal == "." else ""
+        return self._description(kind, figures, figure) + mark
 
 
 @dataclass(frozen=True)

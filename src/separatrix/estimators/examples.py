@@ -200,7 +200,7 @@ def settle_classes(
 
 
 def _column_weights(table: Table, name: str, reading: Reading) -> np.ndarray:
-    weights = parse_new_numbers(table, name, reading)
+    weights = parse_new_numbers(table, name, reading).values
     if not (usable := weights >= 0).all():
         raise table.bad_cell(name, int(usable.argmin()), "is not a weight: a number of 0 or more.")
     return weights

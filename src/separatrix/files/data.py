@@ -61,6 +61,8 @@ def naming(source: Source) -> Iterator[None]:
         yield
     except DataError as error:
         raise DataError(f"{source}: {error}") from None
+    except pl.exceptions.PanicException as error:  # as at a date beyond the year 262,000
+        raise DataError(f"{source}: Polars failed on this data ({error}).") from None
 
 
 def training_batches(

@@ -63,7 +63,14 @@ def refuse_versioned_tables(files: Iterable[str]) -> None:
 
 def only_member(stream: Any) -> Any:
     """The file inside a zip archive, or None if the archive is an office document."""
-    archive = zipfile.ZipFile(stream)
+    try:
+        return _only_member(zipfile.ZipFile(stream))
+    except NotImplementedError as error:
+        problem = f"The zip archive uses a rare feature, such as Deflate64 ({error})."
+        raise DataError(f"{problem} {_UNPACK}") from None
+
+
+def _only_member(archive: zipfile.ZipFile) -> Any:
     members = [each for each in archive.infolist() if not each.is_dir()]
     if any(each.flag_bits & 1 for each in members):
         raise DataError(f"The zip archive is encrypted. {_UNPACK}")
@@ -72,9 +79,4 @@ def only_member(stream: Any) -> Any:
         return None
     if len(names) != 1:
         raise DataError(f"The archive should hold one file, and holds {listing(names) or 'none'}.")
-    try:
-        return archive.open(names[0])
-    except NotImplementedError:
-        raise DataError(
-            f"The zip archive uses a rare compression, such as Deflate64. {_UNPACK}"
-        ) from None
+    return archive.open(names[0])

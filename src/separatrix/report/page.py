@@ -83,7 +83,7 @@ def _by_cost(material: Material, results: dict[str, Any]) -> tuple[str, list[tup
         len(named) < len(counts[counts > 0])
     )
     words += ", so that the classes are balanced." if model.balance else "."
-    return words, [("Cost", _amount(cost)), ("Constant rule's cost", _amount(constant))]
+    return words, [("Cost", _amount(cost)), ("Constant rule", _amount(constant))]
 
 
 def _amount(cost: float) -> str:
@@ -104,10 +104,11 @@ def _opening(material: Material, results: dict[str, Any]) -> str:
             "This file has as many rows of each label as the model was trained on. If they are the "
             "same rows, the figures below flatter it."
         )
-        if trial := material.model.held_out_:
+        trial = material.model.held_out_ or {}
+        if (accuracy := trial.get("accuracy_without_copies", trial.get("accuracy"))) is not None:
             caution += (
-                f" In training, a trial fit was right for {trial['accuracy']:.1%} of "
-                f"{counted(trial['rows'], 'row')} that it had not seen."
+                f" In training, a trial fit was right for {accuracy:.1%} of "
+                f"{counted(trial['rows'] - trial.get('copies', 0), 'row')} that it had not seen."
             )
         parts.append(html.paragraph(caution, "caution"))
     tiles += [(TITLES[key], f"{results[key]:.3f}") for key in TITLES if results[key] is not None]

@@ -1,6 +1,7 @@
 """An ONNX graph, in float64, from the raw columns to the label."""
 
 from collections.abc import Callable
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -133,7 +134,8 @@ def _category(graph: _Graph, column: Category, reading: Reading) -> str:
         values_int64s=list(range(len(cells))),
         default_int64=len(cells),
     )
-    is_doubtful = graph.RegexFullMatch(given, pattern=doubtful_spellings(column, reading))
+    patterns = doubtful_spellings(column, reading)
+    is_doubtful = reduce(graph.Or, [graph.RegexFullMatch(given, pattern=p) for p in patterns])
     is_rejected = graph.And(is_doubtful, graph.Equal(entry, len(cells)))
     # ONNX has no way to raise an error but an index out of bounds. Runtimes name the node.
     feature = graph.Gather(

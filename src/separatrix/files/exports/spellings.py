@@ -6,12 +6,13 @@ So it looks up the usual spellings, and rejects any other cell that might stand 
 import re
 import unicodedata
 from functools import cache
-from itertools import groupby
+from itertools import accumulate, groupby
 
 from separatrix.columns.categories import Category
 from separatrix.columns.levels import as_number, as_value, is_number, without_stop
 from separatrix.columns.reading import NO_NUMBER, TRUTHS, Reading, tidy
 
+_LONGEST_PATTERN, _LONGEST_KEY = 3000, 200  # RE2 runs out of memory on long ones
 _END_OF_LETTERS = 0x30000  # Unicode's later planes have no case and no other forms
 
 
@@ -30,8 +31,8 @@ def usual_spellings(column: Category, reading: Reading) -> list[str]:
     return sorted(cells | {case(cell) for cell in cells for case in cases})
 
 
-def doubtful_spellings(column: Category, reading: Reading) -> str:
-    """A pattern, for RE2 and Python, that every cell with an indicator matches, and few others."""
+def doubtful_spellings(column: Category, reading: Reading) -> list[str]:
+    """Patterns for RE2 and Python. Every cell with an indicator matches one, and few others do."""
     keys = {
         fold(cell)
         for cell in _values(column, reading)
@@ -41,10 +42,15 @@ def doubtful_spellings(column: Category, reading: Reading) -> str:
     forms = [_number(key) if is_number(key) else _words(key) for key in sorted(keys)]
     if any(map(is_number, keys)):
         forms.append(r"true|false|[-+.,0-9]+(?:e[-+][0-9]+ *%?| *%)")
-    return rf"(?s) *(?i:{'|'.join(forms)}) *\.? *|.*[{_unstable_characters()}].*"
+    ends = zip(accumulate(map(len, forms)), forms, strict=True)
+    runs = groupby(ends, lambda pair: pair[0] // _LONGEST_PATTERN)
+    choices = ["|".join(form for _, form in run) for _, run in runs]
+    return [f"(?s).*[{_unstable_characters()}].*", *(rf"(?si) *(?:{c}) *\.? *" for c in choices)]
 
 
 def _words(key: str) -> str:
+    if len(key) > _LONGEST_KEY:
+        return _words(key[:_LONGEST_KEY].rstrip()) + ".*"
     return " +".join(re.sub(r"[!-/:-@\[-`{-~]", r"\\\g<0>", word) for word in key.split(" "))
 
 
