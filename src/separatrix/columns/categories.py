@@ -76,6 +76,8 @@ class Category:
         remark, words = self.remark, [level for level in levels if not is_number(level)]
         if remark == MIXED and words:
             remark += f" such as {listing(words[:2])}"
+        elif remark == MIXED and all(map(is_number, groups)):  # as True is
+            remark = ""
         merged = respellings({level: groups[level] for level in levels})[:3]
         column = replace(
             self,
