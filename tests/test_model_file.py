@@ -112,9 +112,10 @@ def test_models_from_earlier_releases_still_open(name):
 def test_a_kept_model_reads_cells_as_its_release_did(name, tmp_path):
     """Per cents, marks, centuries, far dates, Booleans and codes, also after saving it again."""
     expected = json.loads((KEPT / "spellings.json").read_text())[name]
+    data = KEPT / f"spellings-{Path(name).stem[-1]}.csv"
     save(load(KEPT / name), tmp_path / name)
     for model in (KEPT / name, tmp_path / name):
-        scores = run("predict", model, KEPT / "spellings.csv", "--scores").frame()["score"]
+        scores = run("predict", model, data, "--scores").frame()["score"]
         np.testing.assert_allclose(scores, expected, rtol=1e-9)
     assert zlib.crc32(b"zed").to_bytes(4, "little") not in (tmp_path / name).read_bytes()
 
@@ -128,7 +129,11 @@ def test_every_estimator_has_a_kept_model():
 
 @pytest.mark.parametrize(
     ("name", "parameters", "positive"),
-    [("firth-1.model", {"firth": True}, 0), ("unpenalised-1.model", {"C": np.inf}, 1)],
+    [
+        ("firth-1.model", {"firth": True}, 0),
+        ("unpenalised-1.model", {"C": np.inf}, 1),
+        ("unpenalised-2.model", {"C": np.inf}, 1),
+    ],
 )
 def test_kept_models_still_give_their_standard_errors(name, parameters, positive):
     fresh = separatrix.LogisticRegression(**parameters).fit(X, np.equal(Y, positive))
