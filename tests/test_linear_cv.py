@@ -114,6 +114,7 @@ def test_l1_ratios_and_groups_match_grid_search():
 def test_attributes_match_scikit_learn(settings, n_classes):
     X, y = draw(n_classes)
     settings = {"Cs": 4, "scoring": "neg_log_loss", "use_legacy_attributes": False} | settings
+    settings["l1_ratios"] = linear_model.LogisticRegressionCV().l1_ratios  # it shapes the arrays
     expected = linear_model.LogisticRegressionCV(solver="newton-cg", tol=1e-10, **settings).fit(
         X, y
     )
