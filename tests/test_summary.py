@@ -11,6 +11,7 @@ import scipy.sparse as sp
 import statsmodels.api as sm
 from commands import real_data
 from numpy.testing import assert_allclose
+from scipy.stats import chi2
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
 from separatrix import LogisticRegression, SeparationWarning, TableClassifier, load, save
@@ -201,3 +202,132 @@ def test_bad_calls():
         model.summary(alpha=95)
     with pytest.raises(ValueError, match="1 names for 4 columns"):
         model.summary(feature_names=["a"])
+
+
+def sandwich(design, y, weights, groups=None):
+    """statsmodels' own for two classes. It has no weights for more, so use its gradients."""
+    if y.max() == 1:
+        options = {"cov_type": "HC0"}
+        if groups is not None:
+            options = {"cov_type": "cluster", "cov_kwds": {"groups": groups}}
+        return sm.GLM(y, design, sm.families.Binomial(), var_weights=weights).fit(**options).bse
+    counts = np.round(4 * weights).astype(int)  # the tests' weights are quarters
+    result = sm.MNLogit(y.repeat(counts), design.repeat(counts, axis=0)).fit(disp=0)
+    gradients = sm.MNLogit(y, design).score_obs(result.params.ravel("F")) * counts[:, None]
+    bread = result.cov_params()
+    return np.sqrt(np.diag(bread @ gradients.T @ gradients @ bread))
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.parametrize("container", [np.asarray, sp.csr_array])
+def test_groups_cluster_the_errors(n_classes, container, monkeypatch):
+    monkeypatch.setattr("separatrix.rows.sandwich._CELLS_AT_ONCE", 300)  # groups span the pieces
+    X, y = draw(n_classes)
+    groups = np.random.default_rng(0).integers(60, size=len(y)).clip(15)
+    result, expected = reference(
+        sm.add_constant(X), y, cov_type="cluster", cov_kwds={"groups": groups}
+    )
+    model = LogisticRegression(C=inf).fit(container(X), y, groups=[f"g{each}" for each in groups])
+    for robust in (False, True):
+        assert_allclose(table(model, robust=robust)[FIGURES], expected, rtol=1e-5)
+    summary, slopes = model.summary(), np.flatnonzero(np.arange(len(expected)) % 5)
+    coef, covariance = expected[slopes, 0], result.cov_params()[np.ix_(slopes, slopes)]
+    statistic = coef @ np.linalg.solve(covariance, coef)
+    assert summary.wald_p_value == pytest.approx(chi2.sf(statistic, len(slopes)), rel=1e-4)
+    assert "clustered in 45 groups" in summary.title and np.isnan(summary.lr_p_value)
+
+
+@pytest.mark.filterwarnings("ignore:cov_type not fully supported")
+def test_groups_with_counts_and_with_sampling_weights():
+    (X, y), rng = draw(), np.random.default_rng(0)
+    groups, counts = np.arange(len(y)) // 20, rng.integers(0, 4, len(y)) * (np.arange(len(y)) >= 20)
+    model = LogisticRegression(C=inf)
+    expected = table(model.fit(X.repeat(counts, 0), y.repeat(counts), groups=groups.repeat(counts)))
+    assert_allclose(table(model.fit(X, y, counts, groups))[FIGURES], expected[FIGURES], rtol=1e-6)
+    weights = rng.uniform(1, 9, len(y))
+    expected = sandwich(sm.add_constant(X), y, weights, groups)
+    assert_allclose(table(model.fit(X, y, weights, groups))["std_error"], expected, rtol=1e-5)
+    assert "under 30 groups" in str(model.summary())
+
+
+def test_a_tables_group_clusters_its_errors():
+    X, y = draw()
+    frame = pd.DataFrame(X * 7 + 3, columns=list("abcd")).assign(visit=np.arange(len(y)) // 4)
+    expected = reference(
+        sm.add_constant(X * 7 + 3), y, cov_type="cluster", cov_kwds={"groups": frame.visit}
+    )
+    model = TableClassifier(LogisticRegression(C=inf), group="visit", holdout=0.2).fit(frame, y)
+    assert_allclose(table(model)[FIGURES], expected[1], rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("groups", "message"),
+    [
+        ([0, 1], "400 entries"),
+        ([3] * 400, "at least 2 groups"),
+        ([0, 1, np.nan, 2] * 100, "missing at row 2"),
+        (pd.array(["a", None, "b", "c"] * 100), "missing at row 1"),
+    ],
+)
+def test_bad_groups_are_named(groups, message):
+    with pytest.raises(ValueError, match=message):
+        LogisticRegression(C=inf).fit(*draw(), groups=groups)
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_weights_that_cannot_be_counts_are_sampling_weights(n_classes):
+    X, y = draw(n_classes)
+    weights = np.random.default_rng(0).integers(1, 20, len(y)) / 4
+    model, rescaled = fit(X, y, weights), fit(X, y, weights / 1e3)
+    assert_allclose(table(model)["std_error"], sandwich(sm.add_constant(X), y, weights), rtol=1e-5)
+    assert_allclose(table(rescaled)[FIGURES], table(model)[FIGURES], rtol=1e-5)
+    summary = model.summary()
+    assert summary.wald_p_value == pytest.approx(rescaled.summary().wald_p_value, rel=1e-3)
+    assert summary.n_rows == len(y) and np.isnan([summary.aic, summary.lr_p_value]).all()
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_class_weights_are_sampling_weights_and_leave_counts_as_counts(n_classes):
+    X, y = draw(n_classes)
+    expected = sandwich(sm.add_constant(X), y, np.where(y == 1, 5.0, 1.0))
+    assert_allclose(table(fit(X, y, class_weight={1: 5}))["std_error"], expected, rtol=1e-5)
+    counts = np.random.default_rng(0).integers(0, 4, len(y))
+    repeated = fit(X.repeat(counts, axis=0), y.repeat(counts), class_weight="balanced")
+    weighted = fit(X, y, counts, class_weight="balanced")
+    assert_allclose(table(weighted)[FIGURES], table(repeated)[FIGURES], rtol=1e-5)
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.parametrize("constant", ["column", "indicators"])
+def test_the_null_model_keeps_a_constant_that_the_columns_supply(n_classes, constant):
+    X, y = draw(n_classes)
+    X = np.c_[
+        X + 100, np.full(len(y), 2.0) if constant == "column" else np.eye(3)[np.arange(len(y)) % 3]
+    ]
+    result, summary = reference(X, y)[0], fit(X, y, fit_intercept=False).summary()
+    assert_allclose(
+        [summary.null_log_likelihood, summary.pseudo_r2, summary.lr_p_value],
+        [result.llnull, result.prsquared, result.llr_pvalue],
+        rtol=1e-4,
+    )
+    nearly = fit(X[:, :4] + 1e5, y, fit_intercept=False).summary()
+    assert nearly.null_log_likelihood == pytest.approx(-len(y) * np.log(n_classes))
+
+
+def test_a_table_keeps_a_class_whose_class_weight_is_zero():
+    X, y = draw(3)
+    frame = pd.DataFrame(X, columns=list("abcd"))
+    model = TableClassifier(LogisticRegression(C=inf, class_weight={1: 0})).fit(frame, y)
+    assert set(model.predict(frame)) == {0, 2} and not model.predict_proba(frame)[:, 1].any()
+    expected = reference(sm.add_constant(X[y != 1]), y[y != 1] // 2)[1]
+    assert_allclose(table(model)[FIGURES], expected, rtol=1e-5)
+
+
+def test_a_class_without_weight_has_no_lines():
+    X, y = draw(3)
+    found = table(fit(X, y, y != 0))
+    assert set(found["class"]) == {2}
+    assert_allclose(
+        found[FIGURES], reference(sm.add_constant(X[y > 0]), y[y > 0] - 1)[1], rtol=1e-5
+    )
+    assert "only one class" in str(fit(X, y, y == 0).summary())

@@ -70,11 +70,11 @@ class TunedLinearClassifier(Tuner, LinearClassifier):
                 print(f"{params}  score {by_fold.mean():.6g}", flush=True)
         return scores
 
-    def _refit(self, given: FitArguments, paths: Paths) -> None:
+    def _refit(self, given: FitArguments, paths: Paths, **extras: Any) -> None:
         """From a cold start, so that the model is the plain estimator's to the last digit."""
         final = self._estimator_at(*self.best_params_.values())
         final.max_time = self._time_left(paths.control)
-        self._adopt(final.fit(given.X, given.y, given.sample_weight))
+        self._adopt(final.fit(given.X, given.y, given.sample_weight, **extras))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, **metadata: Any) -> float:
         """By `scoring` if one was chosen, as in `GridSearchCV`, and otherwise the accuracy."""

@@ -2,9 +2,8 @@
 
 import warnings
 from collections.abc import Sequence
-from copy import copy
 from math import inf
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
@@ -23,6 +22,7 @@ from separatrix.estimators.linear_fit import (
 )
 from separatrix.estimators.reporting import control_for, separation_message, warn_if_stopped
 from separatrix.estimators.rollback import all_or_nothing
+from separatrix.estimators.sampling_design import Design, group_codes
 from separatrix.estimators.summarising import Terms, summarise
 from separatrix.estimators.weightless import lone_class_fit
 from separatrix.models.estimates import Estimates
@@ -102,6 +102,9 @@ class LogisticRegression(ProbabilisticClassifier):
         Only after a fit on a data frame.
     """
 
+    # So that groups meant for a splitter are not taken for a mistake.
+    __metadata_request__fit: ClassVar = {"groups": False}
+
     def __init__(
         self,
         penalty: str | None = "deprecated",
@@ -141,20 +144,29 @@ class LogisticRegression(ProbabilisticClassifier):
         self.warm_start = warm_start
         self.n_jobs = n_jobs
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit to the rows of `X`. A weight of k counts a row k times, and 0 deletes it."""
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Fit to the rows of `X`. A weight of k counts a row k times, and 0 deletes it.
+
+        Rows with the same entry in `groups`, such as one patient's visits, are not independent.
+        That leaves the model as it is, and makes `summary` cluster its standard errors.
+        """
         rules.check_parameters(self, RULES)
         objective = self._objective()
         control = control_for(self, DEFAULT_TOLS["logistic"])
         with all_or_nothing(self):
+            is_clustered = groups is not None and inf == objective.C
+            X = np.asarray(X) if is_clustered and isinstance(X, np.memmap) else X
             inputs = self._checked(X, y, sample_weight)
+            if is_clustered and inputs.targets is None:
+                raise TypeError("Standard errors clustered by groups need the rows in memory.")
+            codes = group_codes(groups, inputs.targets) if is_clustered and inputs.targets else None
             targets = None if self.warm_start else inputs.targets
             if targets and (fit := fit_if_small(inputs.X, targets, objective, control)):
                 self.inference_: Estimates | str = "penalised"
                 self._keep(fit, targets.given)
                 return self
             with self._training_rows(inputs) as (rows, targets):
-                fit, self.inference_ = self._fit_rows(rows, targets, objective, control)
+                fit, self.inference_ = self._fit_rows(rows, targets, codes, objective, control)
             self._keep(fit, targets.given)
         if fit.separating_columns is not None:
             message = separation_message(fit.separating_columns, self._column_names())
@@ -163,16 +175,18 @@ class LogisticRegression(ProbabilisticClassifier):
         return self
 
     def _fit_rows(
-        self, rows: Rows, targets: Targets, objective: Objective, control: Control
+        self, rows: Rows, targets: Targets, groups: Any, objective: Objective, control: Control
     ) -> tuple[LinearFit, Estimates | str]:
         if rows.n_classes == 1:
-            return lone_class_fit(rows), "penalised" if inf > objective.C else "singular"
+            return lone_class_fit(rows), "penalised" if inf > objective.C else "one_class"
         if self.firth:
             fit = fit_firth(rows, objective, control)
         else:
             fit = fit_linear(rows, objective, control, self._warm_start(rows, targets.given))
-        remarks = ["firth"] * bool(self.firth) + ["class_weight"] * (self.class_weight is not None)
-        return fit, inference_for(rows, objective, fit, control, remarks)
+        if inf > objective.C:
+            return fit, "penalised"
+        design = Design.of(rows, targets, groups)
+        return fit, inference_for(rows, objective, fit, control, design, bool(self.firth))
 
     def summary(
         self,
@@ -184,7 +198,9 @@ class LogisticRegression(ProbabilisticClassifier):
         """The coefficients with their standard errors, p-values, intervals and odds ratios.
 
         All but the coefficients need a fit with ``C=inf`` or ``firth=True``. Each class is
-        measured against the first. A weight of k counts as k rows.
+        measured against the first. A whole weight of k counts as k rows. Other weights, class
+        weights and `groups` give sandwich errors, whatever `robust` is. Otherwise Firth's fits
+        give profile-likelihood intervals and likelihood-ratio p-values.
 
         Parameters
         ----------
@@ -201,15 +217,7 @@ class LogisticRegression(ProbabilisticClassifier):
         names = [f"x{place}" for place in range(width)] if names is None else list(map(str, names))
         if len(names) != width:
             raise ValueError(f"feature_names has {len(names)} names for {width} columns.")
-        return summarise(self._among_weighted_classes(), Terms.of_features(names), alpha, robust)
-
-    def _among_weighted_classes(self) -> Self:
-        """The estimates are those of the classes that have weight."""
-        if self._present is None or isinstance(self.inference_, str):
-            return self
-        model = copy(self)
-        model.classes_ = self.classes_[self._present]
-        return model
+        return summarise(self, Terms.of_features(names), alpha, robust)
 
     def _cost(self) -> float:
         """C, from whichever of `C` and `alpha` is set."""

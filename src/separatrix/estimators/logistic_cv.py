@@ -172,7 +172,7 @@ class LogisticRegressionCV(TunedLinearClassifier, LogisticRegression):
             self.l1_ratios_, self.alphas_ = np.array(l1_ratios), 1 / self.Cs_
             grid = list(product(*(axis.values for axis in found.axes)))
             if self.refit or found.is_cut_short:
-                self._refit(given, paths)
+                self._refit(given, paths, groups=groups)
                 self.C_, self.alpha_ = self.best_params_["C"], 1 / self.best_params_["C"]
                 self.l1_ratio_ = self.best_params_.get("l1_ratio", l1_ratios[0])
             else:

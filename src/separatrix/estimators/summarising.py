@@ -9,6 +9,7 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.special import chdtrc, ndtr, ndtri
 
+from separatrix.estimators.profiles import profile_figures
 from separatrix.models.estimates import Estimates
 from separatrix.models.summary import INTERCEPT, Summary
 from separatrix.rows.information import MOST_PARAMETERS
@@ -28,9 +29,18 @@ REMARKS = {
     "collinear, or the classes too nearly separated, for float64.",
     "unproved": "The fit reached the limit of float64 before it proved its optimum. Some columns "
     "may be nearly collinear.",
-    "firth": "The coefficients have Firth's correction. The tests and intervals are Wald's, which "
-    "are rough for a term that separates the classes. The likelihood is without Firth's term.",
+    "late": "There are no standard errors or p-values, because max_time left no time for them.",
+    "one_class": "There are no standard errors or p-values, because only one class has weight.",
+    "firth": "The coefficients have Firth's correction. The likelihood is without Firth's term.",
+    "profiled": "The intervals are from the profile of Firth's likelihood, and the p-values from "
+    "its ratios, not from z.",
+    "clustered": "The standard errors allow for rows that are alike within a group. The "
+    "likelihood does not, so the test of the whole model is Wald's.",
+    "few_groups": "With under 30 groups, such errors tend to be too small.",
+    "sampled": "Class weights, and weights that are not whole numbers, are taken for sampling "
+    "weights. They have sandwich errors, and no AIC, BIC or likelihood-ratio test.",
     "weights": "A weight of k counts as k rows.",
+    # Only models from before the sandwich errors for sampling weights have this one.
     "class_weight": "class_weight counts as repeated rows too, so the figures describe the "
     "reweighted classes and not the data as it was sampled.",
 }
@@ -55,6 +65,8 @@ def summarise(model: Any, terms: Terms, alpha: float, robust: bool) -> Summary:
     if not model.fit_intercept and terms.matrix[[0]].count_nonzero() == 1:
         terms = Terms(terms.names[1:], terms.matrix[1:], terms.features)
     classes, estimates = model.classes_.tolist(), model.inference_
+    if model._present is not None and not isinstance(estimates, str):  # the others had no weight
+        classes = [classes[place] for place in model._present]
     title = f"Log odds of {classes[1] if len(classes) == 2 else 'each class'} against {classes[0]}"
     if isinstance(estimates, str):
         coef = np.column_stack([model.intercept_, model._dense_coef()]) @ terms.matrix.T
@@ -66,7 +78,7 @@ def summarise(model: Any, terms: Terms, alpha: float, robust: bool) -> Summary:
     drifts = np.array([np.square(terms.matrix @ each).sum(axis=1) for each in estimates.unbounded])
     separated = drifts > _UNBOUNDED_SHARE * variances
     collinear = (variances == 0) & ~separated
-    if robust:
+    if robust := robust or estimates.needs_sandwich:
         variances = _variances(terms, estimates.robust_covariance)
     coef[separated | collinear] = variances[separated | collinear] = nan
     separated_names, collinear_names = (
@@ -76,9 +88,20 @@ def summarise(model: Any, terms: Terms, alpha: float, robust: bool) -> Summary:
     notes = _collinear_notes(estimates, terms) + [REMARKS[key] for key in estimates.remarks]
     if separated_names:
         notes.insert(0, _separation_note(separated_names))
+    profiled = np.full((3, *coef.shape), nan)
+    if "firth" in estimates.remarks:
+        if not robust:
+            profiled = np.where(
+                np.isnan(coef), nan, profile_figures(estimates, terms.matrix, alpha)
+            )
+        notes += _profile_notes(terms, np.isnan(profiled[0]) & ~np.isnan(coef), profiled)
+    if estimates.n_groups:
+        title += f", with standard errors clustered in {estimates.n_groups:,} groups"
+    elif robust:
+        title += ", with robust standard errors"
     return Summary(
-        title + (", with robust standard errors" if robust else ""),
-        _columns(classes, terms, coef, np.sqrt(np.maximum(variances, 0.0)), alpha),
+        title,
+        _columns(classes, terms, coef, np.sqrt(np.maximum(variances, 0.0)), alpha, profiled),
         alpha,
         notes,
         separated_names,
@@ -93,20 +116,28 @@ def _variances(terms: Terms, covariances: np.ndarray) -> np.ndarray:
 
 
 def _columns(
-    classes: list[Any], terms: Terms, coef: np.ndarray, errors: np.ndarray, alpha: float
+    classes: list[Any],
+    terms: Terms,
+    coef: np.ndarray,
+    errors: np.ndarray,
+    alpha: float,
+    profiled: Any = nan,
 ) -> dict[str, list[Any]]:
+    """`profiled` holds the p-values and the intervals' ends that take the place of Wald's."""
     reach = -ndtri(alpha / 2) * errors
     with np.errstate(over="ignore", divide="ignore", invalid="ignore"):
+        wald = 2 * ndtr(-np.abs(coef / errors)), coef - reach, coef + reach
+        p_values, lower, upper = np.where(np.isnan(profiled), wald, profiled)
         figures = {
             "coef": coef,
             "std_error": errors,
             "z": coef / errors,
-            "p_value": 2 * ndtr(-np.abs(coef / errors)),
-            "ci_lower": coef - reach,
-            "ci_upper": coef + reach,
+            "p_value": p_values,
+            "ci_lower": lower,
+            "ci_upper": upper,
             "odds_ratio": np.where(np.isnan(errors), nan, np.exp(coef)),
-            "odds_ratio_lower": np.exp(coef - reach),
-            "odds_ratio_upper": np.exp(coef + reach),
+            "odds_ratio_lower": np.exp(lower),
+            "odds_ratio_upper": np.exp(upper),
         }
     return {
         "class": [label for label in classes[-len(coef) :] for _ in terms.names],
@@ -117,14 +148,19 @@ def _columns(
 def _statistics(estimates: Estimates) -> dict[str, float]:
     fitted, null = estimates.log_likelihood, estimates.null_log_likelihood
     freedom = estimates.n_parameters - estimates.n_null_parameters
+    statistic = (
+        2 * (fitted - null) if estimates.test_statistic is None else estimates.test_statistic
+    )
+    p_value = float(chdtrc(freedom, np.maximum(statistic, 0.0))) if freedom else nan
+    deviance = nan if "sampled" in estimates.remarks else -2 * fitted  # it scales with the weights
     return {
         "n_rows": estimates.n_rows,
         "log_likelihood": fitted,
         "null_log_likelihood": null,
-        "aic": 2 * (estimates.n_parameters - fitted),
-        "bic": log(estimates.n_rows) * estimates.n_parameters - 2 * fitted,
+        "aic": 2 * estimates.n_parameters + deviance,
+        "bic": log(estimates.n_rows) * estimates.n_parameters + deviance,
         "pseudo_r2": 1 - fitted / null,
-        "lr_p_value": float(chdtrc(freedom, max(2 * (fitted - null), 0.0))) if freedom else nan,
+        "wald_p_value" if estimates.needs_sandwich else "lr_p_value": p_value,
     }
 
 
@@ -138,6 +174,14 @@ def _separation_note(names: list[str]) -> str:
         f"Separated: {_listing(names)}. Some rows' classes are predicted perfectly, so these terms "
         "have no finite estimate. Firth's correction (firth=True, or --firth) gives them one."
     )
+
+
+def _profile_notes(terms: Terms, is_walds: np.ndarray, profiled: np.ndarray) -> list[str]:
+    caution = "are Wald's, which are rough for a term that separates the classes."
+    if np.isnan(profiled).all():
+        return [f"The tests and intervals {caution}"]
+    names = [terms.names[place] for place in np.flatnonzero(is_walds.any(axis=0)).tolist()]
+    return [REMARKS["profiled"]] + [f"Those of {_listing(names)} {caution}"] * bool(names)
 
 
 def _collinear_notes(estimates: Estimates, terms: Terms) -> list[str]:

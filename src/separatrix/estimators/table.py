@@ -33,6 +33,8 @@ from separatrix.estimators.examples import (
     with_groups,
 )
 from separatrix.estimators.feature_names import naming_separated_features
+from separatrix.estimators.inputs import sound
+from separatrix.estimators.profiles import profiling
 from separatrix.estimators.rollback import all_or_nothing
 from separatrix.estimators.table_fit import fit_classifier, is_tuner, is_unpenalised
 from separatrix.estimators.trial import note_on_copies, score_trial, split_trial
@@ -240,7 +242,9 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
             raise DataError("A LIBSVM file has no named columns to drop or to give a kind.")
         return NumberedEncoder.planned(examples.rows)
 
-    def _fit_rows(self, plan: Any, examples: Examples, reading: Reading) -> _Fit:
+    def _fit_rows(
+        self, plan: Any, examples: Examples, reading: Reading, is_trial: bool = False
+    ) -> _Fit:
         """Learn the preprocessing, the stakes and the classifier from these rows alone."""
         estimator = clone(self._template())
         style = Style(self.scale, drop_reference=is_unpenalised(estimator))
@@ -253,7 +257,10 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
         probabilistic = hasattr(estimator, "predict_proba")
         stakes = class_stakes(examples, self.balance, self.costs)
         in_fit, stakes = (None, stakes) if probabilistic else (stakes, None)
-        with naming_separated_features(estimator, encoder.features):
+        terms = None  # Firth's intervals must be traced now, for the terms that `summary` shows
+        if getattr(estimator, "firth", False):
+            terms = encoder.file_units().matrix[: 0 if is_trial else None]
+        with naming_separated_features(estimator, encoder.features), profiling(terms):
             fit_classifier(estimator, features, examples, in_fit, self.random_state)
         scorer = estimator.decision_function
         return _Fit(estimator, Predictor(encoder, scorer, examples.classes, probabilistic, stakes))
@@ -268,7 +275,7 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
             return None
         try:
             with warnings.catch_warnings(action="ignore"):  # the model's own fit has given them
-                predictor = self._fit_rows(plan, training, reading).predictor
+                predictor = self._fit_rows(plan, training, reading, is_trial=True).predictor
         except (NoFeaturesError, NoFoldsError):
             return None
         return score_trial(predictor, plan, training, held, reading)
@@ -286,7 +293,9 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
     def _rows(self, X: Any) -> Rows:
         """A model of a LIBSVM file takes the matrix of one, as `load_svmlight_file` gives it."""
         if isinstance(self.encoder_, NumberedEncoder) and not isinstance(X, NumberedRows):
-            return self.encoder_.rows_of(check_array(X, accept_sparse="csr", dtype=np.float64))
+            return self.encoder_.rows_of(
+                check_array(sound(X), accept_sparse="csr", dtype=np.float64)
+            )
         return as_rows(X)
 
     def _scores(self, X: Any) -> np.ndarray:

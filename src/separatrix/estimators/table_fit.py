@@ -4,6 +4,7 @@ from math import inf
 from typing import Any
 
 import numpy as np
+from sklearn.utils.validation import has_fit_parameter
 
 from separatrix.estimators.examples import Examples, labels_for_fit
 from separatrix.estimators.folds import ShuffledSplits, is_number
@@ -50,12 +51,12 @@ def fit_classifier(
             estimator.cv = ShuffledSplits(estimator.cv, codes, groups, seed, counts)
         elif examples.groups is not None:
             extras["groups"] = examples.groups
+    elif getattr(examples, "groups", None) is not None and has_fit_parameter(estimator, "groups"):
+        extras["groups"] = examples.groups  # for its standard errors
     estimator.fit(features, labels[examples.codes], **extras)
     if is_tuner(estimator):
         estimator.cv = settings["cv"]  # the model should not carry the splits
     if isinstance(class_weight, dict):
         estimator.class_weight = class_weight
-    if len(estimator.classes_) != len(classes):
-        raise ValueError("The estimator's class_weight gives a class no weight at all.")
     if labels is not classes and "classes_" in vars(estimator):
         estimator.classes_ = classes

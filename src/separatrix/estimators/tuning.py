@@ -15,12 +15,9 @@ from scipy.stats import rankdata
 from sklearn import metrics
 
 from separatrix.errors import NoFoldsError
-from separatrix.estimators.folds import ShuffledSplits
 from separatrix.estimators.parameters import NONE, POSITIVE_COUNT, Rule, number, one_of
 
 Candidate = tuple[float, ...]  # a value on each axis
-
-shuffled_splits = ShuffledSplits
 
 _MOST_GROWTH = 8  # steps past either end of an automatic axis
 

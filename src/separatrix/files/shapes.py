@@ -64,6 +64,10 @@ def _check_estimates(fitted: dict[str, Any], n_classes: int, width: int) -> None
         square = *shape, width + 1
         _expect(vars(estimates), coef=shape, covariance=square, robust_covariance=square)
         _expect(vars(estimates), unbounded=(*shape, estimates.unbounded.shape[-1]))
+        if estimates.profiles is not None:
+            _expect(
+                vars(estimates), profiled_terms=(len(estimates.profiles) // shape[0], width + 1)
+            )
 
 
 def _expect_margins(fitted: dict[str, Any], count: int) -> None:

@@ -18,14 +18,16 @@ class Summary:
     Attributes
     ----------
     n_rows : float
-        The sum of the rows' weights.
+        With whole weights, their sum.
     log_likelihood, null_log_likelihood : float
-        Of the model, and of its intercept alone.
+        Of the model, and of a constant alone if the intercept or the columns supply one.
     aic, bic : float
     pseudo_r2 : float
         McFadden's: ``1 - log_likelihood / null_log_likelihood``.
     lr_p_value : float
-        Of the likelihood-ratio test against the intercept alone.
+        Of the likelihood-ratio test against that null model.
+    wald_p_value : float
+        Of the test that takes its place for groups and sampling weights.
     separated, collinear : list of str
         The terms that have no estimate, by cause.
     notes : list of str
@@ -44,6 +46,7 @@ class Summary:
     bic: float = float("nan")
     pseudo_r2: float = float("nan")
     lr_p_value: float = float("nan")
+    wald_p_value: float = float("nan")
 
     def to_dict(self) -> dict[str, list[Any]]:
         """The columns, as `pandas.DataFrame` and `polars.DataFrame` take them.
@@ -63,7 +66,8 @@ class Summary:
             ("Pseudo-R2", self.pseudo_r2, ".4f"),
         ]
         shown = [(name, format(value, spec)) for name, value, spec in facts if not isnan(value)]
-        return shown + [("LR test p", _p(self.lr_p_value))] * (not isnan(self.lr_p_value))
+        tests = ("LR test p", self.lr_p_value), ("Wald test p", self.wald_p_value)
+        return shown + [(name, _p(value)) for name, value in tests if not isnan(value)]
 
     def _cells(self, most: int | None, wide: bool) -> list[list[str]]:
         """The heading and up to `most` lines, as they print."""

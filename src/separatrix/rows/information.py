@@ -16,6 +16,7 @@ from separatrix.rows.problem import Problem
 MOST_PARAMETERS = 3000  # their covariance takes 72 MB
 
 _COLLINEAR = 1e-10  # the share of a column's squares that the columns before it leave unexplained
+_CONSTANT = 1e-7  # the most by which a combination of columns may miss 1, and be the constant
 _PART_OF_RELATION = 1e-4  # of a column's coefficient in it, with all columns scaled alike
 
 
@@ -81,13 +82,29 @@ def identify(problem: Problem, hessian: np.ndarray) -> Identified:
     """`hessian` is from any point at which no row's class is all but certain."""
     width = problem.shape[0]
     outputs = len(hessian) // width
-    gram = np.einsum("ikjk->ij", hessian.reshape(width, outputs, width, outputs))
+    gram = _of_columns(problem, hessian)
     order = np.arange(-1 if problem.fit_intercept else 0, width - 1)
     relations = _relations(gram[np.ix_(order, order)])
     used = np.zeros((width, outputs), np.bool_)
     used[np.delete(order, list(relations)), outputs > 1 :] = True
     collinear = {int(order[place]): order[others].tolist() for place, others in relations.items()}
     return Identified(np.flatnonzero(used), collinear)
+
+
+def spans_constant(problem: Problem, hessian: np.ndarray, identified: Identified) -> bool:
+    """Is some combination of the columns 1 on every row, as a full set of indicators is?"""
+    gram = _of_columns(problem, hessian)
+    columns = np.unique(identified.free // (len(hessian) // len(gram)))
+    root = inverse_root(gram[np.ix_(columns, columns)])
+    misses = np.zeros((len(gram), 1))
+    misses[columns, 0], misses[-1] = root @ (root.T @ gram[columns, -1]), -1.0
+    return bool(np.max(problem.rows.sum(_largest_scores, misses)) < _CONSTANT)
+
+
+def _of_columns(problem: Problem, hessian: np.ndarray) -> np.ndarray:
+    """Summed over the classes."""
+    width = problem.shape[0]
+    return np.einsum("ikjk->ij", hessian.reshape(width, -1, width, len(hessian) // width))
 
 
 def _relations(gram: np.ndarray) -> dict[int, np.ndarray]:

@@ -10,8 +10,9 @@ from math import inf
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import expit
 
-from separatrix.certificate import Certificate
+from separatrix.certificate import Certificate, Status
 from separatrix.problems.softmax import Softmax
 from separatrix.rows.blocks import Block
 from separatrix.rows.hessians import hessian
@@ -20,16 +21,19 @@ from separatrix.rows.problem import Problem
 from separatrix.solvers.control import Control
 
 _SETTLED = 1e-16  # gᵀ H⁻¹ g: the squared distance still to go, in standard errors
+_NEAR = 1e-4  # below it, a rise in that figure is taken for rounding error
 _MEMORY = 8
 _NOISE = 1e-12
 _CELLS_AT_ONCE = 1 << 18
 
 
-class _Point(NamedTuple):
+class Point(NamedTuple):
     parameters: np.ndarray
     objective: float
     gradient: np.ndarray  # for the free parameters
-    inverse: np.ndarray  # of their H
+    inverse: np.ndarray  # of their H, within the moves that are allowed
+    variances: np.ndarray  # the diagonal of the whole inverse
+    pull: float  # the objective's slope along a contrast that is held
 
 
 def _adjustment(block: Block, parameters: np.ndarray, inverse: np.ndarray) -> np.ndarray:
@@ -44,32 +48,22 @@ def _adjustment(block: Block, parameters: np.ndarray, inverse: np.ndarray) -> np
     for chunk in block.split(pieces):
         matrix, n_rows = chunk.matrix, len(chunk.labels)
         rows = matrix.to_array()
+        scores, products = matrix.scores(parameters), rows @ by_pair
+        if not first:
+            p = expit(scores)
+            slopes = chunk.costs * p * expit(-scores) * (0.5 - p) * np.vecdot(products, rows)
+            matrix.add_combination(slopes, gradient)
+            continue
         # The covariance of each row's scores, then the variance of each less their mean under p.
-        spread = np.einsum("nklj,nj->nkl", (rows @ by_pair).reshape(n_rows, free, free, -1), rows)
-        spread = np.pad(spread, ((0, 0), (1, 0), (1, 0)))
-        scores = matrix.scores(parameters)
-        p = Softmax().probabilities(scores if first else np.c_[0 * scores, scores], chunk.labels)
-        variances = np.einsum("nkk->nk", spread) - 2 * np.einsum("nkl,nl->nk", spread, p)
-        variances -= np.einsum("nk,nk->n", variances, p)[:, None]
-        slopes = 0.5 * chunk.costs[:, None] * p * variances
-        matrix.add_combination(slopes if first else np.ascontiguousarray(slopes[:, 1]), gradient)
+        spread = np.einsum("nklj,nj->nkl", products.reshape(n_rows, free, free, -1), rows)
+        p, variances = Softmax().probabilities(scores, chunk.labels), np.zeros(scores.shape)
+        variances[:, 1:] = np.einsum("nkk->nk", spread) - 2 * np.vecdot(spread, p[:, None, 1:])
+        variances -= np.vecdot(variances, p)[:, None]
+        matrix.add_combination(0.5 * chunk.costs[:, None] * p * variances, gradient)
     return gradient
 
 
-def _evaluate(problem: Problem, parameters: np.ndarray, identified: Identified) -> _Point | None:
-    try:
-        root = inverse_root(hessian(problem, parameters)[identified.square])
-    except np.linalg.LinAlgError:
-        return None
-    inverse, padded = root @ root.T, np.zeros((parameters.size, parameters.size))
-    padded[identified.square] = inverse
-    loss = problem.evaluate(parameters)
-    adjustment = problem.rows.sum(_adjustment, parameters, padded, part_size=parameters.size)
-    gradient = (loss.gradient - adjustment).ravel()[identified.free]
-    return _Point(parameters, loss.objective + np.log(root.diagonal()).sum(), gradient, inverse)
-
-
-def _direction(here: _Point, history: list[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
+def _direction(here: Point, history: list[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
     step, shares = -here.gradient, []
     for move, change in reversed(history):
         shares.append(move @ step / (move @ change))
@@ -80,18 +74,65 @@ def _direction(here: _Point, history: list[tuple[np.ndarray, np.ndarray]]) -> np
     return step
 
 
-def _step(
-    problem: Problem, here: _Point, direction: np.ndarray, identified: Identified
-) -> _Point | None:
-    """Halve the step until it helps."""
-    allowed = here.objective + _NOISE * (abs(here.objective) + len(direction))
-    for length in 0.5 ** np.arange(40):
-        parameters = here.parameters.copy()
-        parameters.ravel()[identified.free] += length * direction
-        there = _evaluate(problem, parameters, identified)
-        if there and there.objective <= allowed + 0.01 * length * (here.gradient @ direction):
-            return there
-    return None
+class FirthObjective(NamedTuple):
+    """With a contrast `held`, the free parameters may only move at right angles to it."""
+
+    problem: Problem
+    identified: Identified
+    held: np.ndarray | None = None
+
+    def at(self, parameters: np.ndarray) -> Point | None:
+        """None where H is singular."""
+        problem, identified, held = self
+        square = identified.square
+        try:
+            root = inverse_root(hessian(problem, parameters)[square])
+        except np.linalg.LinAlgError:
+            return None
+        inverse, padded = root @ root.T, np.zeros((parameters.size, parameters.size))
+        padded[square] = inverse
+        loss = problem.evaluate(parameters)
+        adjustment = problem.rows.sum(_adjustment, parameters, padded, part_size=parameters.size)
+        gradient = (loss.gradient - adjustment).ravel()[identified.free]
+        objective = loss.objective + np.log(root.diagonal()).sum()
+        variances, pull = inverse.diagonal(), 0.0
+        if held is not None:
+            leaning = inverse @ held
+            tangent = leaning / (held @ leaning)
+            inverse, pull = inverse - np.outer(tangent, leaning), float(tangent @ gradient)
+            gradient = gradient - pull * held
+        return Point(parameters, objective, gradient, inverse, variances, pull)
+
+    def _step(self, here: Point, direction: np.ndarray) -> Point | None:
+        """Halve the step until it helps."""
+        allowed = here.objective + _NOISE * (abs(here.objective) + len(direction))
+        for halvings in range(40):
+            step, parameters = 0.5**halvings * direction, here.parameters.copy()
+            parameters.ravel()[self.identified.free] += step
+            there = self.at(parameters)
+            if there and there.objective <= allowed + 0.01 * (here.gradient @ step):
+                return there
+        return None
+
+    def descend(self, here: Point, settled: float, control: Control) -> tuple[Point, float]:
+        """The last point, and its gᵀ H⁻¹ g."""
+        history: list[tuple[np.ndarray, np.ndarray]] = []
+        lowest, idle = inf, 0
+        while (decrement := here.gradient @ here.inverse @ here.gradient) > settled:
+            lowest, idle = min(lowest, decrement), 0 if decrement < lowest else idle + 1
+            is_near = decrement < min(1e6 * settled, _NEAR)
+            if control.exhausted() or idle > (3 if is_near else 100):
+                break
+            if (there := self._step(here, _direction(here, history))) is None:
+                break
+            move = (there.parameters - here.parameters).ravel()[self.identified.free]
+            change = there.gradient - here.gradient
+            # Far off, H changes so fast that earlier steps only mislead.
+            useful = move @ change > 0 and decrement < 4 * len(move)
+            history = [*history[1 - _MEMORY :], (move, change)] if useful else []
+            here = there
+            control.record(here.objective, here.objective - 0.5 * decrement)
+        return here, float(decrement)
 
 
 def solve_firth(problem: Problem, control: Control) -> tuple[np.ndarray, Certificate]:
@@ -100,27 +141,24 @@ def solve_firth(problem: Problem, control: Control) -> tuple[np.ndarray, Certifi
     start = problem.intercept_alone()
     if start.ndim == 2:
         start -= start[:, :1].copy()
-    identified = identify(problem, hessian(problem, start))
-    here = _evaluate(problem, start, identified)
-    assert here is not None
+    objective = FirthObjective(problem, identify(problem, hessian(problem, start)))
+    first = objective.at(start)
+    assert first is not None
     # Rounding error in the gradient sets a floor that rises with the number of rows.
     settled = _SETTLED * max(1.0, 1e-3 * problem.baseline)
-    history: list[tuple[np.ndarray, np.ndarray]] = []
-    lowest, idle = inf, 0
-    while (decrement := here.gradient @ here.inverse @ here.gradient) > settled:
-        lowest, idle = min(lowest, decrement), 0 if decrement < lowest else idle + 1
-        if control.exhausted() or idle > (3 if decrement < 1e6 * settled else 100):
-            break
-        there = _step(problem, here, _direction(here, history), identified)
-        if there is None:
-            break
-        move = (there.parameters - here.parameters).ravel()[identified.free]
-        change = there.gradient - here.gradient
-        # Far off, H changes so fast that earlier steps only mislead.
-        useful = move @ change > 0 and decrement < 4 * len(move)
-        history = [*history[1 - _MEMORY :], (move, change)] if useful else []
-        here = there
-        control.record(here.objective, here.objective - 0.5 * decrement)
-    if decrement <= 1e6 * settled:
-        return here.parameters, Certificate(float(here.objective), -inf, inf, "stationary")
-    return here.parameters, Certificate(float(here.objective), -inf, inf, "stopped")
+    here, decrement = objective.descend(first, settled, control)
+    status: Status = "stationary" if decrement <= 1e6 * settled else "stopped"
+    return here.parameters, Certificate(float(here.objective), -inf, inf, status)
+
+
+def null_objective(problem: Problem, identified: Identified, has_constant: bool) -> float:
+    """The least objective of scores that are the same on every row, or zero without a constant.
+
+    H is then the classes' covariance ⊗ XᵀX, so its term adds half a row of each class per column.
+    """
+    parameters, class_costs = np.zeros(problem.shape), problem.rows.class_costs
+    if has_constant:
+        n_columns = len(identified.free) / (len(class_costs) - 1)
+        parameters[-1] = problem.loss.best_intercept(class_costs + n_columns / 2)
+    root = inverse_root(hessian(problem, parameters)[identified.square])
+    return float(problem.objective(parameters) + np.log(root.diagonal()).sum())
