@@ -1,9 +1,11 @@
 """Time the kernel SVM beside its peers on settings that the race leaves out.
 
     python benchmarks/kernel_speed.py --data FOLDER [--peer-times FILE] [NAME ...]
+    python benchmarks/kernel_speed.py --data FOLDER --methods [NAME ...]
 
 A NAME is the start of a line's name, such as fit/small or predict. Peers run at their default
-tolerance, which is usually short of the gap that separatrix proves.
+tolerance, which is usually short of the gap that separatrix proves. `--methods` times each method
+of the plan instead, and stars its choice: that is how to check the costs in `kernel/plan.py`.
 """
 
 import argparse
@@ -24,6 +26,8 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.preprocessing import scale
 
 import separatrix
+from separatrix.kernel import plan
+from separatrix.solvers.control import forcing
 
 PEERS = {"sklearn": partial(sklearn.svm.SVC, cache_size=2000)}
 with suppress(ImportError):
@@ -41,10 +45,13 @@ def load(folder, name, rows=None):
         X, y = datasets.make_classification(rows, 20, n_informative=8, flip_y=0.05, random_state=0)
     elif name == "rare":
         X, y = datasets.make_classification(rows, 30, weights=[0.99], flip_y=0, random_state=0)
+    elif name == "genes":
+        X, y = datasets.make_classification(rows, 5000, n_informative=50, random_state=0)
     elif name == "moons":
         X, y = datasets.make_moons(rows, noise=0.3, random_state=0)
-    elif name == "hundred":
-        X, y = datasets.make_blobs(rows, 20, centers=100, cluster_std=6, random_state=0)
+    elif name in ("hundred", "many"):
+        classes = 100 if name == "hundred" else 500
+        X, y = datasets.make_blobs(rows, 20, centers=classes, cluster_std=6, random_state=0)
     elif name in ("digits", "breast_cancer", "iris"):
         X, y = getattr(datasets, f"load_{name}")(return_X_y=True)
     elif name in ("imdb", "sms_spam"):
@@ -90,6 +97,8 @@ LINES = {
     "fit/data/spambase-raw": (fit, "spambase-raw", None, {}),
     "fit/data/rare": (fit, "rare", 20_000, {}),
     "fit/data/100-classes": (fit, "hundred", 5000, {}),
+    "fit/data/500-classes": (fit, "many", 10_000, {}),
+    "fit/data/genes": (fit, "genes", 1000, {}),
     "fit/C/1e-4": (fit, "noisy", 5000, {"C": 1e-4}),
     "fit/C/1e4": (fit, "noisy", 5000, {"C": 1e4}),
     "fit/C/1e4-moons": (fit, "moons", 5000, {"C": 1e4}),
@@ -131,6 +140,15 @@ def best_time(call):
     return min(times)
 
 
+def method_times(call):
+    chosen, figures = call().method_, []
+    for name in [*(method.name for method in plan.METHODS), "linear"]:
+        with forcing(name):
+            if name in call().method_.split(", "):
+                figures.append(f"{'*' * (name == chosen)}{name} {1e3 * best_time(call):.1f} ms")
+    return ", ".join(figures)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("names", nargs="*", default=[""])
@@ -138,6 +156,7 @@ def main():
     parser.add_argument(
         "--peer-times", type=Path, help="keep the peers' times here, and reuse them"
     )
+    parser.add_argument("--methods", action="store_true")
     args = parser.parse_args()
     warnings.filterwarnings("ignore", category=FutureWarning)
     kept = args.peer_times
@@ -147,6 +166,9 @@ def main():
             continue
         prepare = partial(task, *load(args.data, data, rows), **options)
         ours = prepare(separatrix.SVC)
+        if args.methods:
+            print(f"{name:32}{method_times(ours) if task is fit else ''}", flush=True)
+            continue
         ours()  # compiles
         seconds = best_time(ours)
         if name not in peer_times:

@@ -1,5 +1,6 @@
 """Independent answers for the kernel SVM: plain kernels, the objective, and Clarabel's dual."""
 
+from decimal import Decimal, localcontext
 from itertools import combinations
 
 import clarabel
@@ -21,6 +22,16 @@ def gram(A, B, name="rbf", gamma=1.0, degree=3, coef0=0.0):
         return A @ B.T
     products = gamma * A @ B.T + coef0
     return products**degree if name == "poly" else np.tanh(products)
+
+
+def exact_gram(X, kernel):
+    """Of the RBF or polynomial kernel, as decimals with 80 digits."""
+    X = dense(X)
+    with localcontext(prec=80):
+        X, gamma = np.vectorize(Decimal)(X[:, X.any(0)]), Decimal(kernel.gamma)
+        if kernel.name == "poly":
+            return (gamma * (X @ X.T) + Decimal(kernel.coef0)) ** kernel.degree
+        return np.exp(-gamma * ((X[:, None] - X) ** 2).sum(2))
 
 
 def noisy(seed, n, d, classes=2):
@@ -47,17 +58,23 @@ def objective(model, K, y, costs):
 
 def clarabel_dual(K, y, costs):
     """The multipliers, the intercept and the optimum, or None if Clarabel does not solve it."""
-    n, signs = len(y), 2.0 * y - 1
-    costs = np.broadcast_to(costs, n)
-    capped = np.isfinite(costs)
-    A = sp.vstack([signs[None], -sp.eye(n), sp.eye(n, format="csr")[capped]], format="csc")
+    signs, limits = 2.0 * y - 1, np.where(y == 1, costs, -costs)
+    bounds = np.minimum(limits, 0), np.maximum(limits, 0)
+    found = clarabel_optimum(K, signs, *bounds, np.zeros(len(y), int), [0.0])
+    return found and (found[0] * signs, found[1][0], found[2])
+
+
+def clarabel_optimum(K, linear, lower, upper, groups, totals):
+    """β, the intercepts and the maximum of linear·β - ½ βᵀKβ, or None."""
+    limits = np.r_[-lower, upper]
+    box = sp.vstack([-sp.eye(len(K)), sp.eye(len(K))], format="csr")[np.isfinite(limits)]
+    A = sp.vstack([1.0 * (groups == np.arange(len(totals))[:, None]), box], format="csc")
     settings = clarabel.DefaultSettings()
     settings.verbose = False
     settings.tol_gap_abs = settings.tol_gap_rel = settings.tol_feas = 1e-10
-    cones = [clarabel.ZeroConeT(1), clarabel.NonnegativeConeT(A.shape[0] - 1)]
-    Q = sp.csc_matrix(np.triu(K * np.outer(signs, signs)))
-    bounds = np.r_[np.zeros(n + 1), costs[capped]]
-    answer = clarabel.DefaultSolver(Q, -np.ones(n), A, bounds, cones, settings).solve()
+    cones = [clarabel.ZeroConeT(len(totals)), clarabel.NonnegativeConeT(box.shape[0])]
+    Q, bounds = sp.csc_matrix(np.triu(K)), np.r_[totals, limits[np.isfinite(limits)]]
+    answer = clarabel.DefaultSolver(Q, -linear, A, bounds, cones, settings).solve()
     if answer.status != clarabel.SolverStatus.Solved:
         return None
-    return np.array(answer.x), answer.z[0], -answer.obj_val
+    return np.array(answer.x), np.array(answer.z[: len(totals)]), -answer.obj_val

@@ -50,8 +50,7 @@ def test_scores_match_grid_search(classes, scoring, options):
     assert_matches_grid_search(*noisy(0, 120, 4, classes), {"scoring": scoring}, **options)
 
 
-def test_folds_of_thousands_of_rows_match_grid_search(monkeypatch):
-    monkeypatch.setattr("separatrix.solvers.small_duals._PATH_CELLS_A_CALL", 1)  # one C a call
+def test_folds_of_thousands_of_rows_match_grid_search():
     assert_matches_grid_search(*noisy(3, 2000, 5), {"scoring": "roc_auc", "cv": 3}, atol=1e-3)
 
 

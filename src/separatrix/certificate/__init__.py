@@ -11,9 +11,13 @@ _BEST_TO_WORST: tuple[Status, ...] = ("optimal", "stationary", "separated", "sto
 
 
 def relative_gap(objective: float, lower_bound: float) -> float:
-    """How far above the optimum `objective` can be, as a share of itself."""
+    """How far above the optimum `objective` can be, as a share of its size."""
+    if objective == inf:
+        return 1.0
     if objective <= lower_bound:
-        return 0.0 if objective < inf else 1.0
+        return 0.0
+    if objective < 0:
+        return lower_bound / objective - 1.0
     return 1.0 - lower_bound / objective if objective > 0 else inf
 
 
@@ -28,7 +32,7 @@ class Certificate:
     lower_bound : float
         From a feasible dual point: no model can do better.
     relative_gap : float
-        ``(objective - lower_bound) / objective``.
+        ``(objective - lower_bound) / abs(objective)``.
     status : {"optimal", "stopped", "separated", "stationary"}
         "optimal": the gap is within `tol`. "stopped": it is not. "separated": no finite optimum
         exists. "stationary": the kernel is not known to be positive semi-definite, so there is

@@ -82,6 +82,8 @@ class SVC(KernelClassifier):
         For the linear kernel only.
     margin_ : float, or ndarray of shape (n_pairs,)
         2 / ‖w‖ in feature space.
+    method_ : str
+        The methods that gave the pairs' answers, such as "decomposition".
     gamma_ : float
         The value that `gamma` stood for.
     model_ : KernelModel

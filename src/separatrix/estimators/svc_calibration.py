@@ -13,11 +13,12 @@ from scipy.optimize import minimize_scalar
 
 from separatrix.compute.threads import parallel_map
 from separatrix.estimators.folds import held_copies, is_table_of_counts
-from separatrix.estimators.svc_machines import Machine, map_problems
+from separatrix.estimators.svc_machines import Machine
 from separatrix.estimators.svc_one_against_one import fit_pairs
 from separatrix.estimators.svc_pairs import Sample
 from separatrix.estimators.svc_sigmoids import HeldOut, fit_sigmoids
 from separatrix.estimators.weightless import LAG
+from separatrix.kernel.solver.workload import map_problems
 from separatrix.models.kernel import KernelModel
 from separatrix.models.scores import log_probabilities
 from separatrix.solvers.control import Control

@@ -12,15 +12,16 @@ from sklearn.utils.validation import validate_data
 from separatrix.compute.threads import parallel_map
 from separatrix.estimators.inputs import refuse_masked, row_count, sound
 from separatrix.estimators.parameters import NOT_NEGATIVE, one_of
-from separatrix.models.checks import refuse_nonfinite
-from separatrix.problems.kernels import Kernel
-from separatrix.rows.kernel_given import (
+from separatrix.kernel.matrix import KernelMatrix
+from separatrix.kernel.matrix.computed import ComputedKernel
+from separatrix.kernel.matrix.given import (
     MOST_ROWS_CHECKED,
     CalledKernel,
     NonFiniteKernelError,
     StoredKernel,
 )
-from separatrix.rows.kernel_matrix import ComputedKernel, KernelMatrix
+from separatrix.models.checks import refuse_nonfinite
+from separatrix.problems.kernels import Kernel
 
 GAMMA = one_of("scale", "auto") | NOT_NEGATIVE
 

@@ -1,8 +1,6 @@
 """The linear kernel, which needs no kernel matrix: its pairs go to the linear solvers."""
 
 from contextlib import suppress
-from dataclasses import replace
-from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -14,74 +12,71 @@ from separatrix.estimators.linear_fit import (
     naming_bad_values,
     rows_in_memory,
 )
-from separatrix.estimators.svc_machines import Costs, KernelMachine, Machine
-from separatrix.estimators.svc_pairs import Pair, PairFit
+from separatrix.estimators.svc_machines import Machine, workload_of
+from separatrix.kernel.dual import Dual, Solution
+from separatrix.kernel.matrix import KernelMatrix, U
+from separatrix.kernel.matrix.computed import ComputedKernel
+from separatrix.kernel.plan import BATCH_METHODS, Method, Plan
+from separatrix.kernel.solver.workload import Workload, one_by_one
 from separatrix.models.kernel import KernelModel
 from separatrix.problems.kernels import Kernel
-from separatrix.rows.kernel_matrix import ComputedKernel
 from separatrix.solvers.control import Control
 
-_MOST_DUAL_ROWS = 1000
-_MOST_DUAL_ROUNDS = 12
-_STIFFEST = 1e7  # Σ λ ‖x‖², below which w = Σ λy x loses no digit that counts
+_MOST_DUAL_ROWS = 1000  # in the smallest pair
+_PRIMAL_COST, _HESSIAN_COST = 1e7, 20  # of a fit, and of each product in its Hessian
 
 
 class LinearMachine(Machine):
-    """A small pair tries the kernel solvers first, which on well-scaled rows are far quicker."""
+    """Many small pairs try batched SMO first, which on well-scaled rows is far quicker."""
 
-    def __init__(self, X: Any, codes: np.ndarray, repeats: int, cache_bytes: float) -> None:
-        self.X, self.dual, self._are_many = X, None, bool(repeats > 1 or codes.max() > 1)
+    def __init__(
+        self, X: Any, codes: np.ndarray, repeats: int, cache_bytes: float, control: Control
+    ) -> None:
+        self.X, self._are_many = X, bool(repeats > 1 or codes.max() > 1)
         self.n_rows, self.n_weights = X.shape
+        work = workload_of(KernelMatrix(), codes, repeats, cache_bytes)
+        methods = [Method("linear", lambda _: True, self._cost, lambda _: one_by_one(self._solve))]
         if np.sort(np.bincount(codes))[:2].sum() <= _MOST_DUAL_ROWS:
             with suppress(ValueError):  # values too large for a kernel matrix
                 matrix = ComputedKernel(X, Kernel("poly", 1.0, 1, 0.0))
-                self.dual = KernelMachine(matrix, codes, repeats, cache_bytes)
+                # The model is w = Σ βx as rounded, which is off by at most n u Σ |β| ‖x‖. That
+                # moves a score by n u times its terms' sizes, and ‖w‖² by twice as much.
+                matrix.rounding += 2 * work.most_batch_rows * U
+                work, methods = work._replace(matrix=matrix), [*BATCH_METHODS, *methods]
+        self.plan = Plan(work, methods, control)
 
-    def quick_paths(
-        self, pairs: list[Pair], weights: np.ndarray, Cs: list[float], control: Control
-    ) -> list[list[PairFit]] | None:
-        paths = self.dual and self.dual.quick_paths(pairs, weights, Cs, control)
-        return [list(takewhile(bool, map(self._accepted, path))) for path in paths or ()] or None
+    def fit_paths(self, *arguments: Any, **named: Any) -> list[list[Solution]]:
+        paths = super().fit_paths(*arguments, **named)
+        return [list(map(self._with_weights, path)) for path in paths]
 
-    def fit(self, pair: Pair, costs: Costs, control: Control, start: PairFit | None) -> PairFit:
-        if self.dual and len(pair.rows) <= _MOST_DUAL_ROWS and 1e-30 < costs.C < 1e30:
-            sizes = self.dual.matrix.sizes[pair.rows]
-            if 1e-30 < costs.C * float(costs.weights[pair.rows] @ sizes**2) < _STIFFEST:
-                trial = replace(control, max_iter=min(control.max_iter, _MOST_DUAL_ROUNDS))
-                if fit := self._accepted(self.dual.fit(pair, costs, trial, start)):
-                    return fit
-        return self._fit_primal(pair, costs, control, start)
-
-    def _accepted(self, fit: PairFit) -> Any:
-        """The fit with its weights, if it is optimal and they carry its certificate; else None."""
-        assert self.dual is not None
-        stiffness = np.abs(fit.dual_coef) @ self.dual.matrix.sizes[fit.support] ** 2
-        if fit.certificate.status != "optimal" or stiffness > _STIFFEST:
-            return None
+    def _with_weights(self, fit: Solution) -> Solution:
+        if fit.weights is not None:
+            return fit
         return fit._replace(weights=fit.dual_coef @ self.X[fit.support])
 
-    def _fit_primal(
-        self, pair: Pair, costs: Costs, control: Control, start: PairFit | None
-    ) -> PairFit:
-        is_whole = len(pair.rows) == self.X.shape[0] and (np.diff(pair.rows) == 1).all()
-        X, codes = self.X if is_whole else self.X[pair.rows], (pair.signs > 0).astype(np.int32)
+    def _cost(self, work: Workload) -> float:
+        entries = work.typical_rows * self.X.size / self.n_rows
+        products = entries * min(work.typical_rows, self.n_weights)
+        return work.n_duals * work.repeats * (_PRIMAL_COST + _HESSIAN_COST * products)
+
+    def _solve(
+        self, dual: Dual, C: float, control: Control, start: Solution | None, name: str
+    ) -> Solution:
+        is_whole = len(dual.rows) == self.n_rows and (np.diff(dual.rows) == 1).all()
+        X, codes = self.X if is_whole else self.X[dual.rows], (dual.linear > 0).astype(np.int32)
         first, control.is_one_of_many = None, self._are_many
         if start is not None and start.weights is not None and len(start.weights) == X.shape[1]:
-            first = start.weights[None], np.array([start.intercept])
+            first = start.weights[None], np.array(start.intercepts)
         try:
             with naming_bad_values(self.X):
-                rows = rows_in_memory(X, codes, costs.weights[pair.rows], 2, centred=True)
-                fit = fit_linear(rows, Objective("hinge", costs.C), control, first)
+                rows = rows_in_memory(X, codes, dual.upper - dual.lower, 2, centred=True)
+                fit = fit_linear(rows, Objective("hinge", C), control, first)
         except NotSeparableError as error:
-            raise NotSeparableError(
-                np.bincount(pair.rows, error.weights, self.X.shape[0])
-            ) from None
+            raise NotSeparableError(np.bincount(dual.rows, error.weights, self.n_rows)) from None
         assert fit.dual_coef is not None
-        weights, support = fit.coef[0], pair.rows[fit.support]
-        norm, intercept = float(np.linalg.norm(weights)), float(fit.intercept[0])
-        return PairFit(
-            support, fit.dual_coef, intercept, norm, fit.certificate, fit.iterations, weights
-        )
+        model = dual.rows[fit.support], fit.dual_coef, fit.intercept.tolist()
+        norm = float(np.linalg.norm(fit.coef[0]))
+        return Solution(*model, norm, fit.certificate, fit.iterations, name, fit.coef[0])
 
     def _scores_of_pairs_with(
         self, label: int, models: list[Any], rows: np.ndarray

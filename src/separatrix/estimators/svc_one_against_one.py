@@ -13,7 +13,8 @@ import numpy as np
 from separatrix.certificate import Certificate
 from separatrix.compute.threads import parallel_map
 from separatrix.estimators.svc_machines import Machine
-from separatrix.estimators.svc_pairs import Pair, PairFit, Sample, make_pairs
+from separatrix.estimators.svc_pairs import Pair, Sample, make_pairs
+from separatrix.kernel.dual import Solution
 from separatrix.models.kernel import KernelModel
 from separatrix.problems.kernels import Kernel
 from separatrix.solvers.control import Control
@@ -30,6 +31,7 @@ class Solved(NamedTuple):
     certificate: Certificate
     norms: np.ndarray  # ‖w‖ in feature space
     iterations: np.ndarray
+    method: str  # each that gave a pair's answer
 
 
 def fit_pairs(
@@ -40,7 +42,7 @@ def fit_pairs(
     control: Control,
     start_for: Any = None,
 ) -> list[Solved]:
-    """A model for each of the rising `Cs`, all on one support. `start_for` a pair is a PairFit."""
+    """A model for each of the rising `Cs`, all on one support. `start_for` a pair is a start."""
     codes, weights = (
         np.zeros(machine.n_rows, np.int32),
         np.bincount(sample.rows, sample.weights, machine.n_rows),
@@ -85,9 +87,10 @@ class _Table:
         self.dual_coefs = np.zeros((len(Cs), len(sizes) - 1, len(rows)))
         self.intercepts, self.norms = np.zeros(shape), np.zeros(shape)
         self.iterations = np.zeros(shape, np.int32)
+        self.methods: list[set[str]] = [set() for _ in Cs]
         self.coefs = np.zeros((*shape, n_weights)) if n_weights else None
 
-    def enter(self, pairs: list[Pair], paths: list[list[PairFit]]) -> list[Certificate]:
+    def enter(self, pairs: list[Pair], paths: list[list[Solution]]) -> list[Certificate]:
         """Those that got through all the Cs. Returns their certificate at each."""
         done = [
             (pair, path)
@@ -100,7 +103,7 @@ class _Table:
         both = np.array([pair.first + pair.second for pair, _ in done])
         self.is_fitted[places], certificates = True, []
         for step, fits in enumerate(zip(*(path for _, path in done), strict=True)):
-            supports, dual_coefs, intercepts, norms, proofs, iterations, coefs = zip(
+            supports, dual_coefs, intercepts, norms, proofs, iterations, methods, coefs = zip(
                 *fits, strict=True
             )
             rows = np.concatenate(supports)
@@ -108,7 +111,9 @@ class _Table:
             other = both.repeat(list(map(len, supports))) - own
             self.dual_coefs[step, other - (other > own), columns] = np.concatenate(dual_coefs)
             self.is_support[columns] = True
-            self.intercepts[step, places], self.norms[step, places] = intercepts, norms
+            self.intercepts[step, places] = [each[0] for each in intercepts]
+            self.norms[step, places] = norms
+            self.methods[step].update(methods)
             self.iterations[step, places] = iterations
             if self.coefs is not None:
                 self.coefs[step, places] = coefs
@@ -138,5 +143,8 @@ class _Table:
             model = KernelModel(
                 kernel, support, None, n_support, dual_coef, self.intercepts[step], coef=coef
             )
-            solved.append(Solved(model, certificate, self.norms[step], self.iterations[step]))
+            method = ", ".join(sorted(self.methods[step])) or "intercept only"
+            solved.append(
+                Solved(model, certificate, self.norms[step], self.iterations[step], method)
+            )
         return solved

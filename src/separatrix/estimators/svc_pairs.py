@@ -1,4 +1,4 @@
-"""One against one: the pairs of classes, and their fits."""
+"""One against one: the pairs of classes."""
 
 from math import inf
 from typing import NamedTuple
@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from separatrix.certificate import Certificate
+from separatrix.kernel.dual import Solution
 from separatrix.models.kernel import KernelModel
 
 _SIDES = np.array([1.0, -1.0])
@@ -32,22 +33,6 @@ class Pair(NamedTuple):
     signs: np.ndarray
 
 
-class PairFit(NamedTuple):
-    support: np.ndarray  # rows of the training set
-    dual_coef: np.ndarray  # their λy
-    intercept: float
-    norm: float  # ‖w‖ in feature space
-    certificate: Certificate
-    iterations: int
-    weights: np.ndarray | None = None  # w itself, for the linear kernel
-
-    def guess_for(self, rows: np.ndarray, n_rows: int) -> np.ndarray:
-        """Its λy on these rows of a training set of `n_rows`."""
-        everywhere = np.zeros(n_rows)
-        everywhere[self.support] = self.dual_coef
-        return everywhere[rows]
-
-
 def make_pairs(members: list[np.ndarray], firsts: list[int], seconds: list[int]) -> list[Pair]:
     """Each of `firsts` against each later one of `seconds`. `members` are each class's rows."""
     n_classes, pairs = len(members), []
@@ -66,11 +51,12 @@ def make_pairs(members: list[np.ndarray], firsts: list[int], seconds: list[int])
     return pairs
 
 
-def earlier_fit(model: KernelModel, positions: np.ndarray, pair: Pair) -> PairFit:
+def earlier_fit(model: KernelModel, positions: np.ndarray, pair: Pair) -> Solution:
     """A model's pair as a starting point. `positions` places its support among today's rows."""
     place, i, j, _, _ = pair
     first, second = model.spans[i], model.spans[j]
     rows = np.concatenate([positions[first], positions[second]])
     coef = np.concatenate([model.dual_coef[j - 1, first], model.dual_coef[i, second]])
     weights, is_kept = None if model.coef is None else model.coef[place], rows >= 0
-    return PairFit(rows[is_kept], coef[is_kept], model.intercept[place], 0.0, _UNPROVED, 0, weights)
+    intercepts = [model.intercept[place]]
+    return Solution(rows[is_kept], coef[is_kept], intercepts, 0.0, _UNPROVED, 0, "", weights)

@@ -24,8 +24,8 @@ from separatrix.estimators.svc_one_against_one import fit_pairs
 from separatrix.estimators.svc_pairs import Sample
 from separatrix.estimators.tuner import Trials
 from separatrix.estimators.tuning import Axis, Candidate
+from separatrix.kernel.matrix.family import KernelFamily
 from separatrix.models.scores import probabilities
-from separatrix.rows.kernel_shared import KernelFamily
 
 _STEP = 4.0
 _GAMMAS_AT_ONCE = 2  # so that an odd number of folds leaves no thread idle
@@ -44,7 +44,9 @@ class Paths:
         if training.uses_gamma(estimator):
             gamma = 1 / _mean_square(data, about_mean=estimator.kernel == "rbf")
             self.kernel = training.kernel_of(estimator, gamma, data.X, None)
-            self.family = KernelFamily(data.X, self.kernel, estimator.cache_size * 2.0**19)
+            self.family = KernelFamily(
+                data.X, self.kernel, estimator.cache_size * 2.0**19, self.control
+            )
             automatic = partial(tuning.geometric_axis, "gamma", gamma, _STEP, range(-2, 2))
             self.axes = [
                 self._c_axis(1.0),
@@ -52,7 +54,9 @@ class Paths:
             ]
         else:
             self.kernel = training.kernel_of(estimator, 1.0, data.X, None)
-            self.machine = training.machine_for(estimator, self.kernel, data, self.repeats)
+            self.machine = training.machine_for(
+                estimator, self.kernel, data, self.repeats, self.control
+            )
             if isinstance(self.machine, KernelMachine):
                 weights = data.targets.sample_weights
                 size = float(np.average(self.machine.matrix.sizes**2, weights=weights)) or 1.0
@@ -93,7 +97,7 @@ class Paths:
         repeats = _GAMMAS_AT_ONCE * self.repeats
         cache_bytes = (self.estimator.cache_size * 2.0**20 - self.family.n_bytes) / _GAMMAS_AT_ONCE
         return KernelMachine(
-            self.family.at(path[0][1]), self.data.targets.codes, repeats, cache_bytes
+            self.family.at(path[0][1]), self.data.targets.codes, repeats, cache_bytes, self.control
         )
 
     def _walk(self, machine: Machine, path: list[Candidate], fold: Fold) -> list[float]:

@@ -1,6 +1,7 @@
-"""A kernel model's scores through compiled code, where that pays: for many rows, or for one."""
+"""A kernel model's scores through compiled code, for many rows, for one, or for more digits."""
 
 from collections.abc import Callable
+from itertools import pairwise
 from math import isfinite
 from typing import Any
 
@@ -11,10 +12,10 @@ from separatrix.compute.elementary import exp_of_negative
 from separatrix.compute.jit import brief
 from separatrix.compute.row_access import SparseStorage, row_dot
 from separatrix.compute.threads import team
+from separatrix.kernel.matrix import KernelMatrix, drowns_in_rounding
+from separatrix.kernel.matrix.computed import ComputedKernel
 from separatrix.models.checks import refuse_nonfinite
 from separatrix.models.kernel import KernelModel
-from separatrix.rows.kernel_matrix import ComputedKernel
-from separatrix.rows.kernel_tiles import Tiles
 
 _BATCH_CELLS = 1 << 23
 _FEWEST_COMPILED_ROWS, _FEWEST_COMPILED_VECTORS = 256, 500
@@ -35,7 +36,8 @@ def map_pair_scores(
 ) -> np.ndarray:
     """As the model's own method, but a large batch goes through the solvers' compiled tiles."""
     n_rows, n_vectors = X.shape[0], len(model.support)
-    is_one_dense_row = n_rows == 1 and isinstance(X, np.ndarray)
+    needs_digits = _needs_more_digits(model)
+    is_one_dense_row = n_rows == 1 and isinstance(X, np.ndarray) and not needs_digits
     if is_one_dense_row and n_vectors >= _FEWEST_COMPILED_VECTORS and model.kernel.name == "rbf":
         if not isfinite(np.vdot(X, X)):
             refuse_nonfinite(X)
@@ -43,7 +45,7 @@ def map_pair_scores(
         _add_pair_scores(kernel.before_link(kernel.prepared(X))[0], model.pair_rows, scores)
         return finish(scores)
     is_large = n_rows >= _FEWEST_COMPILED_ROWS and n_rows * n_vectors > 1e6 and n_vectors > 128
-    if not is_large or model.kernel.name in ("linear", "precomputed"):
+    if not (is_large or needs_digits) or model.kernel.name in ("linear", "precomputed"):
         return model.map_pair_scores(X, finish, n_jobs)
     refuse_nonfinite(X)
     row_cells = 2 * len(model.intercept) + X.size // n_rows  # a sparse size counts the entries
@@ -53,6 +55,16 @@ def map_pair_scores(
         return np.concatenate([finish(_compiled_pair_scores(model, block)) for block in blocks])
 
 
+def _needs_more_digits(model: KernelModel) -> bool:
+    """Kept with the model, as its cached properties are."""
+    if "needs_more_digits" not in (known := vars(model)):
+        has_formula = model.kernel.name in ("rbf", "poly") and len(model.support) > 0
+        known["needs_more_digits"] = has_formula and drowns_in_rounding(
+            model.dual_coef, model.kernel.sizes(model.support_vectors)
+        )
+    return known["needs_more_digits"]
+
+
 def _compiled_pair_scores(model: KernelModel, X: Any) -> np.ndarray:
     vectors = model.support_vectors
     if sp.issparse(X) or sp.issparse(vectors):
@@ -60,16 +72,18 @@ def _compiled_pair_scores(model: KernelModel, X: Any) -> np.ndarray:
         both.sum_duplicates()
     else:
         both = np.concatenate([vectors, X])
-    tiles = ComputedKernel(both, model.kernel).exact
+    matrix = ComputedKernel(both, model.kernel)
     centres, rows = np.split(np.arange(both.shape[0]), [len(model.support)])
-    return tiled_pair_scores([model], tiles, rows, centres)[0]
+    return tiled_pair_scores([model], matrix, rows, centres)[0]
 
 
 def tiled_pair_scores(
-    models: list[KernelModel], tiles: Tiles, rows: np.ndarray, centres: np.ndarray
+    models: list[KernelModel], matrix: KernelMatrix, rows: np.ndarray, centres: np.ndarray
 ) -> list[np.ndarray]:
     """Each model's pair scores of `rows`. They all have the same support vectors, `centres`."""
-    spans = models[0].spans
+    spans, tiles, sizes = models[0].spans, matrix.exact, matrix.sizes[centres]
+    if drowns_in_rounding(models[-1].dual_coef, sizes) and (precise := matrix.precise):
+        return [_precise_pair_scores(model, precise, rows, centres) for model in models]
     if len(spans) == 2:
         scores = tiles.product(rows, centres, np.concatenate([m.dual_coef for m in models]))
         return [row[:, None] + model.intercept for row, model in zip(scores, models, strict=True)]
@@ -79,3 +93,10 @@ def tiled_pair_scores(
         part = tiles.product(rows, centres[span], weights)
         sums[:, :, owner] = part.reshape(len(models), -1, len(rows)).transpose(0, 2, 1)
     return [model.from_class_sums(each) for each, model in zip(sums, models, strict=True)]
+
+
+def _precise_pair_scores(model: KernelModel, precise: Any, rows: Any, centres: Any) -> np.ndarray:
+    weights, vectors, starts = model.pair_rows
+    pairs = (slice(*ends) for ends in pairwise(starts.tolist()))
+    scores = [precise.product(rows, centres[vectors[pair]], weights[pair]) for pair in pairs]
+    return np.transpose(scores) + model.intercept

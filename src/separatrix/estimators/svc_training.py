@@ -21,7 +21,8 @@ from separatrix.estimators.svc_inputs import TrainingSet, check_hard_margin, not
 from separatrix.estimators.svc_linear import LinearMachine
 from separatrix.estimators.svc_machines import KernelMachine, Machine
 from separatrix.estimators.svc_one_against_one import Solved, fit_pairs
-from separatrix.estimators.svc_pairs import Pair, PairFit, Sample, earlier_fit
+from separatrix.estimators.svc_pairs import Pair, Sample, earlier_fit
+from separatrix.kernel.dual import Solution
 from separatrix.problems.kernels import Kernel
 from separatrix.solvers.control import Control
 
@@ -70,14 +71,16 @@ def kernel_of(estimator: Any, gamma: Any, X: Any, sample_weights: np.ndarray | N
     return Kernel(name, gamma, int(estimator.degree), float(estimator.coef0))
 
 
-def machine_for(estimator: Any, kernel: Kernel, data: TrainingSet, repeats: int) -> Machine:
+def machine_for(
+    estimator: Any, kernel: Kernel, data: TrainingSet, repeats: int, control: Control
+) -> Machine:
     """For fitting every pair about `repeats` times."""
     cache_bytes = estimator.cache_size * 2.0**20
     if kernel.name == "linear":
-        return LinearMachine(data.X, data.targets.codes, repeats, cache_bytes)
+        return LinearMachine(data.X, data.targets.codes, repeats, cache_bytes, control)
     function = estimator.kernel if callable(estimator.kernel) else None
     matrix = svc_kernels.training_matrix(kernel, function, data.X, cache_bytes)
-    return KernelMachine(matrix, data.targets.codes, repeats, cache_bytes)
+    return KernelMachine(matrix, data.targets.codes, repeats, cache_bytes, control)
 
 
 def fit_model(
@@ -99,9 +102,8 @@ def fit_model(
     )
     if isinf(C):
         check_hard_margin(kernel, data)
-    machine = machine_for(
-        estimator, kernel, data, CALIBRATED_FITS if is_calibrated(estimator) else 1
-    )
+    repeats = CALIBRATED_FITS if is_calibrated(estimator) else 1
+    machine = machine_for(estimator, kernel, data, repeats, control)
     start_for = _starts(estimator, data) if warm else None
     try:
         (solved,) = fit_pairs(machine, kernel, sample, Cs, control, start_for)
@@ -146,6 +148,7 @@ def _publish(
     estimator.margin_ = margins.item() if len(margins) == 1 else margins
     estimator.classes_, estimator.class_weight_ = given.classes, given.class_weights
     estimator.certificate_, estimator.n_iter_ = solved.certificate, solved.iterations
+    estimator.method_ = solved.method
     estimator.fit_status_ = int(solved.certificate.status == "stopped")
     is_square = estimator.kernel == "precomputed"
     columns = (given.n_rows,) if is_square else getattr(data.X, "shape", (0,))[1:]
@@ -153,7 +156,7 @@ def _publish(
     estimator.gamma_ = model.kernel.gamma
 
 
-def _starts(estimator: Any, data: TrainingSet) -> Callable[[Pair], PairFit] | None:
+def _starts(estimator: Any, data: TrainingSet) -> Callable[[Pair], Solution] | None:
     """The last fit's multipliers, on the rows that have the same numbers."""
     model, given = getattr(estimator, "model_", None), data.targets.given
     if model is None or not np.array_equal(estimator.classes_, given.classes):

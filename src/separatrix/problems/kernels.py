@@ -1,6 +1,6 @@
 """The kernels: K(x, z) as a function of x·z, or of ‖x - z‖² for the RBF."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,6 +22,13 @@ class Kernel(NamedTuple):
     def is_positive_semidefinite(self) -> bool:
         """Whether it is so for any rows at all."""
         return self.name == "rbf" or (self.name == "poly" and self.coef0 >= 0)
+
+    def sizes(self, X: Any) -> np.ndarray:
+        """For dense or sparse rows, bounds such that |K(x, z)| ≤ x's size × z's size."""
+        if self.name != "poly":
+            return np.ones(X.shape[0])
+        squares = np.vecdot(X, X) if isinstance(X, np.ndarray) else X.multiply(X).sum(axis=1)
+        return (self.gamma * np.ravel(squares) + abs(self.coef0)) ** (self.degree / 2)
 
     def of_products(self, products: np.ndarray) -> np.ndarray:
         """The polynomial or sigmoid kernel's values from x·z, which it overwrites."""

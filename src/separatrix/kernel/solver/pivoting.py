@@ -1,10 +1,12 @@
-"""An active-set method for the block of the SVM dual that `smo` states.
+"""An active-set method for a block of a `Dual`.
 
 SMO crawls where the kernel matrix is nearly singular, as with a large C or a wide kernel. This
 method does not: it takes exact Newton steps on a basis of coefficients, which gains the worst
 violator or loses the first to reach a bound. The Cholesky factor of the basis is updated, never
 rebuilt (Scheinberg, JMLR 7, 2006). A ridge on the distance moved keeps that factor definite.
 """
+
+from typing import Any
 
 import numpy as np
 
@@ -47,27 +49,32 @@ def _remove(factor: np.ndarray, basis: np.ndarray, count: int, leaving: int) -> 
 
 
 @vectorised
-def _newton_direction(
-    factor: np.ndarray, basis: np.ndarray, count: int, residuals: np.ndarray
-) -> np.ndarray:
-    """The step that makes the basis's residuals equal, and sums to zero."""
-    direction, ones = np.empty(count), np.ones(count)
-    for k in range(count):
-        direction[k] = residuals[basis[k]] - residuals[basis[0]]
-    _solve_lower(factor, count, direction)
-    _solve_lower(factor, count, ones)
-    along = norm = 0.0
-    for k in range(count):
-        along += direction[k] * ones[k]
-        norm += ones[k] * ones[k]
-    for k in range(count):
-        direction[k] -= along / norm * ones[k]
+def _newton_direction(factor: Any, basis: Any, residuals: Any, groups: Any, anchors: Any) -> Any:
+    """The step that makes the basis's residuals equal, and sums to zero, within each group."""
+    count = len(basis)
+    vectors = np.zeros((len(anchors) + 1, count))  # each group's indicator, and the residuals
+    for k, member in enumerate(basis):
+        vectors[groups[member], k] = 1.0
+        vectors[-1, k] = residuals[member] - residuals[anchors[groups[member]]]
+    for row, vector in enumerate(vectors):  # Gram-Schmidt, in the factor's metric
+        _solve_lower(factor, count, vector)
+        for earlier in vectors[:row]:
+            along = norm = 0.0
+            for k in range(count):
+                along, norm = along + vector[k] * earlier[k], norm + earlier[k] * earlier[k]
+            for k in range(count if norm else 0):
+                vector[k] -= along / norm * earlier[k]
+    direction = vectors[-1]
     _solve_upper(factor, count, direction)
-    excess, biggest = 0.0, 0
-    for k in range(count):
-        excess += direction[k]
-        biggest = k if abs(direction[k]) > abs(direction[biggest]) else biggest
-    direction[biggest] -= excess
+    for group in range(len(anchors)):
+        excess, biggest, size = 0.0, 0, -1.0
+        for k, member in enumerate(basis):
+            if groups[member] == group:
+                excess += direction[k]
+                biggest, size = (
+                    (k, abs(direction[k])) if abs(direction[k]) > size else (biggest, size)
+                )
+        direction[biggest] -= excess
     return direction
 
 
@@ -78,6 +85,7 @@ def pivot(
     coef: np.ndarray,
     lower: np.ndarray,
     upper: np.ndarray,
+    groups: np.ndarray,
     tolerance: float,
     ridge: float,
     max_work: float,
@@ -91,19 +99,20 @@ def pivot(
     factor, basis, count = np.empty((size, size)), np.empty(size, np.intp), 0
     in_basis, ridges = np.zeros(size, np.bool_), np.empty(size)
     # A constant added to the kernel changes nothing where Σβ is fixed, and lifts a zero diagonal.
-    smallest, negative = np.inf, 0.0
+    smallest, negative, n_groups = np.inf, 0.0, 1
     for k in range(size):
         smallest = min(smallest, block[k, k]) if block[k, k] > 0 else smallest
-        negative = min(negative, block[k, k])
+        negative, n_groups = min(negative, block[k, k]), max(n_groups, groups[k] + 1)
     constant = (smallest if smallest < np.inf else 1.0) - 2 * negative
     for k in range(size):
         ridges[k] = ridge * (block[k, k] + constant)
     work, is_settled = 0.0, True
+    anchors = np.full(n_groups, -1)  # a member of the basis in each group that has one
     while work < max_work:
         work += (size + 3 * count) * (count + 8)
         if is_settled:
             entering = _worst_violator(
-                residuals, coef, lower, upper, basis, count, in_basis, tolerance
+                residuals, coef, lower, upper, groups, anchors, in_basis, tolerance
             )
             if entering < 0:
                 return
@@ -119,7 +128,10 @@ def pivot(
             row[count] = np.sqrt(max(rest, ridges[entering]))
             basis[count], in_basis[entering] = entering, True
             count += 1
-        direction = _newton_direction(factor, basis, count, residuals)
+        anchors[:] = -1
+        for k in range(count - 1, -1, -1):
+            anchors[groups[basis[k]]] = basis[k]
+        direction = _newton_direction(factor, basis[:count], residuals, groups, anchors)
         step, leaving = 1.0, -1
         for k in range(count):
             bound = upper[basis[k]] if direction[k] > 0 else lower[basis[k]]
@@ -148,19 +160,26 @@ def _worst_violator(
     coef: np.ndarray,
     lower: np.ndarray,
     upper: np.ndarray,
-    basis: np.ndarray,
-    count: int,
+    groups: np.ndarray,
+    anchors: np.ndarray,
     in_basis: np.ndarray,
     tolerance: float,
 ) -> int:
-    """Who should join the basis, whose residuals all equal the intercept; -1 for nobody."""
-    entering, worst = -1, tolerance / 2 if count else -np.inf
-    intercept = residuals[basis[0]] if count else 0.0
+    """Who should join the basis, whose residuals equal their group's intercept; -1 for nobody."""
+    entering, worst = -1, tolerance / 2
+    for group, anchor in enumerate(anchors):
+        if anchor < 0:  # the highest residual that can rise becomes this group's intercept
+            top = -np.inf
+            for k in range(len(coef)):
+                if groups[k] == group and coef[k] < upper[k] and residuals[k] > top:
+                    entering, top = k, residuals[k]
+            if entering >= 0:
+                return entering
     for k in range(len(coef)):
-        excess = residuals[k] - intercept
-        if not in_basis[k]:
+        if not in_basis[k] and anchors[groups[k]] >= 0:
+            excess = residuals[k] - residuals[anchors[groups[k]]]
             if coef[k] < upper[k] and excess > worst:
                 entering, worst = k, excess
-            elif count and coef[k] > lower[k] and -excess > worst:
+            elif coef[k] > lower[k] and -excess > worst:
                 entering, worst = k, -excess
     return entering

@@ -10,12 +10,11 @@ import numpy as np
 from separatrix.compute.jit import vectorised
 from separatrix.compute.registers import HAS_PAIR_PRODUCTS
 from separatrix.compute.threads import parallel_map
-from separatrix.rows.kernel_tiles import split_rows
+from separatrix.kernel.matrix.tiles import COPY_COST, split_rows
 
 _FEWEST_COLUMNS, _FEWEST_ROWS = 128, 1000
 _LARGEST = 2000  # steps, so that a run of `DEPTH` words sums to under 2³¹
 _OFF_GRID = 2.0**-40  # steps: float32 would round a value by 65,000 times as much
-_COPY_COST = 100
 
 
 @vectorised
@@ -44,6 +43,6 @@ def on_grid(X: np.ndarray, centre: np.ndarray) -> tuple[np.ndarray, float] | Non
     out = np.zeros((len(X), X.shape[1] + X.shape[1] % 2), np.int16)
     if _fill_steps(X, centre, step, out, 0, 16):
         return None
-    parts = split_rows(len(X), _COPY_COST * X.size)
+    parts = split_rows(len(X), COPY_COST * X.size)
     misfits = parallel_map(lambda part: _fill_steps(X, centre, step, out, *part), parts)
     return None if any(misfits) else (out.view(np.int32), step)

@@ -1,25 +1,30 @@
 """Blocks of the kernel matrix and products with it, shared among threads, without forming it."""
 
 from collections.abc import Callable
+from time import perf_counter
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from separatrix.compute.clock import seconds_since
 from separatrix.compute.jit import compiled
-from separatrix.compute.registers import MOST_LANES, padded
+from separatrix.compute.registers import MOST_LANES, lanes_of, padded
 from separatrix.compute.scratch import room_for
 from separatrix.compute.threads import parallel_map, stop_if_abandoned
-from separatrix.rows.kernel_loops import Form, Task
+from separatrix.kernel.matrix.dense import CHUNK, Form, Task
+from separatrix.solvers.control import Control
 
 _NO_STARTS, _NO_SUMS, _NOT_MIRRORED = np.empty(0, np.intp), np.empty((0, 0)), np.empty(0)
 
-# Work is counted in dense columns times entries. A core does about 10^11 of them a second.
+# Work is counted in dense float32 columns times entries. A core does about 10^11 of them a second.
+COPY_COST, _PACKING_ENTRIES = 100, 32  # of one value, and for laying one row in a panel
+_WORTH_TIMING, _TIMED_WORK = 1e10, 2e9
 _WORTH_A_THREAD = 1e7
 _LONGEST_PART = 1e10  # so that Ctrl-C is seen
 _PARTS = 8
 # The cost of an entry above which copying its twin is quicker. Twins may differ in the last bit, so
 # this must exceed the cost from which `KernelCache` keeps values, or its budget would show.
-_WORTH_MIRRORING = 70
+WORTH_MIRRORING = 70
 
 
 class Tiles(NamedTuple):
@@ -60,6 +65,27 @@ class Tiles(NamedTuple):
                 sums[0] += mirrored
         return sums[0, : len(rows)]
 
+    def additions(self, n_centres: int) -> int:
+        """The most roundings that a term meets in either product's sum over so many centres."""
+        parts = self._parts(n_centres, n_centres // 2)
+        panels = (parts[0][1] - parts[0][0]) // lanes_of(self.dtype)
+        return CHUNK + n_centres // CHUNK + panels + len(parts) + 8  # the last for adding up lanes
+
+    def seconds_an_entry(self, rows: np.ndarray) -> float:
+        """As timed on a few of these rows. Zero if all of K[rows, rows] takes next to no time."""
+        if len(rows) ** 2 * self.cost < _WORTH_TIMING:
+            return 0.0
+        # Spread out, as a support is: that can halve the speed.
+        step = max(1, int(len(rows) / ((_TIMED_WORK / self.cost) ** 0.5 + MOST_LANES)))
+        some, started = rows[::step].copy(), perf_counter()
+        self.product(some, some, np.ones((1, len(some))))
+        return seconds_since(started) / len(some) ** 2
+
+    def can_store(self, rows: np.ndarray, control: Control) -> bool:
+        """Whether `block` would end before the time is up."""
+        left = control.seconds_left()
+        return left == np.inf or len(rows) ** 2 * self.seconds_an_entry(rows) / 2 < left
+
     def write(self, rows: np.ndarray, centres: np.ndarray, to: np.ndarray, starts: Any) -> None:
         """Put K[centres[j], rows], padded to whole lanes, at to[starts[j]:]."""
         no_weights = self.form.offsets[:0].reshape(0, 0)
@@ -70,11 +96,11 @@ class Tiles(NamedTuple):
         length = padded(len(rows))
         block = room_for(len(rows) * length, self.dtype)
         starts, square = np.arange(0, len(block), length), block.reshape(len(rows), length)
-        if self.cost < _WORTH_MIRRORING or len(rows) <= 2 * MOST_LANES:
+        square[:, len(rows) :] = 0.0  # the loops leave some of the padding unwritten
+        if self.cost < WORTH_MIRRORING or len(rows) <= 2 * MOST_LANES:
             self.write(rows, rows, block, starts)
             return square
         no_weights = self.form.offsets[:0].reshape(0, 0)
-        square[:, len(rows) :] = 0.0  # mirroring leaves the padding unwritten
 
         def write_strip(begin: int) -> None:
             stop_if_abandoned()
@@ -103,7 +129,7 @@ class Tiles(NamedTuple):
         parallel_map(sweep_part, parts)
 
     def _parts(self, n_rows: int, n_centres: int) -> list[tuple[int, int]]:
-        return split_rows(n_rows, n_rows * (n_centres + 32) * self.cost)  # 32: packing a panel
+        return split_rows(n_rows, n_rows * (n_centres + _PACKING_ENTRIES) * self.cost)
 
 
 @compiled

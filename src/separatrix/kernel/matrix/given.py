@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.linalg.lapack import dpotrf
 
+from separatrix.caching import cached_property
 from separatrix.compute.jit import compiled
 from separatrix.compute.registers import (
     MOST_LANES,
@@ -20,10 +21,11 @@ from separatrix.compute.registers import (
     transpose_square,
 )
 from separatrix.compute.threads import parallel_map, stop_if_abandoned
-from separatrix.rows.kernel_loops import Form, Task
-from separatrix.rows.kernel_matrix import KernelMatrix
-from separatrix.rows.kernel_stored import stored_tiles, sweep_stored
-from separatrix.rows.kernel_tiles import Tiles, split_rows
+from separatrix.kernel.matrix import KernelMatrix, U
+from separatrix.kernel.matrix.dense import Form, Task
+from separatrix.kernel.matrix.precise import Precise, of_values
+from separatrix.kernel.matrix.stored import stored_tiles, sweep_stored
+from separatrix.kernel.matrix.tiles import COPY_COST, Tiles, split_rows
 
 MOST_ROWS_CHECKED = 2000  # for positive semi-definiteness, which takes cubic time
 
@@ -41,7 +43,7 @@ class StoredKernel(KernelMatrix):
 
     def __init__(self, gram: np.ndarray) -> None:
         gram = np.require(gram, np.float64, ["C", "W"])
-        parts = split_rows(len(gram), 100 * gram.size)[::-1]  # the longest first
+        parts = split_rows(len(gram), COPY_COST * gram.size)[::-1]  # the longest first
         measures = parallel_map(lambda part: _asymmetry_and_size(gram, *part), parts)
         asymmetry, size = np.max(measures, axis=0)
         if size == np.inf:
@@ -52,17 +54,21 @@ class StoredKernel(KernelMatrix):
                 f"A kernel must be symmetric, but K[{row}, {column}] is {gram[row, column]:g} and "
                 f"K[{column}, {row}] is {gram[column, row]:g}."
             )
-        if asymmetry > _ROUNDING_ASYMMETRY * size:
+        is_checked = len(gram) <= MOST_ROWS_CHECKED
+        if asymmetry > (
+            0.0 if is_checked else _ROUNDING_ASYMMETRY * size
+        ):  # a proof needs it exact
             gram = (gram + gram.T) / 2
-        self.exact = stored_tiles(gram)
-        self.positive_semidefinite = len(gram) <= MOST_ROWS_CHECKED and _is_semidefinite(gram)
+        self.exact, lift = stored_tiles(gram), _least_lift(gram) if is_checked else None
+        self.positive_semidefinite, self.lift = lift is not None, lift or 0.0
         diagonal = np.abs(np.diagonal(gram))
-        self.sizes = np.sqrt(diagonal if diagonal.max() >= size else np.full(len(gram), size))
+        self.sizes = np.sqrt(
+            diagonal if lift or diagonal.max() >= size else np.full(len(gram), size)
+        )
 
-    def extended_block(self, rows: np.ndarray, centres: np.ndarray) -> np.ndarray | None:
-        if len(rows) * len(centres) > MOST_ROWS_CHECKED**2:
-            return None
-        return self.exact.data[np.ix_(rows, centres)].astype(np.longdouble)
+    @cached_property
+    def precise(self) -> Precise:
+        return of_values(self.exact.data)
 
 
 class CalledKernel(KernelMatrix):
@@ -87,12 +93,19 @@ def _sweep_called(between: Any, form: Form, task: Task, begin: int, end: int) ->
         sweep_stored(block, form, local, at, stop)
 
 
-def _is_semidefinite(gram: np.ndarray) -> bool:
-    """Whether it has a Cholesky factor once its diagonal is raised by rounding error."""
-    lifted = gram.copy()
-    diagonal = lifted.reshape(-1)[:: len(gram) + 1]
-    diagonal += 8 * len(gram) * np.finfo(np.float64).eps * np.abs(diagonal) + 1e-300
-    return dpotrf(lifted.T, lower=True, clean=False, overwrite_a=True)[1] == 0
+def _least_lift(gram: np.ndarray) -> float | None:
+    """The share by which its diagonal must be raised for it to have a Cholesky factor, or None.
+
+    Rounding the entries of a singular matrix moves its eigenvalues by about √n u of the diagonal,
+    and by at most n u. The second try allows for entries that were rounded several times.
+    """
+    for lift in (8 * sqrt(len(gram)) * U, 16 * len(gram) * U):
+        lifted = gram.copy()
+        diagonal = lifted.reshape(-1)[:: len(gram) + 1]
+        diagonal += lift * np.abs(diagonal) + 1e-300
+        if dpotrf(lifted.T, lower=True, clean=False, overwrite_a=True)[1] == 0:
+            return lift + 2 * U  # the sum is rounded too
+    return None
 
 
 @compiled

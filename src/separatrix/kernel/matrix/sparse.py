@@ -1,4 +1,4 @@
-"""The sweep of `kernel_loops` for sparse rows."""
+"""The sweep of `dense` for sparse rows."""
 
 from typing import Any, NamedTuple
 
@@ -7,7 +7,13 @@ import numpy as np
 from separatrix.compute.jit import borrowing, compiled
 from separatrix.compute.registers import fma, lane_count, load, spread, store
 from separatrix.compute.scratch import aligned
-from separatrix.rows.kernel_loops import CHUNK, apply_link, centres_needed, gather_offsets, use_tile
+from separatrix.kernel.matrix.dense import (
+    CHUNK,
+    apply_link,
+    centres_needed,
+    gather_offsets,
+    use_tile,
+)
 
 
 class SparseRows(NamedTuple):

@@ -1,8 +1,8 @@
-"""Sequential minimal optimisation of the SVM dual on a block of the kernel matrix.
+"""Sequential minimal optimisation of a `Dual` on a block of the kernel matrix.
 
-With β = λy, the dual maximises y·β - ½ βᵀKβ over lower ≤ β ≤ upper with Σβ fixed. Its gradient is
-the residual y - Kβ. Each step raises the coefficient with the largest residual, and lowers the one
-that then gains most (Fan, Chen and Lin, JMLR 6, 2005).
+The dual's gradient is the residual p - Kβ. Each step raises the coefficient with the largest
+residual in one group, and lowers the one in that group that then gains most (Fan, Chen and Lin,
+JMLR 6, 2005). The groups take turns.
 """
 
 from typing import Any
@@ -49,11 +49,12 @@ def smo(
     coef: np.ndarray,
     lower: np.ndarray,
     upper: np.ndarray,
+    groups: np.ndarray,
     tolerance: float,
     max_steps: int,
     source: Any,
-) -> bool:
-    """Improve `coef` and `residuals` in place. True if no pair violates by over `tolerance`.
+) -> int:
+    """Improve `coef` and `residuals` until no pair violates by over `tolerance`. Returns the steps.
 
     The search runs at the block's precision, so give residuals that are measured from the
     intercept. The coefficients stay in float64, and reach their bounds exactly.
@@ -65,56 +66,61 @@ def smo(
     width, mask = lane_count(block), 63
     while mask < length - 1:
         mask = 2 * mask + 1
-    scratch = aligned(4 * length, block)
-    scaled, diagonal = scratch[:length], scratch[length : 2 * length]
-    rising, falling = scratch[2 * length : 3 * length], scratch[3 * length :]
-    flattest = 1e-30
+    n_groups, smallest = 1, np.inf
+    for k in range(size):
+        n_groups = max(n_groups, groups[k] + 1)
+        smallest = min(smallest, abs(block[k, k])) if block[k, k] else smallest
+    scratch = aligned((2 + 2 * n_groups) * length, block)
+    scaled, diagonal, bars = scratch[:length], scratch[length : 2 * length], scratch[2 * length :]
+    rising, falling = bars[: n_groups * length], bars[n_groups * length :]  # a run for each group
+    bars[:] = _BARRED
     for k in range(length):
-        inside = k < size
-        scaled[k] = min(max(residuals[k] / tolerance, -1e25), 1e25) if inside else 0.0
-        diagonal[k] = block[k, k] if inside else 0.0
-        rising[k], falling[k] = (
-            _bar(inside and coef[k] < upper[k]),
-            _bar(inside and coef[k] > lower[k]),
-        )
-        flattest = max(flattest, abs(diagonal[k]) * (1e-9 if block.itemsize == 4 else 1e-17))
-    i = j = 0
+        scaled[k] = min(max(residuals[k] / tolerance, -1e25), 1e25) if k < size else 0.0
+        diagonal[k] = block[k, k] if k < size else 0.0
+    for k in range(size):
+        rising[groups[k] * length + k] = _bar(coef[k] < upper[k])
+        falling[groups[k] * length + k] = _bar(coef[k] > lower[k])
+    flatness, smallest = (
+        1e-9 if block.itemsize == 4 else 1e-17,
+        smallest if smallest < np.inf else 0.0,
+    )
     fetch_row(block, source, 0)
-    move, converged = 0.0, False
-    for _ in range(max_steps):
+    i = j = run = steps = n_solved = 0
+    move = 0.0
+    while steps < max_steps and n_solved < n_groups:
+        run = run + length if run + length < len(rising) else 0
         best = spread(block, 2 * _BARRED)
         for k in range(0, size, width):
             difference = load(block, j * length + k) - load(block, i * length + k)
             moved = fma(difference, move, load(scaled, k))
             store(scaled, k, moved)
-            best = maximum(best, tagged(moved + load(rising, k), k, mask))
+            best = maximum(best, tagged(moved + load(rising, run + k), k, mask))
         i, move = tag_of_largest(best, mask), 0.0
-        if i >= size or rising[i] != 0:
-            converged = True
-            break
+        if i >= size or rising[run + i] != 0:
+            i, j, n_solved = 0, 0, n_solved + 1
+            continue
+        flattest = max(flatness * max(abs(diagonal[i]), smallest), 1e-30)  # of the curvatures
         fetch_row(block, source, i)
         top, own = spread(block, scaled[i]), spread(block, diagonal[i])
         best = worst = spread(block, 0.0)
         for k in range(0, size, width):
-            violation = maximum(top - load(scaled, k) + load(falling, k), 0.0)
+            violation = maximum(top - load(scaled, k) + load(falling, run + k), 0.0)
             curvatures = fma(load(block, i * length + k), -2.0, load(diagonal, k) + own)
             gains = violation * violation / maximum(curvatures, flattest)
             best, worst = maximum(best, tagged(gains, k, mask)), maximum(worst, violation)
         j = tag_of_largest(best, mask)
-        if largest(worst) <= 1 or j >= size or falling[j] != 0 or scaled[j] >= scaled[i]:
-            converged = True
-            break
+        if largest(worst) <= 1 or j >= size or falling[run + j] != 0 or scaled[j] >= scaled[i]:
+            i, j, n_solved = 0, 0, n_solved + 1
+            continue
         fetch_row(block, source, j)
         curvature = max(np.float64(diagonal[i]) + diagonal[j] - 2.0 * block[i, j], flattest)
         room_i, room_j = upper[i] - coef[i], coef[j] - lower[j]
         step = min((scaled[i] - scaled[j]) * tolerance / curvature, room_i, room_j)
         coef[i] = upper[i] if step == room_i else min(coef[i] + step, upper[i])
         coef[j] = lower[j] if step == room_j else max(coef[j] - step, lower[j])
-        rising[i], falling[i] = _bar(coef[i] < upper[i]), 0.0
-        rising[j], falling[j] = 0.0, _bar(coef[j] > lower[j])
-        move = step / tolerance
+        rising[run + i], falling[run + i] = _bar(coef[i] < upper[i]), 0.0
+        rising[run + j], falling[run + j] = 0.0, _bar(coef[j] > lower[j])
+        move, steps, n_solved = step / tolerance, steps + 1, 0
     for k in range(size):
-        # Without a move, i and j may point into the padding.
-        pending = move * (block[j, k] - block[i, k]) if move else 0.0
-        residuals[k] = (scaled[k] + pending) * tolerance
-    return converged
+        residuals[k] = (scaled[k] + move * (block[j, k] - block[i, k])) * tolerance
+    return steps

@@ -1,4 +1,4 @@
-"""The sweep of `kernel_loops` for a matrix in memory."""
+"""The sweep of `dense` for a matrix in memory."""
 
 from typing import Any
 
@@ -7,8 +7,8 @@ import numpy as np
 from separatrix.compute.jit import borrowing, compiled, vectorised
 from separatrix.compute.registers import lane_count
 from separatrix.compute.scratch import aligned
-from separatrix.rows.kernel_loops import CHUNK, STORED, Form, apply_link, centres_needed, use_tile
-from separatrix.rows.kernel_tiles import Tiles
+from separatrix.kernel.matrix.dense import CHUNK, STORED, Form, apply_link, centres_needed, use_tile
+from separatrix.kernel.matrix.tiles import Tiles
 
 _READ_COST = 24
 _WORTH_READING_THROUGH = 5  # reading this many values in a run costs as much as picking out one

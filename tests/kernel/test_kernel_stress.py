@@ -1,0 +1,27 @@
+"""A quick sample of benchmarks/stress_kernel.py."""
+
+import runpy
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+# The benchmark checks each answer in extended precision.
+pytestmark = pytest.mark.skipif(np.finfo(np.longdouble).eps > 1e-18, reason="no extended precision")
+
+stress = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "stress_kernel.py"))
+
+
+def test_no_false_certificate_on_nasty_problems():
+    outcomes = Counter(stress["examine"](seed) for seed in range(105))
+    assert outcomes["stopped"] <= 2
+    assert outcomes["optimal"] > 70
+
+
+@pytest.mark.parametrize("kernel", ["linear", "poly", "rbf"])
+@pytest.mark.parametrize("family", stress["FAMILIES"])
+def test_no_false_certificate_or_refusal_on_hard_columns(family, kernel):
+    outcomes = {stress["examine_family"](family, kernel, 200, seed) for seed in range(3)}
+    if family in ("sentinel", "heavy tails", "offset"):
+        assert outcomes == {"optimal"}
