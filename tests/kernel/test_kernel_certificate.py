@@ -138,3 +138,15 @@ def test_real_overlap_is_proved_with_repeated_and_constant_columns(levels):
         SVC(kernel="poly", degree=2, C=np.inf).fit(X, y)
     difference = caught.value.weights * (2 * y - 1)
     assert_allclose((X.T * difference) @ X, 0, atol=1e-6)
+
+
+@pytest.mark.parametrize("value", [99_999_999, 1e15])
+@pytest.mark.parametrize(("n", "seed"), [(300, 0), (300, 3), (2000, 3)])
+def test_a_sentinel_on_the_margin_does_not_drown_the_other_rows(n, seed, value):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(n, 4))
+    y = X @ [1, 1, -1, 0.5] + rng.logistic(size=n) > 0
+    X[row := (y if seed % 2 else ~y).argmax(), 0] = value
+    model = SVC(kernel="poly", gamma=0.25, coef0=1).fit(X, y)
+    assert model.certificate_.status == "optimal"
+    assert row in model.support_ and model.predict(X[[row]]) == y[row]

@@ -124,7 +124,7 @@ def test_a_total_that_fills_every_bound():
 @pytest.mark.parametrize("form", ["C-SVC", "nu-SVC", "three groups"])
 def test_pivoting_alone_finds_the_optimum(form):
     X, dual = problem(form, 170)
-    K, state = gram(X, X, "rbf", GAMMA), active_set.initial_state(dual, np.ones(170))
+    K, state = gram(X, X, "rbf", GAMMA), active_set.initial_state(dual, np.ones(170), np.inf)
     for group, total in enumerate(dual.totals):
         limits = (dual.upper if total > 0 else dual.lower) * (dual.groups == group)
         state[active_set.COEF, :170] += limits * total / limits.sum()

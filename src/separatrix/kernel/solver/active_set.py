@@ -24,7 +24,7 @@ from separatrix.compute.registers import (
 )
 
 # A row's side is 1 if its loss is on positive residuals, and else -1.
-COEF, RESIDUAL, LOWER, UPPER, SIDE, SIZE, GROUP = range(7)
+COEF, RESIDUAL, LOWER, UPPER, SIDE, SIZE, GROUP, DAMPING = range(8)
 
 _BINS = 512
 _LATE_DRIFT, _MOST_LATE_DRIFT = 30, 0.02  # late in a fit, scores still drift by many violations
@@ -41,14 +41,14 @@ class KKT(NamedTuple):
 
 
 @brief
-def initial_state(dual: Any, sizes: np.ndarray) -> np.ndarray:
-    """At β = 0."""
-    state = np.zeros((7, padded(len(sizes))))
+def initial_state(dual: Any, sizes: np.ndarray, outsized: float) -> np.ndarray:
+    """At β = 0. An `outsized` row's residual is damped, or its noise would drown all others'."""
+    state = np.zeros((8, padded(len(sizes))))
     for k in range(len(sizes)):
-        state[RESIDUAL, k], state[SIZE, k], state[GROUP, k] = (
-            dual.linear[k],
+        state[RESIDUAL, k], state[GROUP, k] = dual.linear[k], dual.groups[k]
+        state[SIZE, k], state[DAMPING, k] = (
             sizes[k],
-            dual.groups[k],
+            outsized / sizes[k] if sizes[k] > outsized else 1.0,
         )
         state[LOWER, k], state[UPPER, k] = dual.lower[k], dual.upper[k]
         state[SIDE, k] = 1.0 if dual.upper[k] > -dual.lower[k] else -1.0
@@ -76,7 +76,8 @@ def _if_in(state: np.ndarray, k: int, group: int, values: Any) -> Any:
 
 @borrowing
 def _aimed(state: np.ndarray, k: int, overshoot: float) -> Any:
-    return fma(_field(state, SIDE, k), overshoot, _field(state, RESIDUAL, k))
+    aimed = fma(_field(state, SIDE, k), overshoot, _field(state, RESIDUAL, k))
+    return aimed * _field(state, DAMPING, k)
 
 
 @brief
@@ -108,7 +109,7 @@ def measure(state: np.ndarray, n_groups: int, overshoot: float, caution: float, 
     late_drift = min(_MOST_LATE_DRIFT * unit, _LATE_DRIFT * violation)
     settled = max(caution * violation, late_drift) + overshoot
     for k in range(0, length, width):
-        (down, up), excess = _rooms(state, k), _field(state, RESIDUAL, k)
+        (down, up), excess = _rooms(state, k), _aimed(state, k, 0.0)
         gaps = gaps + if_less(0.0, excess, up * excess, 0.0)
         gaps = gaps - if_less(excess, 0.0, down * excess, 0.0)
         unsettled = unsettled + _is_unsettled(state, k, settled)
@@ -120,7 +121,7 @@ def measure(state: np.ndarray, n_groups: int, overshoot: float, caution: float, 
 @borrowing
 def _is_unsettled(state: np.ndarray, k: int, settled: float) -> Any:
     """0 for a row that is held at a bound by more than `settled`, else 1."""
-    (down, up), excess = _rooms(state, k), _field(state, RESIDUAL, k)
+    (down, up), excess = _rooms(state, k), _aimed(state, k, 0.0)
     pull = maximum(if_less(0.0, up, excess, -np.inf), if_less(0.0, down, 0.0 - excess, -np.inf))
     return if_less(pull, -settled, 0.0, 1.0)
 

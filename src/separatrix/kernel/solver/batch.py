@@ -163,7 +163,7 @@ def _solve_some(
             if work > 4 * _MOST_SMO_WORK:
                 return index
             dual = _one_of(joined, begin, size, group, n_groups, Cs[step])
-            state = initial_state(dual, sizes)
+            state = initial_state(dual, sizes, np.inf)
             coef = state[COEF, :size]
             for k in range(size if step else 0):
                 coef[k] = coefs[step - 1, begin + k]

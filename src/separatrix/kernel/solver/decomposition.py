@@ -109,20 +109,21 @@ def _descend_and_certify(
             best = found
         if control.exhausted() or patience <= 0 or descent.is_hopeless:
             return best, descent.float64_noise
-        descent.resume(dual.linear - found.scores + _clearances(found), bounds.dual, is_precise)
+        residuals = dual.linear - found.scores + _clearances(found, descent)
+        descent.resume(residuals, bounds.dual, is_precise)
         if has_stalled:
             is_precise |= descent.is_exact
             descent.go_exact()
 
 
-def _clearances(found: Evaluation) -> np.ndarray:
+def _clearances(found: Evaluation, descent: Descent) -> np.ndarray:
     """How far beyond its margin to push each row, so that its loss is surely zero.
 
     That is worth asking only of a row whose bound dwarfs its coefficient.
     """
-    dual, sizes = found.dual, np.abs(found.coef)
-    is_dwarfed = found.is_near & (_DWARFING * sizes < dual.upper - dual.lower)
-    clearances = 1.1 * found.errors * is_dwarfed
-    if not clearances @ sizes < _DEAREST_CLEARANCE * abs(found.bounds.dual):
-        return 0 * sizes
+    dual, masses = found.dual, np.abs(found.coef)
+    is_dwarfed = (found.is_near | (masses > 0)) & (_DWARFING * masses < dual.upper - dual.lower)
+    clearances = np.maximum(1.1 * found.errors, descent.outsized_noise()) * is_dwarfed
+    if not clearances @ masses < _DEAREST_CLEARANCE * abs(found.bounds.dual):
+        return 0 * masses
     return np.where(dual.upper > -dual.lower, clearances, -clearances)

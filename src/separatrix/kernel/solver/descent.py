@@ -13,7 +13,7 @@ from separatrix.kernel.dual import Dual, best_multiple, make_feasible
 from separatrix.kernel.matrix import KernelMatrix
 from separatrix.kernel.matrix.cache import KernelCache, block_product
 from separatrix.kernel.solver import active_set, tolerances
-from separatrix.kernel.solver.active_set import COEF, KKT, RESIDUAL
+from separatrix.kernel.solver.active_set import COEF, DAMPING, KKT, RESIDUAL
 from separatrix.kernel.solver.pivoting import pivot
 from separatrix.kernel.solver.smo import smo
 from separatrix.kernel.solver.tolerances import EPS
@@ -21,6 +21,7 @@ from separatrix.solvers.control import Control
 
 _SET_SIZE, _LARGEST_SET, _WORTH_TAKING_WHOLE = 384, 3072, 2400  # rows
 _WORTH_SHRINKING = 0.7  # the share of the active rows that would be left
+_OUTSIZED = 1e3  # times the typical row
 _MANY_ROUNDS, _SLOW_PASSES = 10, 20
 _MOST_SMO_WORK, _MOST_PIVOT_WORK = 3e8, 2e9  # each about a third of a second
 
@@ -47,11 +48,12 @@ class Descent:
         tiles = matrix.exact if self.is_tiny else matrix.rough
         self.cache, self.is_exact = KernelCache(tiles, rows, cache_bytes), tiles is matrix.exact
         sizes = matrix.sizes[rows]
-        self.whole, self.at_zero = active_set.initial_state(dual, sizes), objective_at_zero(dual)
-        self.coef, self.value = self.whole[COEF, : len(rows)], 0.0
         self.typical_size = np.partition(sizes, middle := len(rows) * 3 // 4)[middle]
+        self.whole = active_set.initial_state(dual, sizes, _OUTSIZED * self.typical_size or inf)
+        self.at_zero = objective_at_zero(dual)
+        self.coef, self.value = self.whole[COEF, : len(rows)], 0.0
         # Σ (β × size)², and the same of the moves since the residuals were last precise.
-        self.squares, self.drift = 0.0, inf
+        self.squares, self.drift, self.is_resumed = 0.0, inf, False
         self.set_size = _SET_SIZE if len(rows) < 8 * _SET_SIZE else 2 * _SET_SIZE
         self.violation, self.caution = inf, 0.5  # rows this many violations from moving stay active
         self.unit = float(dual.linear.max() - dual.linear.min()) / 2 or 1.0
@@ -78,6 +80,7 @@ class Descent:
 
     def resume(self, residuals: np.ndarray, value: float, are_precise: bool) -> None:
         self.whole[RESIDUAL, : len(residuals)], self.value = residuals, value
+        self.is_resumed = True  # the gap is open, however it looks from here
         self.caution, self.drift = 2 * self.caution, 0.0 if are_precise else inf
 
     def go_exact(self) -> None:
@@ -89,6 +92,11 @@ class Descent:
     def float64_noise(self) -> float:
         """The likely rounding error of a score, whose terms' errors are taken to be independent."""
         return EPS * sqrt(abs(self.squares)) * self.typical_size
+
+    def outsized_noise(self) -> np.ndarray:
+        """A hundred times `float64_noise` at their own size for the outsized rows, else zero."""
+        damping = self.whole[DAMPING, : len(self.coef)]
+        return (damping < 1) * 100 * _OUTSIZED * self.float64_noise / damping
 
     @property
     def is_hopeless(self) -> bool:
@@ -121,7 +129,7 @@ class Descent:
             floor = 4 * (EPS * self.unit + (self._noise if self.is_exact else 0.0))
             kkt = active.measure(self.caution, self.unit)
             self.violation = kkt.violation
-            if kkt.gap <= allowed:
+            if kkt.gap <= allowed and (n_rounds or not self.is_resumed):
                 return
             overshoot = tolerances.overshoot(kkt, self.value, allowed, floor, self.control.tol)
             if abs(overshoot - active.overshoot) > overshoot / 4:

@@ -129,8 +129,9 @@ def pivot(
             basis[count], in_basis[entering] = entering, True
             count += 1
         anchors[:] = -1
-        for k in range(count - 1, -1, -1):
-            anchors[groups[basis[k]]] = basis[k]
+        for member in basis[:count]:  # the smallest row's residual has the least rounding error
+            if anchors[groups[member]] < 0 or ridges[member] < ridges[anchors[groups[member]]]:
+                anchors[groups[member]] = member
         direction = _newton_direction(factor, basis[:count], residuals, groups, anchors)
         step, leaving = 1.0, -1
         for k in range(count):

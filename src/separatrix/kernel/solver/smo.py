@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from separatrix.compute.jit import borrowing, compiled, inlined
+from separatrix.compute.jit import borrowing, compiled
 from separatrix.compute.registers import (
     fma,
     lane_count,
@@ -22,13 +22,6 @@ from separatrix.compute.registers import (
     tagged,
 )
 from separatrix.compute.scratch import aligned
-
-_BARRED = -1e30
-
-
-@inlined
-def _bar(is_allowed: bool) -> float:
-    return 0.0 if is_allowed else _BARRED
 
 
 @borrowing
@@ -66,6 +59,8 @@ def smo(
     width, mask = lane_count(block), 63
     while mask < length - 1:
         mask = 2 * mask + 1
+    # Added to rule a row out, and the least curvature as a share of the diagonal.
+    barred, flatness = (-1e30, 1e-9) if block.itemsize == 4 else (-1e150, 1e-17)
     n_groups, smallest = 1, np.inf
     for k in range(size):
         n_groups = max(n_groups, groups[k] + 1)
@@ -73,23 +68,22 @@ def smo(
     scratch = aligned((2 + 2 * n_groups) * length, block)
     scaled, diagonal, bars = scratch[:length], scratch[length : 2 * length], scratch[2 * length :]
     rising, falling = bars[: n_groups * length], bars[n_groups * length :]  # a run for each group
-    bars[:] = _BARRED
+    bars[:] = barred
     for k in range(length):
-        scaled[k] = min(max(residuals[k] / tolerance, -1e25), 1e25) if k < size else 0.0
+        scaled[k] = (
+            min(max(residuals[k] / tolerance, barred / 1e5), -barred / 1e5) if k < size else 0.0
+        )
         diagonal[k] = block[k, k] if k < size else 0.0
     for k in range(size):
-        rising[groups[k] * length + k] = _bar(coef[k] < upper[k])
-        falling[groups[k] * length + k] = _bar(coef[k] > lower[k])
-    flatness, smallest = (
-        1e-9 if block.itemsize == 4 else 1e-17,
-        smallest if smallest < np.inf else 0.0,
-    )
+        rising[groups[k] * length + k] = 0.0 if coef[k] < upper[k] else barred
+        falling[groups[k] * length + k] = 0.0 if coef[k] > lower[k] else barred
+    smallest = smallest if smallest < np.inf else 0.0
     fetch_row(block, source, 0)
     i = j = run = steps = n_solved = 0
     move = 0.0
     while steps < max_steps and n_solved < n_groups:
         run = run + length if run + length < len(rising) else 0
-        best = spread(block, 2 * _BARRED)
+        best = spread(block, 2 * barred)
         for k in range(0, size, width):
             difference = load(block, j * length + k) - load(block, i * length + k)
             moved = fma(difference, move, load(scaled, k))
@@ -118,8 +112,8 @@ def smo(
         step = min((scaled[i] - scaled[j]) * tolerance / curvature, room_i, room_j)
         coef[i] = upper[i] if step == room_i else min(coef[i] + step, upper[i])
         coef[j] = lower[j] if step == room_j else max(coef[j] - step, lower[j])
-        rising[run + i], falling[run + i] = _bar(coef[i] < upper[i]), 0.0
-        rising[run + j], falling[run + j] = 0.0, _bar(coef[j] > lower[j])
+        rising[run + i], falling[run + i] = (0.0 if coef[i] < upper[i] else barred), 0.0
+        rising[run + j], falling[run + j] = 0.0, (0.0 if coef[j] > lower[j] else barred)
         move, steps, n_solved = step / tolerance, steps + 1, 0
     for k in range(size):
         residuals[k] = (scaled[k] + move * (block[j, k] - block[i, k])) * tolerance
