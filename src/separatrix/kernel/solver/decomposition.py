@@ -62,7 +62,7 @@ def on_stored_matrix(work: Workload) -> Solver:
 def _best_answer(
     matrix: KernelMatrix, dual: Dual, control: Control, cache_bytes: float, guess: np.ndarray | None
 ) -> Evaluation:
-    best, noise = _descend_and_certify(matrix, dual, control, cache_bytes, guess)
+    best, noise = _descend_and_certify(Descent(matrix, dual, control, cache_bytes, guess))
     # The coefficients have grown so large that their scores drown in rounding error. The optimum
     # has all but stopped changing with C by then, so a smaller C gives a better model.
     found, can_retreat = best, not dual.totals.any() and (dual.upper - dual.lower).max() < inf
@@ -72,19 +72,18 @@ def _best_answer(
             break
         reached = np.abs(found.coef).max() / (dual.upper - dual.lower).max()
         smaller = dual.times(reached * _QUIET / noise)
-        found, noise = _descend_and_certify(matrix, smaller, control, cache_bytes, None)
+        descent = Descent(matrix, smaller, control, cache_bytes, None)
+        descent.at_zero = inf  # a tiny gain over w = 0 would drown as well, so don't chase it
+        found, noise = _descend_and_certify(descent)
         candidates = best, Evaluation(matrix, dual, found.coef)
         best = min(candidates, key=lambda each: each.bounds.objective + each.bounds.objective_error)
         best.bounds = best.bounds._replace(dual=max(each.bounds.dual for each in candidates))
     return best
 
 
-def _descend_and_certify(
-    matrix: KernelMatrix, dual: Dual, control: Control, cache_bytes: float, guess: np.ndarray | None
-) -> tuple[Evaluation, float]:
+def _descend_and_certify(descent: Descent) -> tuple[Evaluation, float]:
     """The best evaluation, and float64's likely error in the last scores."""
-    descent = Descent(matrix, dual, control, cache_bytes, guess)
-    tol = control.tol
+    matrix, dual, control, tol = descent.matrix, descent.dual, descent.control, descent.control.tol
     aims = [min(tol, tolerances.EXACT_TOL)] * 2 * descent.is_tiny  # the second has its clearances
     best, highest_dual, patience, is_precise = None, -inf, _PATIENCE, False
     while True:
