@@ -24,13 +24,15 @@ _WHOLE_SHARE = 2 / 3  # of the budget
 class KernelCache:
     """K[rows, rows]. Its methods take positions in `rows`.
 
-    The cache of a whole problem outlives its narrowed ones: when the certificate comes to score
-    every row, many of the values that it needs are still there.
+    The cache of a whole problem outlives its narrowed ones, which copy from it: when the
+    certificate comes to score every row, most of the values that it needs are still there.
     """
+
+    positions: np.ndarray  # of a narrowed cache's rows in the whole
 
     def __init__(self, tiles: Tiles, rows: np.ndarray, budget: float) -> None:
         self.tiles, self.rows, self.is_keeping = tiles, rows, tiles.cost > _WORTH_KEEPING
-        self.is_whole = True
+        self.whole: KernelCache | None = None
         if self.is_keeping:
             self.budget = budget
             self._allocate(_WHOLE_SHARE * budget)
@@ -45,11 +47,12 @@ class KernelCache:
     def narrowed(self, positions: np.ndarray) -> "KernelCache":
         """For these positions, which ascend. A narrowed cache is used up by narrowing it again."""
         part = copy(self)
-        part.rows, part.is_whole = self.rows[positions], False
-        if self.is_keeping and self.is_whole:
+        part.rows = self.rows[positions]
+        if self.is_keeping and self.whole is None:
+            part.whole, part.positions = self, positions
             part._allocate(self.budget - self.values.nbytes)
         elif self.is_keeping:
-            part.starts = self.starts[positions]
+            part.positions, part.starts = self.positions[positions], self.starts[positions]
             part.filled = _compact(part.values, part.starts, part.starts.argsort(), positions)
         return part
 
@@ -60,13 +63,7 @@ class KernelCache:
         length = padded(len(members))
         block = room_for(len(members) * length, self.tiles.dtype)
         starts = np.arange(0, len(block), length)
-        origins = self.starts[members]
-        missing = (origins < 0).nonzero()[0]
-        if len(missing) < len(members):
-            parts = split_rows(len(members), _GATHER_COST * (len(members) - len(missing)) * length)
-            parallel_map(
-                lambda part: _gather(self.values, origins, members, block, starts, *part), parts
-            )
+        missing = _copy_kept(self.values, self.starts[members], members, block, starts)
         self._write(members, members[missing], block, starts[missing])
         return block.reshape(len(members), length)
 
@@ -100,6 +97,10 @@ class KernelCache:
         self.filled += len(missing) * length
 
     def _write(self, among: Any, centres: np.ndarray, to: np.ndarray, starts: np.ndarray) -> None:
+        if self.whole is not None and len(centres):
+            origins = self.whole.starts[self.positions[centres]]
+            missing = _copy_kept(self.whole.values, origins, self.positions[among], to, starts)
+            centres, starts = centres[missing], starts[missing]
         if len(centres):
             self.tiles.write(self.rows[among], self.rows[centres], to, starts)
 
@@ -111,11 +112,19 @@ def block_product(block: np.ndarray, centres: np.ndarray, weights: np.ndarray) -
     return sums[0, : len(block)]
 
 
+def _copy_kept(values: Any, origins: Any, positions: Any, to: Any, starts: Any) -> np.ndarray:
+    """Copy these positions of each row that has an origin, and list the rows that have none."""
+    missing = (origins < 0).nonzero()[0]
+    if n_kept := len(origins) - len(missing):
+        parts = split_rows(len(origins), _GATHER_COST * n_kept * len(positions))
+        parallel_map(lambda part: _gather(values, origins, positions, to, starts, *part), parts)
+    return missing
+
+
 @compiled
 def _gather(
     values: Any, origins: Any, positions: Any, to: Any, starts: Any, begin: int, end: int
 ) -> None:
-    """Copy these positions of each row that has an origin."""
     for j in range(begin, end):
         origin, start = origins[j], starts[j]
         if origin >= 0:
