@@ -14,10 +14,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 from separatrix import SVC, LogisticRegressionCV
 from separatrix.compute.precise import precise_dot
 from separatrix.compute.threads import team
+from separatrix.linear.dual_cd import sweeps as dual_sweeps
+from separatrix.linear.prox_newton import sweeps as l1_sweeps
 from separatrix.rows import matrix as matrices
 from separatrix.rows.intake import as_matrix, find_centre
 from separatrix.rows.sampling import spaced_rows
-from separatrix.solvers import dual_sweeps, l1_sweeps
 
 
 @pytest.mark.parametrize("sparse", [False, True])

@@ -66,7 +66,7 @@ def test_separable_data_of_any_shape(shape):
 
 
 def test_a_fit_that_outgrows_the_largest_system_says_so(monkeypatch):
-    for module in ("solvers.hard_margin", "estimators.reporting"):
+    for module in ("linear.hard_margin", "estimators.reporting"):
         monkeypatch.setattr(f"separatrix.{module}.LARGEST_SYSTEM", 40)
     with pytest.warns(ConvergenceWarning, match="solved on 40 rows at most"):
         assert hard(*noisy(0, 100, 300)).certificate_.status == "stopped"

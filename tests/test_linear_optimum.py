@@ -17,7 +17,7 @@ from sklearn.datasets import load_breast_cancer
 from sklearn.exceptions import ConvergenceWarning
 
 from separatrix import LinearSVC, LogisticRegression
-from separatrix.solvers import dual_choice
+from separatrix.solvers.control import forcing
 
 PENALISED = [(loss, 0.0) for loss in LOSSES] + [
     ("logistic", 1.0),
@@ -27,11 +27,15 @@ PENALISED = [(loss, 0.0) for loss in LOSSES] + [
 
 
 @pytest.fixture(params=["compiled", "general"])
-def either_method(request, monkeypatch):
-    """Small problems have a solver of their own, which would hide the others from Clarabel."""
-    if request.param == "general":
-        monkeypatch.setattr("separatrix.solvers.small_newton._DEAREST_STEP", 0)
-        monkeypatch.setattr("separatrix.solvers.interior_brief._DEAREST_STEP", 0)
+def either_method(request):
+    """Small problems have solvers of their own, which would hide the others from Clarabel."""
+    if request.param == "compiled":
+        yield
+        return
+    loss, l1_ratio = map(request.node.callspec.params.get, ("loss", "l1_ratio"))
+    smooth = "proximal Newton" if l1_ratio else "Newton"
+    with forcing("smoothed hinge" if loss == "hinge" else smooth):
+        yield
 
 
 def awkward(kind, seed):
@@ -229,11 +233,11 @@ def test_raw_amounts_beside_words_take_few_epochs(loss, fit_intercept):
 
 
 @pytest.mark.parametrize("seed", [0, 12, 13])
-def test_the_span_of_few_rows_keeps_words_beside_a_raw_amount(seed, monkeypatch):
-    monkeypatch.setattr(dual_choice, "_patience", lambda *_: 0.0)
+def test_the_span_of_few_rows_keeps_words_beside_a_raw_amount(seed):
     words, y = documents(seed, 700, 3000, length=100)
     X = sp.hstack([words, 1e6 * np.random.default_rng(0).lognormal(size=(700, 2))], format="csr")
-    model = LinearSVC(loss="hinge", C=50).fit(X, y)
-    assert model.certificate_.status == "optimal"
+    with forcing("row space"):
+        model = LinearSVC(loss="hinge", C=50).fit(X, y)
+    assert (model.method_, model.certificate_.status) == ("row space", "optimal")
     without = LinearSVC(loss="hinge", C=50).fit(words, y)
     assert model.certificate_.objective <= without.certificate_.objective

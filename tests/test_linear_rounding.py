@@ -12,7 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.preprocessing import StandardScaler
 
 from separatrix import LinearSVC, LogisticRegression, NotSeparableError
-from separatrix.certificate.linear.sharp import add_exactly
+from separatrix.linear.certificate.sharp import add_exactly
 from separatrix.rows.intake import as_matrix
 
 KINDS = [(loss, 0.0, 1.0) for loss in LOSSES] + [
@@ -69,7 +69,7 @@ def test_one_column_of_nanoseconds_is_proved(loss, l1_ratio, C, container):
 @pytest.mark.parametrize("model", [LogisticRegression(), LinearSVC(), LinearSVC(penalty="l1")])
 def test_the_warning_names_the_columns_that_nearly_cancel(model):
     X, _, y = start_and_end(2000, 3e13)
-    with pytest.warns(ConvergenceWarning, match="columns 0, 1 nearly cancel"):
+    with pytest.warns(ConvergenceWarning, match="columns 'start', 'end' nearly cancel"):
         model.fit(pd.DataFrame(X, columns=["start", "end", "other"]), y)
     assert model.certificate_.status == "stopped"
 

@@ -7,11 +7,12 @@ from linear_reference import assert_certified, documents, estimator, noisy, opti
 from numpy.testing import assert_allclose
 from sklearn.exceptions import ConvergenceWarning
 
-from separatrix.certificate.linear import certify
-from separatrix.certificate.linear.amended import Amendment, certify_amended
 from separatrix.estimators.linear_fit import Objective, rows_in_memory
+from separatrix.linear import plan
+from separatrix.linear.certificate import certify
+from separatrix.linear.certificate.amended import Amendment, certify_amended
 from separatrix.rows.intake import as_matrix
-from separatrix.solvers import amending, choice
+from separatrix.solvers.control import forcing
 
 SMOOTH = ["logistic", "squared_hinge"]
 
@@ -25,13 +26,14 @@ def results_of(monkeypatch, owner, name):
 @pytest.mark.parametrize("loss", SMOOTH)
 @pytest.mark.parametrize("fit_intercept", [True, False])
 def test_a_tall_fit_ends_on_amended_slopes(loss, fit_intercept, monkeypatch):
-    answers = results_of(monkeypatch, amending, "certify_amended")
+    answers = results_of(monkeypatch, plan, "certify_amended")
     X, y = noisy(0, 200_000, 12)
     X, weights = X * np.geomspace(1, 1e3, 12), np.random.default_rng(0).uniform(0.2, 2, len(y))
-    model = estimator(loss, fit_intercept=fit_intercept).fit(X, y, weights)
+    with forcing("Newton"):
+        model = estimator(loss, fit_intercept=fit_intercept).fit(X, y, weights)
     assert answers[-1].certificate == model.certificate_
-    monkeypatch.setattr(amending, "_CHEAPEST_PASS", np.inf)
-    tight = estimator(loss, fit_intercept=fit_intercept, tol=1e-11).fit(X, y, weights)
+    with forcing("conjugate gradients"):
+        tight = estimator(loss, fit_intercept=fit_intercept, tol=1e-11).fit(X, y, weights)
     assert_certified(model, X, y, loss, tight.certificate_.objective, weights=weights)
     if loss == "squared_hinge":
         assert_allclose(model.dual_coef_ @ X[model.support_], model.coef_, atol=1e-3)
@@ -51,8 +53,8 @@ def test_any_amendment_is_scored_as_a_whole_pass_would_score_it(loss, container)
     model = estimator(loss, C=0.1).fit(X, y)
     for noise in np.geomspace(1e-8, 0.02, 15):
         parameters = problem.start_from(model.coef_, model.intercept_) + noise * rng.normal(size=5)
-        amendment = Amendment(ids, rows.block.take(ids), noise * rng.normal(size=100))
-        amended = certify_amended(problem, problem.evaluate(parameters), amendment, 1e-6)
+        some = ids, rows.block.take(ids), noise * rng.normal(size=100)
+        amended = certify_amended(problem, Amendment(problem.evaluate(parameters), *some), 1e-6)
         whole = certify(problem, parameters, 1e-6, amended.proposal).certificate
         assert amended.certificate.objective == pytest.approx(whole.objective, rel=1e-13)
         assert amended.certificate.lower_bound == pytest.approx(whole.lower_bound, rel=1e-11)
@@ -62,13 +64,13 @@ def test_any_amendment_is_scored_as_a_whole_pass_would_score_it(loss, container)
 @pytest.mark.parametrize("loss", SMOOTH)
 @pytest.mark.parametrize("fit_intercept", [True, False])
 @pytest.mark.parametrize("C", [1e-10, 1e-4, 3e-3])
-def test_a_small_C_on_sparse_rows_takes_conjugate_gradients(loss, fit_intercept, C, monkeypatch):
-    answers = results_of(monkeypatch, choice, "solve_conjugate")
+def test_a_small_C_on_sparse_rows_takes_few_conjugate_gradients(loss, fit_intercept, C):
     X, y = documents(0, 1500, 3000)
-    model = estimator(loss, C=C, fit_intercept=fit_intercept).fit(X, y)
-    assert answers[0][0].certificate == model.certificate_
-    monkeypatch.setattr("separatrix.solvers.dual_choice._penalty_rules", lambda *_: False)
-    tight = estimator(loss, C=C, fit_intercept=fit_intercept, tol=1e-10).fit(X, y)
+    with forcing("conjugate gradients"):
+        model = estimator(loss, C=C, fit_intercept=fit_intercept).fit(X, y)
+    assert model.method_ == "conjugate gradients" and model.n_iter_ <= 6
+    with forcing("Newton"):
+        tight = estimator(loss, C=C, fit_intercept=fit_intercept, tol=1e-10).fit(X, y)
     assert_certified(model, X, y, loss, tight.certificate_.objective)
     assert np.linalg.norm(model.coef_ - tight.coef_) < 0.01 * np.linalg.norm(tight.coef_)
 

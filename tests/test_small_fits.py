@@ -5,12 +5,12 @@ import pytest
 from linear_reference import assert_certified, estimator, noisy, objective, optimum
 from numpy.testing import assert_allclose, assert_array_equal
 
-from separatrix.certificate.linear.small import judge_small
 from separatrix.compute.jit import compiled
 from separatrix.compute.row_access import DenseStorage
 from separatrix.estimators.inputs import encode_labels
 from separatrix.estimators.linear_base import LinearClassifier
 from separatrix.estimators.linear_fit import Objective
+from separatrix.linear.certificate.small import judge_small
 
 KINDS = [("logistic", 0.0), ("logistic", 1.0), ("logistic", 0.3), ("squared_hinge", 0.0),
          ("squared_hinge", 1.0), ("hinge", 0.0)]  # fmt: skip

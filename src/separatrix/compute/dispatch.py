@@ -1,4 +1,4 @@
-"""Compiled functions that depend on the kind of their first argument, a named tuple.
+"""Compiled functions that depend on the kind of their first argument: a named tuple or a number.
 
 Passing functions or classes to a compiled loop would defeat Numba's cache. This keeps it.
 """
@@ -7,9 +7,12 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
+from numba import types
 from numba.extending import overload
 
 from separatrix.compute.jit import REORDERING
+
+_NUMBERS = {types.Integer: int, types.Float: float}
 
 
 def by_kind(
@@ -32,6 +35,6 @@ def by_kind(
 
     @overload(either, strict=False, jit_options=options)
     def choose(first: Any, *arguments: Any) -> Callable[..., Any]:
-        return versions[first.instance_class]
+        return versions[getattr(first, "instance_class", None) or _NUMBERS[type(first)]]
 
     return either

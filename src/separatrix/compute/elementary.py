@@ -24,6 +24,12 @@ def like(typing: Any, x: Any, number: Any) -> Any:
 
 
 @intrinsic
+def lowest_bit(typing: Any, word: Any) -> Any:
+    """Its place, in a word that is not zero."""
+    return word(word), lambda _, builder, __, values: builder.cttz(values[0], ir.IntType(1)(1))
+
+
+@intrinsic
 def _by_precision(typing: Any, x: Any, single: Any, double: Any) -> Any:
     place, kind = (1, single) if x.bitwidth == 32 else (2, double)
     return x(x, single, double), lambda context, builder, _, v: context.cast(

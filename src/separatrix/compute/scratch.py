@@ -13,8 +13,6 @@ from separatrix.compute.jit import brief, pasted, summing
 
 LINE = 16  # entries that fill a cache line, at least
 
-_NO_SPARES = np.empty((0, 0))
-
 
 @intrinsic(prefer_literal=True)
 def on_stack(typing: Any, like: Any, size: Any) -> Any:
@@ -65,12 +63,12 @@ def room_for(size: int, dtype: Any) -> np.ndarray:
     return on_cache_line.py_func(np.empty(size + LINE, dtype))
 
 
-def spares_for(parts: int, size: int) -> np.ndarray:
+def spares_for(parts: int, size: int, dtype: type = np.float64) -> np.ndarray:
     """Room for the parts of a shared loop to add into, if their result has `size` numbers.
 
     The last part adds straight to a long result. A short one shares its lines with other arrays.
     """
-    return _NO_SPARES if parts == 1 else np.empty((parts - (size > 1000), size + 2 * LINE))
+    return np.empty((0 if parts == 1 else parts - (size > 1000), size + 2 * LINE), dtype)
 
 
 @pasted

@@ -8,9 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from separatrix.certificate import Certificate
-from separatrix.certificate.linear.relations import cancelling_columns
 from separatrix.compute.jit import brief
 from separatrix.estimators.inputs import Targets
+from separatrix.linear.certificate.relations import cancelling_columns
+from separatrix.linear.plan import solve
+from separatrix.linear.small.one_call import solve_in_one_call
 from separatrix.models.checks import refuse_nonfinite
 from separatrix.problems.hinge import HARD_MARGIN, HINGE, SQUARED_HINGE
 from separatrix.problems.logistic import Logistic
@@ -20,9 +22,7 @@ from separatrix.problems.softmax import Softmax
 from separatrix.rows.blocks import LARGEST_VALUE, Block, MemoryRows, Rows, UnusableValuesError
 from separatrix.rows.intake import as_matrix
 from separatrix.rows.problem import Problem
-from separatrix.solvers.choice import solve
 from separatrix.solvers.control import Control
-from separatrix.solvers.one_call import solve_in_one_call
 
 DEFAULT_TOLS = {"logistic": 1e-6, "squared_hinge": 1e-6, "hinge": 1e-4}
 
@@ -73,12 +73,18 @@ class LinearFit(NamedTuple):
     support: np.ndarray | None  # an L2 SVM's rows with λ > 0, if they are in memory
     dual_coef: np.ndarray | None  # their λy
     separating_columns: np.ndarray | None
+    method: str = ""
 
     @property
     def margin(self) -> float:
         """2 / ‖w‖, with two classes."""
         square = 2.0 * penalty_value(self.coef[0], 0.0, 1.0)  # BLAS would wake its threads
         return 2.0 / sqrt(square) if square else inf
+
+
+def methods_of(fits: list[LinearFit]) -> str:
+    """For `method_`, where one model has several fits."""
+    return ", ".join(sorted({fit.method for fit in fits} - {""}))
 
 
 def rows_in_memory(
@@ -124,11 +130,18 @@ def fit_if_small(
         answer := solve_in_one_call(X, labels, costs, loss, penalty, fit_intercept, C, control)
     ):
         return None
-    (model, certificate, slopes), support, dual_coef = answer, None, None
+    (model, certificate, slopes, method), support, dual_coef = answer, None, None
     if objective.has_support_vectors:
         support, dual_coef = _support_of(slopes, C)
     return LinearFit(
-        model[None, :-1], model[-1:], certificate, control.iterations, support, dual_coef, None
+        model[None, :-1],
+        model[-1:],
+        certificate,
+        control.iterations,
+        support,
+        dual_coef,
+        None,
+        method,
     )
 
 
@@ -162,6 +175,7 @@ def fit_linear(
         support,
         dual_coef,
         answer.separating_columns,
+        answer.method,
     )
 
 

@@ -18,13 +18,13 @@ from separatrix.estimators.linear_fit import (
     Objective,
     fit_if_small,
     fit_linear,
+    methods_of,
 )
 from separatrix.estimators.reporting import control_for, hard_margin_limit, warn_if_stopped
 from separatrix.estimators.rollback import all_or_nothing
 from separatrix.estimators.weightless import lone_class_fit, widened
 from separatrix.rows.blocks import MemoryRows, Rows
 from separatrix.solvers.control import Control
-from separatrix.solvers.costs import outputs
 
 RULES = rules.COMMON_RULES | {
     "penalty": rules.one_of("l1", "l2"),
@@ -133,7 +133,7 @@ class LinearSVC(LinearClassifier):
                 fits = fit_each_against_rest(rows, targets, objective, control, start)
             self._keep(fits, targets)
         limit = hard_margin_limit(self.C, rows.n_rows, rows.n_columns)
-        warn_if_stopped(self.certificate_, control, self.n_iter_, limit)
+        warn_if_stopped(self.certificate_, control, self.n_iter_, limit, self._column_names())
         return self
 
     def _objective(self) -> Objective:
@@ -147,7 +147,8 @@ class LinearSVC(LinearClassifier):
 
     def _keep(self, fits: list[LinearFit], targets: Targets) -> None:
         fit = fits[0] if len(fits) == 1 else _joined(fits, len(targets.codes))
-        self.coef_, self.intercept_, self.certificate_, self.n_iter_, support, dual_coef, _ = fit
+        self.coef_, self.intercept_, self.certificate_, self.n_iter_, support, dual_coef = fit[:6]
+        self.method_ = fit.method
         self.margin_: Any = fit.margin if len(fits) == 1 else np.array([f.margin for f in fits])
         if support is None or dual_coef is None:
             for name in ("support_", "dual_coef_"):
@@ -196,7 +197,7 @@ def fit_each_against_rest(
             return error  # raised below, so that the class named does not depend on the threads
 
     fits = []
-    for index, fit in enumerate(parallel_map(fit_one, range(outputs(rows)))):
+    for index, fit in enumerate(parallel_map(fit_one, range(rows.n_scores))):
         if isinstance(fit, NotSeparableError):
             weights = fit.weights
             if targets.kept is not None:
@@ -217,9 +218,11 @@ def _unvisited(
     if start is None:
         loss, _, fit_intercept, C = objective.parts(2)
         own = rows.class_costs[label]
-        costs = np.array([rows.class_costs.sum() - own, own])
-        intercept = loss.best_intercept(costs) if fit_intercept and inf > objective.C else 0.0
-        value = C * loss.evaluate(np.full(2, intercept), np.arange(2, dtype=np.int32), costs)[0]
+        labels, costs = np.arange(2, dtype=np.int32), np.array([rows.class_costs.sum() - own, own])
+        intercept = (
+            loss.best_intercept(labels, costs) if fit_intercept and inf > objective.C else 0.0
+        )
+        value = C * loss.evaluate(np.full(2, intercept), labels, costs)[0]
         start = np.zeros((1, rows.n_columns)), np.array([intercept])
     fit = LinearFit(
         start[0], start[1], Certificate(value, 0.0, 1.0, "stopped"), 0, None, None, None
@@ -238,9 +241,8 @@ def _joined(fits: list[LinearFit], n_rows: int) -> LinearFit:
     coefs, intercepts, certificates, iterations, *_ = zip(*fits, strict=True)
     support, dual_coef = (None, None) if fits[0].support is None else _joint_support(fits, n_rows)
     model = np.concatenate(coefs), np.concatenate(intercepts)
-    return LinearFit(
-        *model, Certificate.total(certificates), max(iterations), support, dual_coef, None
-    )
+    totals = Certificate.total(certificates), max(iterations)
+    return LinearFit(*model, *totals, support, dual_coef, None, methods_of(fits))
 
 
 def _joint_support(fits: list[Any], n_rows: int) -> tuple[np.ndarray, np.ndarray]:

@@ -171,7 +171,7 @@ class LogisticRegression(ProbabilisticClassifier):
         if fit.separating_columns is not None:
             message = separation_message(fit.separating_columns, self._column_names())
             warnings.warn(message, SeparationWarning, stacklevel=2)
-        warn_if_stopped(fit.certificate, control, fit.iterations)
+        warn_if_stopped(fit.certificate, control, fit.iterations, names=self._column_names())
         return self
 
     def _fit_rows(
@@ -251,7 +251,7 @@ class LogisticRegression(ProbabilisticClassifier):
 
     def _keep(self, fit: LinearFit, given: Given) -> None:
         self._set_model(fit.coef, fit.intercept, given)
-        self.certificate_ = fit.certificate
+        self.certificate_, self.method_ = fit.certificate, fit.method
         self.n_iter_ = np.array([fit.iterations], np.int32)
         columns = fit.separating_columns
         self.separating_columns_ = np.zeros(0, np.intp) if columns is None else columns

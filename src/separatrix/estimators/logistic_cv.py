@@ -9,7 +9,6 @@ from typing import Any, Self
 
 import numpy as np
 
-from separatrix.certificate.linear import certify
 from separatrix.compute.threads import team
 from separatrix.estimators import logistic, tuning
 from separatrix.estimators import parameters as rules
@@ -20,6 +19,7 @@ from separatrix.estimators.logistic import LogisticRegression
 from separatrix.estimators.rollback import all_or_nothing
 from separatrix.estimators.tuner import FitArguments
 from separatrix.estimators.weightless import lags, widened
+from separatrix.linear.certificate import certify
 
 _THEIR_ALPHAS = 10  # scikit-learn's default, which comes along with its other arguments
 

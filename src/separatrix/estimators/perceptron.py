@@ -17,12 +17,12 @@ from separatrix.estimators.linear_fit import Objective, rows_in_memory
 from separatrix.estimators.reporting import control_for
 from separatrix.estimators.rollback import all_or_nothing
 from separatrix.estimators.weightless import lags, lone_class_fit, narrowed
+from separatrix.linear import perceptron as descent
 from separatrix.models.checks import refuse_nonfinite
 from separatrix.rows.blocks import MemoryRows, Rows
 from separatrix.rows.dense import DenseMatrix
 from separatrix.rows.moments import Moments
 from separatrix.rows.problem import Problem
-from separatrix.solvers import gradient_descent as descent
 from separatrix.solvers.control import Control
 
 _RULES = rules.COMMON_RULES | {

@@ -1,6 +1,10 @@
-"""The SVM's losses, as functions of a row's shortfall z = goal - y f, where goal is 1."""
+"""The SVM's losses, as functions of a row's shortfall z.
 
-from dataclasses import dataclass
+For a class, z = goal - y f with a goal of 1. For a real target t, z = goal + |t - f| with a goal of
+-ε.
+"""
+
+from dataclasses import dataclass, replace
 from math import inf
 from typing import Any, NamedTuple
 
@@ -8,8 +12,8 @@ import numpy as np
 
 from separatrix.caching import cached_property
 from separatrix.compute.elementary import like
-from separatrix.compute.jit import compiled, vectorised
-from separatrix.problems.loss import Loss, rescale_slopes, sign_of, signed, signs_of
+from separatrix.compute.jit import compiled, inlined, vectorised
+from separatrix.problems.loss import Loss, rescale_slopes, side_of, signed, signs_of
 
 
 class HingeShape(NamedTuple):
@@ -21,31 +25,35 @@ class HingeShape(NamedTuple):
     stiffest: float
 
 
+@inlined
+def hinge_of(shape: HingeShape, shortfall: float) -> tuple[float, float]:
+    """The loss and its derivative, which is the row's share of its cost."""
+    steepness, zero = like(shortfall, min(shape.stiffest, 1e100)), like(shortfall, 0)
+    share = min(max(shortfall * steepness, zero), like(zero, shape.cap))
+    return share * (shortfall - like(zero, shape.width / 2) * share), share
+
+
 @vectorised
 def hinge_terms(
     shape: HingeShape, scores: np.ndarray, labels: np.ndarray, costs: np.ndarray, slopes: np.ndarray
 ) -> Any:
     value = zero = like(scores[0], 0)
-    half_width, cap, goal = (
-        like(zero, shape.width / 2),
-        like(zero, shape.cap),
-        like(zero, shape.goal),
-    )
-    steepness = like(zero, 1.0 / max(shape.width, 1e-100))
+    goal = like(zero, shape.goal)
     for row in range(len(scores)):
-        shortfall = goal - signed(scores[row], labels[row])
-        share = min(max(shortfall * steepness, zero), cap)
-        value += costs[row] * share * (shortfall - half_width * share)
-        slopes[row] = -signed(costs[row] * share, labels[row])
+        is_up, origin = side_of(labels[row], like(zero, labels[row]) - scores[row])
+        loss, share = hinge_of(shape, goal - signed(scores[row] - origin, is_up))
+        value += costs[row] * loss
+        slopes[row] = -signed(costs[row] * share, is_up)
     return np.float64(value)
 
 
 @vectorised
-def hinge_dual(shape: HingeShape, slopes: np.ndarray, costs: np.ndarray) -> float:
+def hinge_dual(shape: HingeShape, slopes: np.ndarray, labels: Any, costs: np.ndarray) -> float:
     value = 0.0
     for row in range(len(slopes)):
         multiplier = abs(slopes[row])
         value += multiplier * (shape.goal - 0.5 * shape.width * (multiplier / costs[row]))
+        value -= slopes[row] * side_of(labels[row], 0.0)[1]
     return value
 
 
@@ -73,7 +81,8 @@ def _curvatures(
     curvatures: np.ndarray,
 ) -> None:
     for row in range(len(scores)):
-        shortfall = goal - sign_of(labels[row]) * scores[row]
+        is_up, origin = side_of(labels[row], labels[row] - scores[row])
+        shortfall = goal - signed(scores[row] - origin, is_up)
         curvatures[row] = costs[row] / width if -reach <= shortfall <= width * cap else 0.0
 
 
@@ -94,6 +103,10 @@ class Hinge(Loss):
     def shape(self) -> HingeShape:
         return HingeShape(self.width, self.cap, self.goal, 1.0 / self.width if self.width else inf)
 
+    @cached_property
+    def name(self) -> str:  # type: ignore[override]
+        return "squared hinge" if self.width else "hinge"
+
     def evaluate(
         self, scores: np.ndarray, labels: np.ndarray, costs: np.ndarray
     ) -> tuple[float, np.ndarray]:
@@ -110,10 +123,39 @@ class Hinge(Loss):
         return slopes
 
     def dual_value(self, slopes: np.ndarray, labels: np.ndarray, costs: np.ndarray) -> float:
-        return hinge_dual(self.shape, slopes, costs)
+        return hinge_dual(self.shape, slopes, labels, costs)
 
-    def best_intercept(self, class_costs: np.ndarray) -> float:
-        return hinge_intercept(self.shape, *class_costs.tolist())
+    def best_intercept(self, labels: np.ndarray, costs: np.ndarray) -> float:
+        return hinge_intercept(self.shape, *costs.tolist())
+
+    def shortfalls(self, scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        return self.goal - signs_of(labels) * scores
+
+    def rounded(self, width: float) -> "Hinge":
+        """With its corner rounded over `width`, half on each side of the margin."""
+        return replace(self, width=width, goal=self.goal + width / 2)
+
+
+@dataclass(frozen=True)
+class Tube(Hinge):
+    """The ε-insensitive loss of a regression: a hinge on each side of the target."""
+
+    def worst_scores(self, scores: np.ndarray, errors: Any, labels: np.ndarray) -> np.ndarray:
+        return scores + np.where(scores < labels, -errors, errors)
+
+    def best_intercept(self, labels: np.ndarray, costs: np.ndarray) -> float:
+        """Near enough to start from: the middle of the targets, or their mean or median."""
+        if labels.max() - labels.min() <= -2 * self.goal:
+            return float(labels.max() + labels.min()) / 2
+        if self.cap == inf:
+            return float(np.average(labels, weights=costs))
+        return float(np.quantile(labels, 0.5, weights=costs, method="inverted_cdf"))
+
+    def shortfalls(self, scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        return self.goal + np.abs(labels - scores)
+
+    def rounded(self, width: float) -> Hinge:
+        return replace(self, width=width, goal=min(self.goal + width / 2, 0.0))
 
 
 @dataclass(frozen=True)
@@ -128,11 +170,6 @@ class HardMargin(Hinge):
     ) -> tuple[float, np.ndarray]:
         holds = (signs_of(labels) * scores >= 1.0).all()
         return (0.0 if holds else inf), np.zeros(len(scores))
-
-
-def rounded_hinge(width: float) -> Hinge:
-    """The hinge with its corner rounded over `width`, half on each side of the margin."""
-    return Hinge(width, cap=1.0, goal=1.0 + width / 2)
 
 
 HINGE = Hinge(width=0.0, cap=1.0)

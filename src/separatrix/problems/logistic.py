@@ -51,7 +51,9 @@ def _curvatures(scores: np.ndarray, costs: np.ndarray, curvatures: np.ndarray) -
 
 
 @vectorised
-def logistic_dual(shape: LogisticShape, slopes: np.ndarray, costs: np.ndarray) -> float:
+def logistic_dual(
+    shape: LogisticShape, slopes: np.ndarray, labels: Any, costs: np.ndarray
+) -> float:
     """The entropy of the error probabilities."""
     entropy = 0.0
     for row in range(len(slopes)):
@@ -68,7 +70,7 @@ def logistic_intercept(shape: LogisticShape, negatives: float, positives: float)
 
 
 class Logistic(Loss):
-    shape = LogisticShape()
+    shape, name = LogisticShape(), "logistic"
 
     def evaluate(
         self, scores: np.ndarray, labels: np.ndarray, costs: np.ndarray
@@ -86,7 +88,7 @@ class Logistic(Loss):
         return slopes
 
     def dual_value(self, slopes: np.ndarray, labels: np.ndarray, costs: np.ndarray) -> float:
-        return logistic_dual(self.shape, slopes, costs)
+        return logistic_dual(self.shape, slopes, labels, costs)
 
-    def best_intercept(self, class_costs: np.ndarray) -> float:
-        return logistic_intercept(self.shape, *class_costs.tolist())
+    def best_intercept(self, labels: np.ndarray, costs: np.ndarray) -> float:
+        return logistic_intercept(self.shape, *costs.tolist())

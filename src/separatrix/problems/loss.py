@@ -1,9 +1,9 @@
 """What a solver may ask of a loss.
 
-Every method takes the rows' `labels` (positions among the classes) and `costs`. With two classes a
-row has one score, and with more it has one for each class. A row's *slope* is the derivative of
-cost × loss with respect to its score. Slopes are also the dual variables: for an SVM, the slope is
--λy, up to the factor C.
+Every method takes the rows' `labels` and `costs`. A target is a position among the classes, as an
+integer, or in a regression a real number. With three or more classes a row has a score for each,
+and otherwise one. A row's *slope* is the derivative of cost × loss with respect to its score.
+Slopes are also the dual variables: for an SVM, the slope is -λy, up to the factor C.
 """
 
 from abc import ABC, abstractmethod
@@ -11,6 +11,8 @@ from typing import Any
 
 import numpy as np
 
+from separatrix.compute.dispatch import by_kind
+from separatrix.compute.elementary import like
 from separatrix.compute.jit import allocating_nothing, inlined
 
 ROUNDINGS_A_TERM = 48  # a row's loss, or its dual value, is within so many roundings of the truth
@@ -21,6 +23,11 @@ class Loss(ABC):
     # those whose multiplier -y × slope lies between 0 and cap × cost. Its `stiffest` is the most
     # that the curvature can be, for each unit of cost.
     shape: Any
+    name: str  # of its family
+
+    @property
+    def is_smooth(self) -> bool:
+        return self.shape.stiffest < np.inf
 
     @abstractmethod
     def evaluate(
@@ -51,8 +58,8 @@ class Loss(ABC):
         """Minus the sum of the conjugates, at feasible slopes. Concave, and zero at zero."""
 
     @abstractmethod
-    def best_intercept(self, class_costs: np.ndarray) -> np.ndarray | float:
-        """The optimal score when every row must get the same one."""
+    def best_intercept(self, labels: np.ndarray, costs: np.ndarray) -> np.ndarray | float:
+        """The optimal score when all these rows must get the same one. Classes come once each."""
 
 
 @inlined
@@ -66,19 +73,33 @@ def signed(value: float, label: int) -> float:
     return value if label else -value
 
 
+def _class_side(target: int, toward: float) -> Any:
+    return target != 0, like(toward, 0)
+
+
+def _value_side(target: float, toward: float) -> Any:
+    return toward > 0, like(toward, target)
+
+
+# Whether a row pushes its score up, and the score that it measures its margin from. A class always
+# pushes one way. A real target pushes `toward` whichever side it lies on.
+side_of = by_kind({int: _class_side, float: _value_side})
+
+
 @inlined
-def held_slope(slope: float, label: int, most: float) -> float:
-    """The nearest slope whose multiplier -y × slope lies between 0 and `most`."""
-    return -signed(min(max(-signed(slope, label), 0.0), most), label)
+def held_slope(slope: float, target: Any, most: float) -> float:
+    """The nearest slope that pushes the row's own way, by at most `most`."""
+    is_up = side_of(target, -slope)[0]
+    return -signed(min(max(-signed(slope, is_up), 0.0), most), is_up)
 
 
 @allocating_nothing
 def rescale_slopes(
     slopes: np.ndarray, labels: np.ndarray, costs: np.ndarray, cap: float, factors: Any
 ) -> None:
-    """Multiply the slopes by their class's factor, and then make them feasible."""
+    """Multiply the positive slopes by one factor and the others by another; make them feasible."""
     for row in range(len(slopes)):
-        factor = factors[1] if labels[row] else factors[0]
+        factor = factors[0] if slopes[row] > 0.0 else factors[1]
         slopes[row] = held_slope(factor * slopes[row], labels[row], cap * costs[row])
 
 

@@ -115,7 +115,7 @@ def _entropy(slopes: np.ndarray, labels: np.ndarray, costs: np.ndarray, spare: n
 
 
 class Softmax(Loss):
-    shape = SoftmaxShape()
+    shape, name = SoftmaxShape(), "softmax"
 
     def evaluate(
         self, scores: np.ndarray, labels: np.ndarray, costs: np.ndarray
@@ -156,6 +156,6 @@ class Softmax(Loss):
         """The entropy of the probabilities."""
         return _entropy(slopes, labels, costs, np.empty(slopes.shape))
 
-    def best_intercept(self, class_costs: np.ndarray) -> np.ndarray:
-        logs = np.log(class_costs)
+    def best_intercept(self, labels: np.ndarray, costs: np.ndarray) -> np.ndarray:
+        logs = np.log(costs)
         return logs - logs.mean()

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from itertools import pairwise
-from math import log2, sqrt
+from math import ceil, log2, sqrt
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -12,7 +12,7 @@ from separatrix.caching import cached_property
 from separatrix.compute.threads import parallel_map, stop_if_abandoned
 from separatrix.rows.matrix import Matrix
 from separatrix.rows.packed import PackedRows
-from separatrix.rows.sampling import draw_rows
+from separatrix.rows.sampling import draw_rows, spaced_rows
 
 Part = TypeVar("Part")
 
@@ -21,6 +21,7 @@ _ROW_WORK = 16  # what a row costs besides its entries
 _LEAST_SHARED_WORK = 1_200_000  # dense entries: on less, waking a thread costs more than it saves
 _MOST_UNCUT_ROWS, _MOST_UNCUT_WORK = 120_000, 1 << 27
 _MOST_BLOCKS = 64
+_STAND_INS = 2000
 _LEAST_PACKED_WORK, _MOST_PACKED_WORK = 40_000, 4_500_000  # the copy takes 18 MB and its padding
 
 LARGEST_VALUE = 1e140
@@ -37,6 +38,10 @@ class Block(NamedTuple):
     @property
     def work(self) -> int:
         return self.matrix.entries + _ROW_WORK * self.matrix.n_rows
+
+    @property
+    def has_classes(self) -> bool:
+        return self.labels.dtype.kind == "i"
 
     def split(self, count: int) -> list["Block"]:
         """Views of about equal length, none of them empty."""
@@ -95,11 +100,19 @@ def add_parts(first: Any, second: Any) -> Any:
 def _sample(block: Block, chances_per_cost: np.ndarray) -> list[Block]:
     pieces = []
     for chunk in block.split(len(block.labels) >> 16):
-        rows, chances = draw_rows(chunk.costs * chances_per_cost[chunk.labels], 1.0)
+        classes = chunk.labels if chunk.has_classes else 0
+        rows, chances = draw_rows(chunk.costs * chances_per_cost[classes], 1.0)
         pieces.append(
             Block(chunk.matrix.take(rows), chunk.labels[rows], chunk.costs[rows] / chances)
         )
     return pieces
+
+
+def _some_targets(block: Block, share: float) -> tuple[list[np.ndarray], list[np.ndarray]]:
+    rows = spaced_rows(len(block.labels), ceil(share * len(block.labels)))
+    ends = [block.labels.min(), block.labels.max()]
+    costs = block.costs[rows] * (block.costs.sum() / block.costs[rows].sum())
+    return [np.append(block.labels[rows], ends)], [np.append(costs, np.full(2, 1e-9 * costs.min()))]
 
 
 def _largest(numbers: np.ndarray) -> float:
@@ -117,6 +130,7 @@ class Extent(NamedTuple):
     squares: float  # of all centred values
     longest_row: int
     largest_cost: float
+    largest_target: float  # 0 for classes
 
 
 def _extent(block: Block, n_classes: int) -> list[Extent]:
@@ -124,7 +138,8 @@ def _extent(block: Block, n_classes: int) -> list[Extent]:
     norm = sqrt(matrix.sum_of_squares())
     if n_classes > 2:
         norm += 2.0 * sqrt(matrix.n_rows) * float(np.linalg.norm(matrix.subtracted_later()))
-    return [Extent(norm * norm, matrix.longest_row(), _largest(block.costs))]
+    target = 0.0 if block.has_classes else _largest(np.abs(block.labels))
+    return [Extent(norm * norm, matrix.longest_row(), _largest(block.costs), target)]
 
 
 class UnusableValuesError(ValueError):
@@ -132,7 +147,11 @@ class UnusableValuesError(ValueError):
 
 
 class Rows(ABC):
-    """All the rows of a fit, wherever they are. No block is empty, and every cost is positive."""
+    """All the rows of a fit, wherever they are. No block is empty, and every cost is positive.
+
+    A row with a real target can push its score either way, so it counts as being in both of two
+    classes.
+    """
 
     n_rows: int
     n_columns: int
@@ -141,6 +160,7 @@ class Rows(ABC):
     sparse: bool
     centre: np.ndarray
     class_costs: np.ndarray  # the sum of the costs in each class
+    has_classes = True
     is_worth_packing = False
     most_gathered: int  # the rows that a sample or a working set may bring together
 
@@ -159,10 +179,27 @@ class Rows(ABC):
     def one_against_rest(self, label: int) -> "Rows":
         """The same rows in two classes: 1 for `label`, and 0 for all the others."""
 
+    @property
+    def n_scores(self) -> int:
+        """For each row."""
+        return 1 if self.n_classes == 2 else self.n_classes
+
     def sample(self, count: int) -> "MemoryRows":
         """About `count` rows, with costs that stand for all. Rare classes get extra draws."""
         shares = 0.5 / self.class_costs.sum() + 0.5 / (self.n_classes * self.class_costs)
+        shares *= 1 if self.has_classes else 2
         return MemoryRows(Block.stack(self.sum(_sample, count * shares)), self.n_classes)
+
+    @cached_property
+    def stand_ins(self) -> tuple[np.ndarray, np.ndarray]:
+        """A few targets and their costs, on which a score that all rows share has the same loss.
+
+        For real targets that holds only roughly, but they do include the least and the greatest.
+        """
+        if self.has_classes:
+            return np.arange(self.n_classes, dtype=np.int32), self.class_costs
+        labels, costs = self.sum(_some_targets, _STAND_INS / self.n_rows)
+        return np.concatenate(labels), np.concatenate(costs)
 
     @cached_property
     def squared_radius(self) -> float:
@@ -174,8 +211,8 @@ class Rows(ABC):
 
     @cached_property
     def extent(self) -> Extent:
-        squares, lengths, costs = zip(*self.sum(_extent, self.n_classes), strict=True)
-        return Extent(sum(squares), max(lengths), max(costs))
+        squares, *others = zip(*self.sum(_extent, self.n_classes), strict=True)
+        return Extent(sum(squares), *map(max, others))
 
     @cached_property
     def known_relations(self) -> dict[Any, Any]:
@@ -192,7 +229,7 @@ class MemoryRows(Rows):
 
     def __init__(self, block: Block, n_classes: int) -> None:
         self.block = block
-        self.n_classes = n_classes
+        self.n_classes, self.has_classes = n_classes, block.has_classes
         matrix = block.matrix
         self.n_rows, self.n_columns, self.entries = matrix.n_rows, matrix.n_columns, matrix.entries
         self.sparse = hasattr(matrix.storage, "starts")
@@ -202,6 +239,7 @@ class MemoryRows(Rows):
         )
         self.is_worth_packing = (
             not self.sparse
+            and self.has_classes
             and self._work > _LEAST_PACKED_WORK
             and block.work <= _MOST_PACKED_WORK
             and self.n_rows >= 256  # fewer would leave a tile mostly padding
@@ -212,24 +250,10 @@ class MemoryRows(Rows):
     @cached_property
     def packed(self) -> PackedRows:
         matrix, labels, costs, _ = self.block
-        return PackedRows(matrix, labels, costs, 1 if self.n_classes == 2 else self.n_classes)
+        return PackedRows(matrix, labels, costs, self.n_scores)
 
     def fold(self, function: Callable[..., Part], state: Part, *arguments: Any) -> Part:
         return function(self.block, state, *arguments)
-
-    def steadying_order(self) -> np.ndarray | None:
-        """An order with neighbours of equal length, if the rows are short and uneven.
-
-        On those, mispredicting where each row ends takes as long as the arithmetic.
-        """
-        if not self.sparse or self.n_rows < 4000 or self.entries > 40 * self.n_rows:
-            return None
-        lengths = np.minimum(self.block.matrix.row_lengths(), 255).astype(np.uint16)
-        if np.count_nonzero(np.diff(lengths[:1000])) < 400:
-            return None
-        # Within stretches, so that blocks still have equal work.
-        stretches = np.repeat(np.arange(256, dtype=np.uint16), max(2048, self.n_rows // 255 + 1))
-        return np.argsort(lengths + 256 * stretches[: self.n_rows], kind="stable")
 
     def squared_norms(self, column_weights: np.ndarray | None = None) -> np.ndarray:
         return np.concatenate(self.sum(_squared_norms, column_weights))
@@ -272,6 +296,8 @@ def _squared_norms(block: Block, column_weights: np.ndarray | None) -> list[np.n
 
 
 def _class_costs(block: Block, n_classes: int) -> np.ndarray:
+    if not block.has_classes:
+        return np.full(2, block.costs.sum())
     if n_classes > 2 or len(block.labels) < 1000:
         return np.bincount(block.labels, block.costs, n_classes)
     labels = block.labels.astype(np.float64)

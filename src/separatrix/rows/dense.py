@@ -56,7 +56,8 @@ class DenseMatrix(Matrix):
         self.storage = DenseStorage(self.values, centre)
         self.n_rows, self.n_columns = values.shape
         self.entries = values.size
-        self.parts = parts_for(0.35 * self.entries + 6 * self.n_rows, self.n_columns)
+        self.pass_time = 0.35 * self.entries + 6 * self.n_rows
+        self.parts = parts_for(self.pass_time, self.n_columns)
 
     @classmethod
     def uncentred(cls, values: np.ndarray) -> "DenseMatrix":

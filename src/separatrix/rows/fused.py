@@ -121,7 +121,7 @@ def _weigh_tiles(
         last = min(first + tile, stop)
         own, own_labels, own_costs = slopes[first:last], labels[first:last], costs[first:last]
         rescale_slopes(own, own_labels, own_costs, shape.cap, balance)
-        sums[_VALUE] += two_class_dual(shape, own, own_costs)
+        sums[_VALUE] += two_class_dual(shape, own, own_labels, own_costs)
         _add_slopes(storage, first, own, sums)
 
 

@@ -2,6 +2,9 @@
 
 import numpy as np
 
+from separatrix.rows.matrix import Matrix
+
+HEAVY = 0.5  # a column's squares beside those of all the lighter ones, from which it is heavy
 _MOST_HEAVY = 32
 
 
@@ -20,3 +23,10 @@ def heaviest(squares: np.ndarray, ratio: float, least: float = 0.0) -> tuple[np.
         if len(stands_out)
         else (top[:0], np.nan)
     )
+
+
+def light_share(matrix: Matrix) -> float:
+    """Of the rows' squared lengths, that which is left without their heavy columns."""
+    squares = matrix.column_squares()
+    columns, others = heaviest(squares, HEAVY)
+    return others / (others + squares[columns].sum()) if len(columns) else 1.0

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
+from separatrix.compute.elementary import lowest_bit
 from separatrix.compute.jit import borrowing, brief, compiled
 from separatrix.compute.lanes import LANES, larger, load, smaller, store
 from separatrix.compute.row_access import SparseStorage
@@ -17,7 +18,7 @@ from separatrix.rows.sparse import SparseMatrix
 
 _PROBE_ROWS = 33
 _STRIP = _PROBE_ROWS * LANES
-_DENSEST_WORTH_COMPRESSING = 0.1  # compressed, this is under half the size of float32 input
+_DENSEST_WORTH_COMPRESSING = 0.15  # compressed, this is under half the size of float32 input
 _LEAST_CELLS_WORTH_COMPRESSING = 1 << 17
 _CELLS_AT_ONCE = 1 << 18
 _FAR = 16.0  # a centre this many spreads from the origin costs digits unless it is subtracted
@@ -143,34 +144,28 @@ def _is_mostly_zeros(X: np.ndarray) -> bool:
 
 
 @compiled
-def _count_entries(values: np.ndarray, counts: np.ndarray) -> None:
+def _compress(values: np.ndarray, target: SparseStorage) -> None:
+    """It finds the entries of 64 columns at once, as the bits of a word."""
+    filled = np.uint64(0)
     for row in range(len(values)):
-        count = 0
-        for column in range(values.shape[1]):
-            count += values[row, column] != 0
-        counts[row] = count
-
-
-@compiled
-def _copy_entries(values: np.ndarray, target: SparseStorage) -> None:
-    for row in range(len(values)):
-        position, stop, column = target.starts[row], target.starts[row + 1], 0
-        while position < stop:  # always write, and advance past non-zeros: no branch to mispredict
-            target.values[position], target.columns[position] = values[row, column], column
-            position += values[row, column] != 0
-            column += 1
+        for first in range(0, values.shape[1], 64):
+            some, marks = values[row, first : first + 64], np.uint64(0)
+            for place in range(np.uint64(len(some))):
+                marks |= np.uint64(some[place] != 0) << place
+            while marks:
+                place, marks = lowest_bit(marks), marks & (marks - np.uint64(1))
+                target.values[filled], target.columns[filled] = some[place], first + np.int64(place)
+                filled += np.uint64(1)
+        target.starts[row] = filled
 
 
 def _compressed(X: np.ndarray) -> Any:
-    X, ranges = read_only(X), _row_ranges(X)
-    starts = np.zeros(len(X) + 1, np.int64)
-    parallel_map(lambda rows: _count_entries(X[rows], starts[1:][rows]), ranges)
-    np.cumsum(starts, out=starts)
-    values, columns = np.empty(starts[-1]), np.empty(starts[-1], np.int32)
+    def compress(rows: slice) -> SparseStorage:
+        some = read_only(X[rows])
+        values, columns = np.empty(some.size), np.empty(some.size, np.int32)
+        _compress(some, SparseStorage(values, columns, stops := np.empty(len(some), np.int64)))
+        return SparseStorage(values[: stops[-1]].copy(), columns[: stops[-1]].copy(), stops)
 
-    def copy(rows: slice) -> None:
-        _copy_entries(X[rows], SparseStorage(values, columns, starts[rows.start :]))
-
-    parallel_map(copy, ranges)
-    index_type = np.int32 if len(values) < 2**31 else np.int64
-    return sp.csr_array((values, columns, starts.astype(index_type)), shape=X.shape)
+    values, columns, stops = zip(*parallel_map(compress, _row_ranges(X)), strict=True)
+    starts = np.cumsum(np.concatenate([[0], *(np.diff(each, prepend=0) for each in stops)]))
+    return sp.csr_array((np.concatenate(values), np.concatenate(columns), starts), shape=X.shape)

@@ -69,17 +69,17 @@ def add_combination(
 
 
 @shared
-def _add_moments(
-    ticket: int, storage: Any, factors: np.ndarray, result: np.ndarray, spares: np.ndarray
+def add_moments(
+    ticket: int, storage: Any, rows: Any, factors: Any, result: np.ndarray, spares: np.ndarray
 ) -> None:
     """Each column's two sums lie side by side, so a sparse entry touches one cache line."""
     if ran_all_parts(ticket):
         return add_up(result, spares)
-    sums, (first, last) = own_sums(ticket, result, spares), stretch(ticket, len(factors), 8)
-    for row in range(first, last):
-        (start, stop), factor = row_span(storage, row), factors[row]
+    sums, (first, last) = own_sums(ticket, result, spares), stretch(ticket, len(rows), 8)
+    for index in range(first, last):
+        (start, stop), factor = row_span(storage, rows[index]), factors[index]
         for position in range(start, stop):
-            column, value = row_entry(storage, row, position)
+            column, value = row_entry(storage, rows[index], position)
             sums[np.uint64(2) * column] += factor * value
             sums[np.uint64(2) * column + np.uint64(1)] += factor * value * value
 
@@ -103,6 +103,7 @@ class Matrix(ABC):
     n_rows: int
     n_columns: int
     entries: int  # the values stored
+    pass_time: float  # roughly, in nanoseconds
     parts: int  # for a shared loop over all rows
     may_share = True
     rows_at_once = 1  # that `tile_add` sums before it adds them to the rest
@@ -140,9 +141,8 @@ class Matrix(ABC):
             self.transformed(np.square).add_combination(factors, second)
             return
         sums = filled(2 * self.n_columns, 0.0)
-        _add_moments(
-            lead(self.parts), self.storage, factors, sums, spares_for(self.parts, len(sums))
-        )
+        spares, rows = spares_for(self.parts, len(sums)), np.arange(self.n_rows)
+        add_moments(lead(self.parts), self.storage, rows, factors, sums, spares)
         for moment, of_columns in (first, sums[::2]), (second, sums[1::2]):
             moment[:-1] += of_columns
             moment[-1] += factors.sum()

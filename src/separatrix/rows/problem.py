@@ -118,6 +118,12 @@ def gap_to_reach(tol: float, objective: float, baseline: float, l2_term: float) 
     return tol * min(objective, 10.0 * max(baseline - objective - 1e-14 * objective, l2_term))
 
 
+@portable
+def wants_every_digit(entries: int, tol: float) -> bool:
+    """On so few entries it costs next to nothing."""
+    return entries <= 4000 and tol <= 1e-6
+
+
 class Problem:
     """Parameters are the weights and then the intercept, which applies to *centred* rows."""
 
@@ -131,7 +137,9 @@ class Problem:
     ) -> None:
         self.rows, self.loss, self.penalty = rows, loss, penalty
         self.fit_intercept, self.unit = fit_intercept, unit
-        width, n_scores = rows.n_columns + 1, 1 if rows.n_classes == 2 else rows.n_classes
+        width, n_scores = rows.n_columns + 1, rows.n_scores
+        self.n_scores = n_scores
+        self.is_smooth_with_l2 = loss.is_smooth and penalty.l2 > 0 and not penalty.l1
         self.shape: tuple[int, ...] = (width,) if n_scores == 1 else (width, n_scores)
         few_scores = rows.n_rows * n_scores <= max(1 << 19, rows.entries // 40)
         self.keeps_scores = few_scores and isinstance(rows, MemoryRows)
@@ -176,18 +184,19 @@ class Problem:
         """The best parameters whose weights are all zero."""
         parameters = filled(self.shape, 0.0)
         if self.fit_intercept:
-            parameters[-1] = self.loss.best_intercept(self.rows.class_costs)
+            parameters[-1] = self.loss.best_intercept(*self.rows.stand_ins)
         return parameters
 
     @cached_property
     def baseline(self) -> float:
         """The objective of `intercept_alone`."""
-        class_costs = self.rows.class_costs
-        scores = np.zeros((len(class_costs), *self.shape[1:]))
+        if not self.rows.has_classes:
+            return self.objective(self.intercept_alone())
+        labels, costs = self.rows.stand_ins
+        scores = np.zeros((len(costs), *self.shape[1:]))
         if self.fit_intercept:
-            scores[:] = self.loss.best_intercept(class_costs)
-        labels = np.arange(len(class_costs), dtype=np.int32)
-        return self.loss.evaluate(scores, labels, class_costs)[0]
+            scores[:] = self.loss.best_intercept(labels, costs)
+        return self.loss.evaluate(scores, labels, costs)[0]
 
     def gap_to_reach(self, tol: float, parameters: np.ndarray, objective: float) -> float:
         weights = parameters[:-1]

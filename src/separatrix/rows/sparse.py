@@ -121,7 +121,8 @@ class SparseMatrix(Matrix):
         self.centre = centre
         self.n_rows, self.n_columns = len(storage.starts) - 1, len(centre)
         self.entries = storage.starts.item(-1) - storage.starts.item(0)
-        self.parts = parts_for(1.8 * self.entries + 6 * self.n_rows, self.n_columns)
+        self.pass_time = 1.8 * self.entries + 6 * self.n_rows
+        self.parts = parts_for(self.pass_time, self.n_columns)
 
     @classmethod
     def from_scipy(cls, X: Any, centre: np.ndarray) -> "SparseMatrix":

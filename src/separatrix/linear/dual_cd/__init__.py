@@ -1,0 +1,144 @@
+"""Maximise the dual of an L2 problem one row at a time, for wide data in memory.
+
+The weights are kept equal to -Xᵀ slopes / l2. The intercept is the multiplier of Σ slopes = 0 in an
+augmented Lagrangian: it moves like the weight of one more column, and again after each epoch.
+See Hsieh and others, A dual coordinate descent method for large-scale linear SVM (2008), and Yu,
+Huang and Lin (2011) for the logistic loss.
+"""
+
+from collections.abc import Iterator
+from itertools import count
+from math import inf
+from typing import NamedTuple
+
+import numpy as np
+
+from separatrix.linear.certificate.proposals import ListedSlopes
+from separatrix.linear.costs import Profile, epoch_cost
+from separatrix.linear.dual_cd import steps as dual_steps
+from separatrix.linear.dual_cd.acceleration import Momentum, busiest_rows, keep_restless
+from separatrix.linear.dual_cd.dominant import Lightened, light_square
+from separatrix.linear.dual_cd.sweeps import Sweeper
+from separatrix.linear.iterate import Iterate, Iterates
+from separatrix.problems.hinge import HARD_MARGIN, Hinge
+from separatrix.rows.blocks import MemoryRows
+from separatrix.rows.matrix import filled
+from separatrix.rows.problem import Problem, add_flows
+from separatrix.rows.sampling import shuffle
+from separatrix.solvers.control import Control
+
+_CARRY_OVER = 0.7  # an epoch's gap lags, so this power of its last fall is still to be seen
+_SWEEP_OVERHEAD = 0.02  # in epochs, however few rows it visits
+_ROUNDING = 1e-16
+
+
+class Epoch(NamedTuple):
+    parameters: np.ndarray  # both arrays go on changing
+    slopes: np.ndarray
+    dual_objective: float
+    gap: float  # as each row saw it on its turn, so it lags behind
+    work: float  # in epochs over all rows, so far
+    saw_all_rows: bool
+
+
+def epochs(problem: Problem, start: np.ndarray | None, control: Control) -> Iterator[Epoch]:
+    """Sweep the rows in a new order each time, skipping those that rest at a bound."""
+    rows, loss, l2 = problem.rows, problem.loss, problem.penalty.l2
+    assert isinstance(rows, MemoryRows)
+    _, labels, costs, _ = rows.block
+    light = Lightened.of(problem, rows.block.matrix)
+    matrix, norms = light.matrix, light.norms
+    if not norms.max() < 1e200:
+        rows.check_values()
+    parameters, slopes = _first_point(problem, rows, start)
+    parameters[light.columns] = (parameters[light.columns].T / light.factors).T
+    intercept_rate = (
+        light_square(problem, norms.sum() / len(norms)) / l2 if problem.fit_intercept else 0.0
+    )
+    stiffness = norms / l2 + intercept_rate
+    state = dual_steps.State(labels, costs, stiffness, slopes, parameters, 1 / l2, intercept_rate)
+    sweeper = Sweeper(matrix, loss.shape, state, norms, not control.is_one_of_many)
+    order = everyone = np.arange(rows.n_rows)
+    momentum = Momentum(matrix.storage, loss.cap, state) if isinstance(loss, Hinge) else None
+    threshold, work, gap, gap_of_all = inf, 0.0, inf, inf
+    dual, falls, room = -inf, 0, np.empty_like(parameters)
+    # Limp rows disturb each other less, so they may rest sooner.
+    caution = min(0.1 + 0.1 * stiffness.dot(costs) / rows.n_rows, 0.5)
+    for seed in count():
+        shuffle(order, seed)
+        earlier_gap, gains = gap, filled(len(order), 0.0)
+        gap, violation = sweeper.run(order, threshold, gains, control)
+        slow = gap > 0.5 * earlier_gap  # quick epochs need no help
+        if slow and slopes.ndim == 1 and len(busiest := busiest_rows(order, gains, rows.n_rows)):
+            sweeper.run_one_by_one(busiest)
+        # Charge for what the slopes leave unbalanced, or its wobble would hide the progress.
+        earlier_dual, dual = dual, -light.settle(parameters, slopes, l2)
+        if intercept_rate:
+            imbalance = slopes.sum(axis=0)
+            dual += np.dot(parameters[-1], imbalance)
+            parameters[-1] -= intercept_rate * imbalance
+        model, work = light.restored(parameters, room), work + len(order) / rows.n_rows
+        dual += loss.dual_value(slopes, labels, costs) - problem.penalty.value(model[:-1])
+        # Momentum may cost one fall. Like rows that meet in a batch overshoot again and again.
+        falls = 0 if dual >= earlier_dual - gap * 0.1 else falls + 1
+        if falls > 1:
+            sweeper.stop_batching()
+        yield Epoch(model, slopes, dual, gap, work, len(order) == rows.n_rows)
+        if momentum is None:
+            continue
+        momentum.push(order, dual, slow)
+        gap_of_all = gap if len(order) == rows.n_rows else gap_of_all
+        kept, threshold = np.empty_like(order), caution * violation
+        order = kept[: keep_restless(order, gains, kept)]
+        # Near the goal the certificate is about to look at all rows, and limp ones will pass.
+        awaits_judging = caution < 0.3 and 0.2 * gap < control.tol * dual < 5.0 * gap
+        if (gap < 0.003 * gap_of_all and not awaits_judging) or not len(order):
+            order = everyone  # some that rested may have been disturbed since
+
+
+def _first_point(
+    problem: Problem, rows: MemoryRows, start: np.ndarray | None
+) -> tuple[np.ndarray, np.ndarray]:
+    matrix, labels, costs, _ = rows.block
+    if start is not None:
+        slopes = problem.loss.evaluate(matrix.scores(start), labels, costs)[1]
+        parameters = np.zeros(problem.shape)
+        matrix.add_combination(slopes / -problem.penalty.l2, parameters)
+        parameters[-1] = start[-1]
+        if problem.loss.dual_value(slopes, labels, costs) > problem.penalty.value(parameters[:-1]):
+            return parameters, slopes
+    return problem.intercept_alone(), np.zeros((rows.n_rows, *problem.shape[1:]))
+
+
+def flows_of(slopes: np.ndarray, rows: MemoryRows) -> np.ndarray:
+    flows = np.zeros((rows.n_classes, rows.n_classes))
+    add_flows(slopes, rows.block.labels, flows)
+    return flows
+
+
+def supports(problem: Problem) -> bool:
+    is_l2 = problem.penalty.l2 > 0 and not problem.penalty.l1 and problem.loss != HARD_MARGIN
+    return is_l2 and isinstance(problem.rows, MemoryRows)
+
+
+def cost(profile: Profile) -> float:
+    return profile.expected("dual coordinate descent", epoch_cost(profile.rows))
+
+
+def iterates(problem: Problem, control: Control, start: np.ndarray | None) -> Iterates:
+    rows, counted, lowest = problem.rows, 0.0, inf
+    assert isinstance(rows, MemoryRows)
+    for sweeps, epoch in enumerate(epochs(problem, start, control)):
+        objective = max(epoch.dual_objective, 0.0) + epoch.gap
+        if epoch.work >= counted + 1:  # sweeps over a few rows add up to one iteration
+            control.record(problem.unit * objective, problem.unit * (objective - epoch.gap))
+            counted = epoch.work
+        expected = epoch.gap * min(epoch.gap / lowest, 1.0) ** _CARRY_OVER if sweeps else epoch.gap
+        lowest, proposal = min(lowest, epoch.gap) + 1e-300, ListedSlopes(epoch.slopes)
+        if epoch.saw_all_rows and not epoch.gap > _ROUNDING * objective:  # they can see no more
+            yield Iterate.candidate(epoch.parameters, proposal)
+            return
+        work = (epoch.work + _SWEEP_OVERHEAD * sweeps) * epoch_cost(rows)
+        is_near = expected < 2 * control.tol * objective  # only then are the flows worth summing
+        flows = flows_of(epoch.slopes, rows) if is_near else None
+        yield Iterate(epoch.parameters, objective, expected, work, proposal, flows)

@@ -1,0 +1,92 @@
+"""Help between the epochs of dual descent, for its long tail."""
+
+from math import inf
+from typing import Any
+
+import numpy as np
+
+from separatrix.compute.jit import compiled
+from separatrix.compute.row_access import row_add
+from separatrix.linear.dual_cd.steps import State
+from separatrix.problems.loss import held_slope
+
+
+@compiled
+def _push(
+    storage: Any, state: State, earlier: tuple, rows: np.ndarray, share: float, cap: float
+) -> None:
+    """Go on by `share` of the move from the `earlier` slopes and weights, within the bounds.
+
+    Those arrays then hold where that move ended. Only `rows` can have moved.
+    """
+    slopes, weights = earlier
+    for column in range(len(weights)):
+        weight = state.parameters[column]
+        state.parameters[column] += share * (weight - weights[column])
+        weights[column] = weight
+    rise = 0.0
+    in_order = 8 * len(rows) > len(slopes)  # then all rows are quicker than some at random
+    for place in range(len(slopes) if in_order else len(rows)):
+        row = place if in_order else rows[place]
+        slope = state.slopes[row]
+        pushed, slopes[row] = slope + share * (slope - slopes[row]), slope
+        state.slopes[row] = held = held_slope(pushed, state.labels[row], cap * state.costs[row])
+        rise += held - slope
+        if held != pushed:
+            row_add(storage, row, (pushed - held) * state.weight_rate, state.parameters)
+    state.parameters[-1] -= state.intercept_rate * rise
+
+
+class Momentum:
+    """Nesterov's push. It starts with the first slow epoch, and restarts if the dual falls."""
+
+    def __init__(self, storage: Any, cap: float, state: State) -> None:
+        self._storage, self._cap, self._state = storage, cap, state
+        self._earlier: tuple[np.ndarray, np.ndarray] | None = None
+        self._dual, self._run = -inf, 0
+
+    def push(self, rows: np.ndarray, dual: float, slow: bool) -> None:
+        """`rows` are those of the last epoch."""
+        self._run = self._run + slow if dual > self._dual else 0
+        self._dual, share = dual, self._run / (self._run + 8)
+        if self._earlier is not None:
+            _push(self._storage, self._state, self._earlier, rows, share, self._cap)
+        elif slow:
+            self._earlier = self._state.slopes.copy(), self._state.parameters[:-1].copy()
+
+
+@compiled
+def _list_busiest(order: np.ndarray, gains: np.ndarray, few: int, out: np.ndarray) -> int:
+    """Fill `out` with about `few` rows over and over, if they made most of the moves."""
+    moved, total = 0, 0.0
+    for gain in gains:
+        moved, total = moved + (gain > 0.0), total + max(gain, 0.0)
+    count, theirs = 0, 0.0
+    for place in range(len(order) if moved >= 2 * few else 0):
+        if gains[place] * few > 0.2 * total:
+            out[count], count, theirs = order[place], count + 1, theirs + gains[place]
+    if not theirs > 0.7 * total or count > 2 * few:
+        return 0
+    length = count * min(moved // max(count, few), 200)
+    for place in range(count, length):
+        out[place] = out[place - count]
+    return length
+
+
+def busiest_rows(order: np.ndarray, gains: np.ndarray, n_rows: int) -> np.ndarray:
+    """If a few rows made most of an epoch's moves, an order that gives them an epoch of their own.
+
+    Like rows with opposite labels need about C visits to reach their multipliers.
+    """
+    out = np.empty(len(order), order.dtype)
+    return out[: _list_busiest(order, gains, max(16, n_rows // 200), out)]
+
+
+@compiled
+def keep_restless(order: np.ndarray, gains: np.ndarray, kept: np.ndarray) -> int:
+    """List the rows that are not pressed to a bound. Returns how many there are."""
+    count = 0
+    for place in range(len(order)):
+        kept[count] = order[place]
+        count += gains[place] >= 0.0
+    return count

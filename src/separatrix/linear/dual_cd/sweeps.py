@@ -1,0 +1,167 @@
+"""One epoch of dual descent: row after row, or on long rows in `lockstep` batches.
+
+A row in a batch still sees the earlier steps' effect on the intercept, and along the mean row.
+"""
+
+from math import ceil
+from typing import Any
+
+import numpy as np
+
+from separatrix.compute.jit import allocating_nothing, compiled, inlined
+from separatrix.compute.lanes import prefetch
+from separatrix.compute.row_access import (
+    DenseHalves,
+    row_add,
+    row_dot_ahead,
+    row_prefetch_span,
+)
+from separatrix.compute.scratch import LINE, cleared, room_for
+from separatrix.linear.dual_cd.batches import Batches, plan_batches
+from separatrix.linear.dual_cd.lockstep import next_batch
+from separatrix.linear.dual_cd.steps import State, best_slope, step_classes
+from separatrix.rows.matrix import Matrix
+from separatrix.solvers.control import Control
+
+_WORK_BETWEEN_CHECKS = 1 << 24
+_GAP = 256  # weights
+
+
+@inlined
+def _look_ahead(storage: Any, state: State, order: np.ndarray, place: int) -> None:
+    """Rows come in random order, so without this each would begin by waiting for memory."""
+    later = order[min(place + 6, len(order) - 1)]
+    row_prefetch_span(storage, later)
+    prefetch(state.labels, later)
+    prefetch(state.costs, later)
+    prefetch(state.stiffness, later)
+    prefetch(state.slopes, later * (state.slopes.size // len(state.costs)))
+
+
+@allocating_nothing
+def _sweep_two_classes(
+    shape: Any,
+    storage: Any,
+    state: State,
+    batches: Batches,
+    total: np.ndarray,
+    order: np.ndarray,
+    threshold: float,
+    gains: np.ndarray,
+) -> tuple[float, float]:
+    (size, common, (ticket, moves, dots)), parameters = batches, state.parameters
+    gap = violation = 0.0
+    intercept, step = parameters[-1], size if size > 1 else len(order) + 1
+    for first in range(0, len(order) + step, step):
+        begin, stop, drift = min(first, len(order)), min(first + step, len(order)), 0.0
+        if size > 1:
+            bounds = max(first - size, 0), begin, stop
+            next_batch(ticket, storage, total, order, bounds, moves, dots)
+        for place in range(begin, stop):
+            row = order[place]
+            _look_ahead(storage, state, order, place)
+            if size > 1:
+                score = dots[0, place - first] + dots[1, place - first] + drift * common[row]
+                prefetch(common, order[min(place + 6, len(order) - 1)])
+            else:
+                score = row_dot_ahead(storage, row, parameters, order[min(place + 2, stop - 1)])
+            slope, own_gap, own_violation, gains[place] = best_slope(
+                shape, state, row, score + intercept, threshold
+            )
+            gap, violation = gap + own_gap, max(violation, own_violation)
+            fall, state.slopes[row] = state.slopes[row] - slope, slope
+            if size > 1:
+                moves[place - first] = fall * state.weight_rate
+                drift += fall * state.weight_rate * common[row]
+                intercept += fall * state.intercept_rate
+            elif fall != 0.0:
+                row_add(storage, row, fall * state.weight_rate, parameters)
+                intercept += fall * state.intercept_rate
+    parameters[-1] = intercept
+    return gap, violation
+
+
+@compiled
+def _sweep_many_classes(
+    shape: Any,
+    storage: Any,
+    state: State,
+    batches: Batches,
+    total: np.ndarray,
+    order: np.ndarray,
+    threshold: float,
+    gains: np.ndarray,
+) -> tuple[float, float]:
+    (size, _, (ticket, moves, dots)), parameters = batches, state.parameters
+    gap, n_classes = 0.0, parameters.shape[1]
+    scratch, intercepts = np.empty((5, n_classes)), parameters[-1].copy()
+    scores, falls = scratch[3], scratch[4]
+    cleared(parameters[-1])  # or each half's scores would count it
+    for first in range(0, len(order) + size, size):
+        begin, stop = min(first, len(order)), min(first + size, len(order))
+        bounds = max(first - size, 0), begin, stop
+        next_batch(ticket, storage, total, order, bounds, moves, dots)
+        for place in range(begin, stop):
+            _look_ahead(storage, state, order, place)
+            at = (place - first) * n_classes
+            for k in range(n_classes):
+                scores[k] = dots[0, at + k] + dots[1, at + k] + intercepts[k]
+            gap += step_classes(state, order[place], scores, scratch, falls)
+            for k in range(n_classes):
+                moves[at + k] = falls[k] * state.weight_rate
+                intercepts[k] += falls[k] * state.intercept_rate
+    for k in range(n_classes):
+        parameters[-1, k] = intercepts[k]
+    return gap, 0.0
+
+
+class Sweeper:
+    def __init__(
+        self, matrix: Matrix, shape: Any, state: State, norms: np.ndarray, may_batch: bool
+    ) -> None:
+        self._matrix, self._shape, self._state, self._norms = matrix, shape, state, norms
+        n_scores = state.slopes[0].size
+        self._row_work = (matrix.entries / matrix.n_rows + 20) * n_scores
+        self._sweep = _sweep_two_classes if n_scores == 1 else _sweep_many_classes
+        self._arrange(may_batch)
+
+    def stop_batching(self) -> None:
+        if self._batches.size > 1:
+            self._arrange(may_batch=False)
+
+    def _arrange(self, may_batch: bool) -> None:
+        matrix, state, n_scores = self._matrix, self._state, self._state.slopes[0].size
+        self._storage, self._batches = plan_batches(matrix, self._norms, n_scores, may_batch)
+        self._total, self._sides = state.parameters, []
+        if isinstance(self._storage, DenseHalves):
+            # Side by side, each core would keep fetching ahead into the other's weights.
+            middle, by_class = self._storage.middle, state.parameters[:-1].reshape(-1, n_scores).T
+            pitch = (matrix.n_columns - middle + _GAP) // LINE * LINE + LINE
+            self._total = room_for(2 * n_scores * pitch, float).reshape(2, n_scores, pitch)
+            self._total.fill(0.0)
+            sides = zip((by_class[:, :middle], by_class[:, middle:]), self._total, strict=True)
+            self._sides = [(own, apart[:, : own.shape[1]]) for own, apart in sides]
+
+    def run(
+        self, order: np.ndarray, threshold: float, gains: np.ndarray, control: Control
+    ) -> tuple[float, float]:
+        """The sum of the gaps that the rows saw, and the worst violation. See `best_slope`."""
+        gap = violation = 0.0
+        length, total = ceil(_WORK_BETWEEN_CHECKS / self._row_work), self._total
+        for own, apart in self._sides:
+            apart[:] = own
+        for first in range(0, len(order), length):
+            some = order[first : first + length], threshold, gains[first : first + length]
+            seen = self._sweep(self._shape, self._storage, self._state, self._batches, total, *some)
+            gap, violation = gap + seen[0], max(violation, seen[1])
+            if control.out_of_time():
+                break
+        for own, apart in self._sides:
+            own[:] = apart
+        return gap, violation
+
+    def run_one_by_one(self, order: np.ndarray) -> None:
+        """Without batches, for an order in which rows repeat."""
+        state, alone = self._state, self._batches._replace(size=1)
+        some = order, np.inf, np.empty(len(order))
+        self._sweep(self._shape, self._matrix.storage, state, alone, state.parameters, *some)

@@ -1,0 +1,125 @@
+"""Which columns each proximal Newton step works on, and which kind of model suits that many."""
+
+import numpy as np
+
+from separatrix.caching import cached_property
+from separatrix.linear import costs
+from separatrix.linear.prox_newton.by_columns import ColumnModel
+from separatrix.linear.prox_newton.by_hessian import HessianModel, excess_pulls, is_cheap
+from separatrix.linear.prox_newton.vectors import list_candidates
+from separatrix.rows.blocks import MemoryRows
+from separatrix.rows.by_column import ColumnStore
+from separatrix.rows.hessians import Sampling
+from separatrix.rows.matrix import filled
+from separatrix.rows.moments import Moments
+from separatrix.rows.problem import Evaluation, Problem
+from separatrix.solvers.cholesky import LARGEST_SYSTEM
+from separatrix.solvers.control import Control
+
+_LONGEST_MOVE = 5.0
+_FIRST_COLUMNS = 128
+_FIRST_SPARSE_COLUMNS = 1000
+_COLUMN_STEPS = 25  # after which Hessians take over, where they fit
+
+
+class Modeller:
+    def __init__(self, problem: Problem) -> None:
+        self._problem, self._outputs = problem, problem.rows.n_scores
+        self._model: HessianModel | ColumnModel | None = None
+        self._steps, self._column_step_cost = 0, 0.0
+
+    def step(
+        self, here: Evaluation, decrease: float, earlier_decrease: float, control: Control
+    ) -> np.ndarray:
+        """To the model's minimum. The decreases are those expected of the last two steps."""
+        model = self._model = self._covering_model(here)
+        self._steps += 1
+        if isinstance(model, HessianModel):
+            # The restraint must fade, or it would hold back collinear columns for ever.
+            restraint = 0.25 ** max(self._steps - 8, 0) / _LONGEST_MOVE
+            move = model.step(here, restraint, decrease / (earlier_decrease + 1e-300), control)
+        else:
+            accuracy = min(max(decrease / here.objective, 1e-3), 0.05)
+            budget = 3 * self._hessian_step_cost(len(model.columns))
+            move, self._column_step_cost = model.step(here, accuracy, budget, control)
+        if len(move) == len(here.parameters):
+            return move
+        step = filled(self._problem.shape, 0.0)
+        step[model.columns], step[-1] = move[:-1], move[-1]
+        return step
+
+    def _covering_model(self, here: Evaluation) -> HessianModel | ColumnModel:
+        problem, rows, l1 = self._problem, self._problem.rows, self._problem.penalty.l1
+        model = self._model if isinstance(self._model, HessianModel) else None
+        if model and len(model.columns) == rows.n_columns:
+            return model
+        weights, slopes = here.parameters[:-1].ravel(), here.gradient[:-1].ravel()
+        columns, priorities = np.empty(rows.n_columns, np.intp), np.empty(rows.n_columns)
+        count = list_candidates(weights, slopes, 0.8 * l1, columns, priorities)
+        columns, priorities = columns[:count].copy(), priorities[:count]
+        if model and model.covers(columns[priorities > l1]):
+            return model
+        # Sparse rows make even a wide Hessian cheap.
+        least = _FIRST_SPARSE_COLUMNS // self._outputs if rows.sparse else _FIRST_COLUMNS
+        growth = 4 if rows.sparse else 2
+        size = max(least, _FIRST_COLUMNS, growth * int(np.count_nonzero(priorities == np.inf)))
+        if rows.n_columns <= size and self._suits_hessian(rows.n_columns):
+            columns = np.arange(rows.n_columns)
+        elif len(columns) > size:
+            columns = _largest(columns, priorities, size)
+        if not self._suits_hessian(len(columns)):
+            return ColumnModel(problem, self._store, columns)
+        if (len(columns) + 1) * self._outputs > LARGEST_SYSTEM:
+            # Too many for one Hessian: take turns, the furthest from optimal first.
+            excess = excess_pulls(here.parameters[columns], here.gradient[columns], l1)
+            size = max(1, LARGEST_SYSTEM // self._outputs - 1)
+            columns = _largest(columns, excess.reshape(len(columns), -1).max(axis=1), size)
+        cheap = is_cheap(rows, (len(columns) + 1) * self._outputs)
+        sampling = Sampling(0.0) if cheap else self._sampling
+        return HessianModel(problem, columns, sampling, self._typical_entries[columns])
+
+    def _suits_hessian(self, n_columns: int) -> bool:
+        rows, size = self._problem.rows, (n_columns + 1) * self._outputs
+        if not isinstance(rows, MemoryRows):
+            return True
+        if size > LARGEST_SYSTEM:
+            return False
+        if not rows.sparse or size <= 500 or self._steps > _COLUMN_STEPS:
+            return True
+        return self._column_step_cost > self._hessian_step_cost(n_columns)
+
+    def _hessian_step_cost(self, n_columns: int) -> float:
+        """Sweeps that take longer show that the columns are ill-conditioned."""
+        rows, size = self._problem.rows, (n_columns + 1) * self._outputs
+        if size > LARGEST_SYSTEM:
+            return np.inf
+        grams = costs.gram_cost(rows, min(10 * size, rows.n_rows * self._outputs), True, n_columns)
+        return grams + costs.factor_cost(size, single=False)
+
+    @cached_property
+    def _store(self) -> ColumnStore:
+        assert isinstance(self._problem.rows, MemoryRows)
+        return ColumnStore(self._problem.rows)
+
+    @cached_property
+    def _moments(self) -> Moments:
+        rows = self._problem.rows
+        return Moments.of(rows if rows.sparse or rows.n_rows < 3000 else rows.sample(1000))
+
+    @cached_property
+    def _sampling(self) -> Sampling:
+        # A column that the sample missed is rare, so every row that has it is worth drawing.
+        return Sampling(0.0).by_diagonal(self._problem.rows, self._moments.total * self._squares)
+
+    @cached_property
+    def _squares(self) -> np.ndarray:
+        moments = self._moments
+        return np.append(moments.variance + (moments.mean - self._problem.rows.centre) ** 2, 1.0)
+
+    @cached_property
+    def _typical_entries(self) -> np.ndarray:
+        return np.sqrt(self._squares[:-1] / (self._moments.density + 1e-300))
+
+
+def _largest(columns: np.ndarray, priorities: np.ndarray, size: int) -> np.ndarray:
+    return np.sort(columns[np.argpartition(-priorities, size - 1)[:size]])

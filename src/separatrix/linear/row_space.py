@@ -1,0 +1,119 @@
+"""With an L2 penalty the weights lie in the span of the rows, so n rows need only n columns."""
+
+import numpy as np
+from scipy.linalg import lapack, qr, solve_triangular
+
+from separatrix.linear import costs
+from separatrix.linear.certificate.proposals import ListedSlopes
+from separatrix.linear.iterate import Iterate, Iterates, Solve
+from separatrix.problems.hinge import HARD_MARGIN
+from separatrix.rows.blocks import Block, MemoryRows
+from separatrix.rows.dense import DenseMatrix
+from separatrix.rows.heavy import heaviest
+from separatrix.rows.matrix import Matrix
+from separatrix.rows.problem import Problem
+from separatrix.rows.sampling import spaced_rows
+from separatrix.solvers.cholesky import LARGEST_SYSTEM
+from separatrix.solvers.control import Control
+
+_ROUNDING = 1e-13
+_MOST_QR_WORK = 5e8
+_STEPS, _TURNING_COST = 20, 200  # the second in Hessians, so that it is only a last resort
+
+
+def supports(problem: Problem) -> bool:
+    """On tall rows it only turns the columns, which parts those that nearly cancel."""
+    rows = problem.rows
+    if not isinstance(rows, MemoryRows) or problem.penalty.l1 or problem.loss == HARD_MARGIN:
+        return False
+    is_wide = rows.n_rows < LARGEST_SYSTEM and is_worth_reducing(rows.n_rows, rows.n_columns)
+    is_turned = isinstance(rows.block.matrix, _Coordinates)
+    return not is_turned and (is_wide or _qr_work(rows.block.matrix) <= _MOST_QR_WORK)
+
+
+def cost(profile: costs.Profile) -> float:
+    rows = profile.rows
+    if not is_worth_reducing(rows.n_rows, rows.n_columns):
+        return _TURNING_COST * (profile.pass_cost + costs.gram_cost(rows, rows.n_rows, False))
+    products = rows.n_rows * rows.entries * (0.1 if rows.sparse else 1 / 30)
+    factor = costs.factor_cost(rows.n_rows * min(rows.n_scores, 2), single=False)
+    return profile.expected("row space", profile.pass_cost + products / _STEPS + factor)
+
+
+def iterates(
+    solve: Solve, problem: Problem, control: Control, start: np.ndarray | None
+) -> Iterates:
+    assert isinstance(problem.rows, MemoryRows)
+    problem.rows.check_values()
+    space = RowSpace(problem.rows.block)
+    narrow = solve(
+        problem.changed(rows=MemoryRows(space.block, problem.rows.n_classes)), control, None
+    )
+    slopes = narrow.slopes(problem.loss, space.block)
+    yield Iterate.candidate(space.widen(narrow.parameters), ListedSlopes(slopes))
+
+
+def _qr_work(matrix: Matrix) -> int:
+    return matrix.n_rows * matrix.n_columns * min(matrix.n_rows, matrix.n_columns)
+
+
+class _Coordinates(DenseMatrix):
+    """Rows that are in such a basis already."""
+
+
+class RowSpace:
+    """`block` has the same rows in an orthonormal basis of their span."""
+
+    def __init__(self, wide: Block) -> None:
+        matrix = self._matrix = wide.matrix
+        self._basis, self._heavy = None, np.empty(0, np.intp)
+        if _qr_work(matrix) <= _MOST_QR_WORK:
+            # Inner products would lose the small columns beside the large. Pivoted QR with the
+            # large ones first does not.
+            columns = matrix.to_array()[:, :-1].T
+            sizes = np.abs(columns).max(axis=1)
+            order = np.argsort(-sizes, kind="stable")
+            basis, triangle, pivots = qr(columns[order], mode="economic", pivoting=True)
+            self._basis = basis[np.argsort(order)]
+            # Rounding must not lend dependent rows a direction of their own.
+            triangle[np.abs(triangle) <= _ROUNDING * sizes[order[: len(triangle)], None]] = 0.0
+            coordinates = triangle.T
+        else:
+            # Inner products would lose the others beside a few heavy columns, so those stay apart.
+            apart = np.empty((matrix.n_rows, 0))
+            if len(heavy := _heavy_columns(matrix)):
+                self._heavy, apart = heavy, matrix.take_columns(heavy).to_array()[:, :-1]
+                matrix = matrix.take_columns(np.delete(np.arange(matrix.n_columns), heavy))
+            factor, pivots, rank, _ = lapack.dpstrf(matrix.inner_products(), lower=1)
+            pivots, rank = pivots - 1, max(rank, 1)
+            coordinates = np.hstack([np.tril(factor[:, :rank]), apart[pivots]])
+            self._spanning_rows, self._triangle = pivots[:rank], coordinates[:rank, :rank].copy()
+            self._triangle[0, 0] = self._triangle[0, 0] or 1.0  # all rows are zero
+        self.block = wide._replace(matrix=_Coordinates.uncentred(coordinates[np.argsort(pivots)]))
+
+    def widen(self, parameters: np.ndarray) -> np.ndarray:
+        """The same model, on the original columns."""
+        wide = np.zeros((self._matrix.n_columns + 1, *parameters.shape[1:]))
+        if self._basis is not None:
+            wide[:-1] = self._basis @ parameters[:-1]
+        else:
+            rank = len(self._triangle)
+            factors = np.zeros((self._matrix.n_rows, *parameters.shape[1:]))
+            factors[self._spanning_rows] = solve_triangular(
+                self._triangle, parameters[:rank], lower=True, trans="T", check_finite=False
+            )
+            self._matrix.add_combination(factors, wide)
+            wide[self._heavy] = parameters[rank:-1]
+        wide[-1] = parameters[-1]
+        return wide
+
+
+def _heavy_columns(matrix: Matrix) -> np.ndarray:
+    """In rising order. Dense rows are judged from a few, as their squares would take a copy."""
+    if isinstance(matrix, DenseMatrix):
+        matrix = matrix.take(spaced_rows(matrix.n_rows, 8))
+    return np.sort(heaviest(matrix.column_squares(), ratio=100.0)[0])
+
+
+def is_worth_reducing(n_rows: int, n_columns: int) -> bool:
+    return n_columns > max(64, 1.5 * n_rows)

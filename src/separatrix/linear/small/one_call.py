@@ -1,0 +1,154 @@
+"""Two classes in a few dense rows: centred, solved and certified in one compiled call.
+
+Stating a `Problem` takes longer than solving one of these. So this works on plain arrays, and
+leaves whatever it can't prove to the plan, which starts afresh.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from separatrix.certificate import Certificate
+from separatrix.compute.dispatch import by_kind
+from separatrix.compute.jit import borrowing, compiled, working_in_place
+from separatrix.compute.row_access import DenseStorage
+from separatrix.linear import small as small
+from separatrix.linear.certificate.small import judge_small
+from separatrix.linear.hinge.intercept import middle_of, optimal_shifts
+from separatrix.linear.interior_point import compiled as interior_brief
+from separatrix.linear.interior_point.compiled import follow_path
+from separatrix.linear.row_space import is_worth_reducing
+from separatrix.linear.small.descent import (
+    CENTRE,
+    POINT,
+    SCRATCH,
+    SLOPES,
+    SPARE,
+    STEP,
+    Room,
+    descend_small,
+    room_for_descent,
+    typed,
+)
+from separatrix.problems.hinge import HINGE, HingeShape, hinge_intercept
+from separatrix.problems.logistic import LogisticShape, logistic_intercept
+from separatrix.problems.loss import Loss, sign_of
+from separatrix.problems.penalty import Penalty
+from separatrix.rows.intake import fill_medians
+from separatrix.rows.matrix import read_only
+from separatrix.solvers.control import Control
+
+_LEAST_HINGE_GAIN = 1e-5  # of the objective. Below it, `tiny_c` solves at a larger C
+_MOST_HINGE_ROWS = 2000
+
+_HINGE = HINGE.shape
+_best_intercept = by_kind({LogisticShape: logistic_intercept, HingeShape: hinge_intercept})
+
+
+def solve_in_one_call(
+    X: np.ndarray,
+    labels: np.ndarray,
+    costs: np.ndarray,
+    loss: Loss,
+    penalty: Penalty,
+    fit_intercept: bool,
+    unit: float,
+    control: Control,
+) -> tuple[np.ndarray, Certificate, np.ndarray, str] | None:
+    """For the `Problem` with these parts: weights and then intercept, certificate, slopes, method.
+
+    The intercept is for the caller's own rows. None if the problem is not small, or no optimum
+    was proved. There must be a penalty.
+    """
+    (n_rows, n_columns), method = X.shape, "interior point" if loss is HINGE else "small Newton"
+    if control.forced not in (None, method) or not (
+        _suits_hinge(n_rows, n_columns) if loss is HINGE else small.is_small(n_rows, n_columns, 1)
+    ):
+        return None
+    data = fit_intercept, read_only(np.ascontiguousarray(X, np.float64)), labels, costs
+    if loss is HINGE:
+        model, slopes, trace, objective, bound = _solve_hinge(
+            penalty.l2, *data, control.tol, control.steps_left()
+        )
+    else:
+        room = room_for_descent(n_rows, n_columns + 1, 1, control.steps_left())
+        steps, objective, bound = _solve_smooth(
+            loss.shape, typed(penalty), *data, room, control.tol
+        )
+        per_row, vectors, trace, _, _ = room
+        model, slopes, trace = vectors[POINT], per_row[SLOPES, 0], trace[:steps]
+    certificate = Certificate.from_bounds(unit * objective, unit * bound, control.tol)
+    if certificate.status != "optimal":
+        return None
+    control.record_all(trace, unit)
+    return model, certificate, slopes, method
+
+
+def _suits_hinge(n_rows: int, n_columns: int) -> bool:
+    if n_rows > _MOST_HINGE_ROWS or is_worth_reducing(n_rows, n_columns):
+        return False
+    return interior_brief.is_brief(n_rows, n_columns)
+
+
+@borrowing
+def _intercept_alone(shape: Any, labels: np.ndarray, costs: np.ndarray) -> float:
+    negatives = positives = 0.0
+    for row in range(len(labels)):
+        negatives += costs[row] * (1 - labels[row])
+        positives += costs[row] * labels[row]
+    return _best_intercept(shape, negatives, positives)
+
+
+@working_in_place
+def _solve_smooth(
+    shape: Any,
+    penalty: Any,
+    fit_intercept: bool,
+    values: Any,
+    labels: Any,
+    costs: Any,
+    room: Room,
+    tol: float,
+) -> tuple[int, float, float]:
+    per_row, vectors, _, _, _ = room
+    storage = DenseStorage(values, vectors[CENTRE, :-1])
+    if fit_intercept:
+        fill_medians(values, storage.centre)
+        vectors[STEP, -1] = _intercept_alone(shape, labels, costs)
+    steps = descend_small(shape, penalty, fit_intercept, storage, labels, costs, room, np.inf, tol)
+    answer = vectors[POINT], per_row[SLOPES, 0], per_row[SPARE], vectors[SCRATCH]
+    objective, bound = judge_small(shape, penalty, fit_intercept, storage, labels, costs, *answer)
+    return steps, objective, bound
+
+
+@compiled
+def _solve_hinge(
+    l2: float,
+    fit_intercept: bool,
+    values: Any,
+    labels: Any,
+    costs: Any,
+    tol: float,
+    most_steps: int,
+) -> Any:
+    storage, start = DenseStorage(values, np.zeros(values.shape[1])), np.zeros(values.shape[1] + 1)
+    if fit_intercept:
+        fill_medians(values, storage.centre)
+        start[-1] = _intercept_alone(_HINGE, labels, costs)
+    signs, goals = np.empty(len(labels)), np.empty(len(labels))
+    for row, label in enumerate(labels):
+        signs[row], goals[row] = sign_of(label), _HINGE.goal
+    points, all_slopes, trace, gain = follow_path(
+        _HINGE, l2, fit_intercept, storage, signs, goals, costs, start, tol, most_steps
+    )
+    point, slopes = points[0], all_slopes[0]
+    if fit_intercept:
+        point[-1] += middle_of(*optimal_shifts(storage, labels, costs, point, slopes))
+    answer = point, slopes, np.empty((2, len(labels))), np.empty(len(point))
+    objective, bound = judge_small(
+        _HINGE, (0.0, l2), fit_intercept, storage, labels, costs, *answer
+    )
+    # A bound of zero leaves it to the plan. With a tiny C, a gap within `tol` says too little.
+    is_vertex, is_close = len(points) == 2, objective - bound <= tol * gain * objective
+    is_good = is_vertex and is_close and gain > _LEAST_HINGE_GAIN
+    return point, slopes, trace, objective, bound if is_good else 0.0
