@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from separatrix.compute.jit import compiled
+from separatrix.linear.line_search import advance, begin
 
 _FLATTEST = 1e-3  # per standard deviation of the scores
 _MOST_LEVERAGE = 0.5
@@ -48,9 +49,9 @@ def fit_sigmoids(held_out: HeldOut, first: int, calibration: np.ndarray) -> None
                 data[_WEIGHT, k] / unit,
                 data[_COPY_WEIGHT, k] / unit,
             )
-            doubt = 1 / ((firsts if k < n_first else seconds) / unit + 2)
+            smoothing = 1 / ((firsts if k < n_first else seconds) / unit + 2)
             is_positive = (k < n_first) == (n_classes > 2)
-            data[_TARGET, k] = 1 - doubt if is_positive else doubt
+            data[_TARGET, k] = 1 - smoothing if is_positive else smoothing
         pair = first * (2 * n_classes - first - 3) // 2 + second - 1
         calibration[0, pair], calibration[1, pair] = _fit_sigmoid(data)
         for k in range(n_first):
@@ -77,22 +78,21 @@ def _fit_sigmoid(data: np.ndarray) -> tuple[float, float]:
     spread = sqrt(variance / total) if variance > 0 else 1.0
     for k in range(len(scores)):
         scores[k] = (scores[k] - mean) / spread
-    slope, offset, length = 0.0, base, 1.0
+    slope, offset = 0.0, base
     here = _newton_point(data, slope, offset)
     for _ in range(_MOST_STEPS):
         value, decrement, by_slope, by_offset = here[:4]
         if decrement < 1e-12 * value:
             break
-        there = _newton_point(data, slope - length * by_slope, offset - length * by_offset)
-        if there[0] <= value:
-            slope, offset, here, length = (
-                slope - length * by_slope,
-                offset - length * by_offset,
-                there,
-                1.0,
-            )
-        else:
-            length /= 2
+        search = begin(value, -decrement)
+        while not search.is_over:
+            length = search.length
+            here = _newton_point(data, slope - length * by_slope, offset - length * by_offset)
+            along = -(here[7] * by_slope + here[8] * by_offset)
+            search = advance(search, here[0], along, 1.0, 1e-14, False)
+        if not search.length:
+            break
+        slope, offset = slope - search.length * by_slope, offset - search.length * by_offset
     if slope < _FLATTEST:
         slope, offset = _FLATTEST, base
     for k in range(len(scores)):  # one Newton step from the fit on all rows (Pregibon, 1981)
@@ -106,7 +106,7 @@ def _fit_sigmoid(data: np.ndarray) -> tuple[float, float]:
 
 @compiled
 def _newton_point(data: np.ndarray, slope: float, offset: float) -> tuple[float, ...]:
-    """The log loss, Newton's decrement and step, and the three entries of the inverse Hessian."""
+    """The log loss, Newton's decrement and step, the inverse Hessian's entries, the gradient."""
     value = by_slope = by_offset = cross = 0.0
     of_slope = of_offset = 1e-10
     for k in range(data.shape[1]):
@@ -124,4 +124,4 @@ def _newton_point(data: np.ndarray, slope: float, offset: float) -> tuple[float,
     slope_step = inverse[0] * by_slope + inverse[1] * by_offset
     offset_step = inverse[1] * by_slope + inverse[2] * by_offset
     decrement = slope_step * by_slope + offset_step * by_offset
-    return value, decrement, slope_step, offset_step, inverse[0], inverse[1], inverse[2]
+    return (value, decrement, slope_step, offset_step, *inverse, by_slope, by_offset)

@@ -1,4 +1,4 @@
-"""L-BFGS: what the last few moves say about the Hessian, on top of a stand-in for it."""
+"""L-BFGS (Liu and Nocedal, 1989): what the last few moves add to a stand-in for the Hessian."""
 
 import numpy as np
 
@@ -12,9 +12,11 @@ class History:
     """Each pair is a move, and the gradient's change before and after preconditioning."""
 
     def __init__(self, size: int, pass_cost: float) -> None:
-        affordable = int(pass_cost / (5 * size))  # pairs that take about half a pass to apply
+        affordable = int(
+            min(pass_cost / (5 * size + 1), _MOST_PAIRS)
+        )  # pairs that take about half a pass to apply
         # One more holds the last point, until the next one makes a pair of it.
-        self._pairs = np.empty((min(max(affordable, 4), _MOST_PAIRS) + 1, 3, size))
+        self._pairs = np.empty((max(affordable, 4) + 1, 3, size))
         self._scale, self._spare = 1.0, np.empty(size + _MOST_PAIRS)
         self.count = 0
 

@@ -139,7 +139,7 @@ def _answers(problem: Problem, control: Control, start: np.ndarray | None) -> It
             goal = iterate.gap and problem.gap_to_reach(control.tol, start, iterate.objective)
             goal = max(goal, 1e-15 * iterate.objective)
             if is_last or run.distrust * iterate.gap <= goal:
-                answer = _certified(problem, iterate, control.tol, is_last)
+                answer = _certified(problem, iterate, control)
                 yield answer._replace(method=run.method.name)
                 is_proved |= not _is_stopped(answer)
                 if is_last or answer.separating_columns is not None:
@@ -158,12 +158,14 @@ def _answers(problem: Problem, control: Control, start: np.ndarray | None) -> It
             runs = [] if is_proved else [each for each in runs if each is not run]
 
 
-def _certified(problem: Problem, iterate: Iterate, tol: float, is_last: bool) -> Answer:
+def _certified(problem: Problem, iterate: Iterate, control: Control) -> Answer:
     parameters, _, _, _, proposal, flows, shrink, thorough, separating_columns = iterate
     if isinstance(proposal, Amendment):
-        return certify_amended(problem, proposal, tol)
-    options = {"flows": flows, "shrink": shrink, "thorough": thorough or is_last}
-    answer = certify(problem, parameters.copy(), tol, proposal, **options)  # type: ignore[arg-type]
+        return certify_amended(problem, proposal, control.tol)
+    parameters, thorough = parameters.copy(), thorough and not control.out_of_time()
+    answer = certify(
+        problem, parameters, control.tol, proposal, flows=flows, shrink=shrink, thorough=thorough
+    )
     if separating_columns is None:
         return answer
     certificate = replace(answer.certificate, status="separated")

@@ -13,7 +13,15 @@ import numpy as np
 from separatrix.caching import cached_property
 from separatrix.compute.elementary import like
 from separatrix.compute.jit import compiled, inlined, vectorised
-from separatrix.problems.loss import Loss, rescale_slopes, side_of, signed, signs_of
+from separatrix.problems.loss import (
+    DualRow,
+    Loss,
+    rescale_slopes,
+    side_of,
+    sign_of,
+    signed,
+    signs_of,
+)
 
 
 class HingeShape(NamedTuple):
@@ -55,6 +63,27 @@ def hinge_dual(shape: HingeShape, slopes: np.ndarray, labels: Any, costs: np.nda
         value += multiplier * (shape.goal - 0.5 * shape.width * (multiplier / costs[row]))
         value -= slopes[row] * side_of(labels[row], 0.0)[1]
     return value
+
+
+def hinge_curvature(shape: HingeShape, slope: float, cost: float) -> float:
+    return cost * shape.stiffest if 0.0 < abs(slope) < shape.cap * cost else 0.0
+
+
+def hinge_dual_step(shape: HingeShape, row: DualRow, score: float, threshold: float) -> Any:
+    target, cost, width = row.label, row.cost, shape.width
+    is_up, origin = side_of(target, -row.slope or target - score)
+    sign = sign_of(is_up)
+    multiplier = -sign * row.slope
+    ascent = shape.goal - sign * (score - origin) - width * multiplier / cost
+    room = shape.cap * cost - multiplier if ascent > 0.0 else multiplier
+    if room <= 0.0:
+        return row.slope, 0.0, 0.0, -1.0 if abs(ascent) > threshold else 0.0
+    if width > 0.0:
+        room = min(room, 0.5 * cost * abs(ascent) / width)
+    step = ascent / (row.stiffness + width / cost + 1e-100)
+    gap = abs(ascent) * (room if room < np.inf else multiplier + step)
+    best = min(max(multiplier + step, 0.0), shape.cap * cost)
+    return -sign * best, gap, abs(ascent), (best - multiplier) ** 2 * row.stiffness
 
 
 def hinge_intercept(shape: HingeShape, negatives: float, positives: float) -> float:

@@ -7,7 +7,7 @@ import numpy as np
 
 from separatrix.compute.elementary import exp_of_negative, like, log1p_of_fraction, log_of
 from separatrix.compute.jit import compiled, inlined, vectorised
-from separatrix.problems.loss import Loss, rescale_slopes, signed
+from separatrix.problems.loss import DualRow, Loss, rescale_slopes, sign_of, signed
 
 TINY = 1e-300  # keeps 0 log 0 at zero
 
@@ -62,6 +62,49 @@ def logistic_dual(
         rest = (costs[row] - smaller) * log1p_of_fraction(smaller / (costs[row] - smaller))
         entropy += rest - smaller * log_of(share + TINY)
     return entropy
+
+
+def logistic_curvature(shape: Any, slope: float, cost: float) -> float:
+    return abs(slope) * (1.0 - abs(slope) / cost)
+
+
+@inlined
+def _best_error(margin: float, error: float, logit: float, stiffness: float) -> float:
+    """Solve logit(a) + margin + stiffness × (a - error) = 0. `logit` is that of `error`."""
+    spread = error * (1.0 - error)
+    step = (logit + margin) / (1.0 + stiffness * spread)
+    if abs(step) < 0.2:  # as it mostly is: then a series saves the exponentials
+        bend = 0.5 * (1.0 - 2.0 * error) / (1.0 + stiffness * spread)
+        return error - spread * step * (1.0 - bend * step)
+    # By symmetry, solve for whichever of a and 1 - a is below ½. There the equation is convex in
+    # the logit, so Newton's method can't cycle.
+    flipped = margin + stiffness * (0.5 - error) < 0.0
+    if flipped:
+        margin, error, logit = -margin, 1.0 - error, -logit
+    logit = min(logit if abs(logit) < np.inf else -margin, 0.0)
+    best = error if 0.0 < error < 0.5 else error_probability(-logit)
+    for _ in range(60):
+        step = (logit + margin + stiffness * (best - error)) / (1.0 + stiffness * best * (1 - best))
+        if abs(step) < 0.1:
+            best *= 1.0 - (1.0 - best) * step
+            break
+        logit = min(logit - step, 0.0)
+        best = error_probability(-logit)
+    return 1.0 - best if flipped else best
+
+
+def logistic_dual_step(shape: Any, row: DualRow, score: float, threshold: float) -> Any:
+    sign, cost = sign_of(row.label), row.cost
+    error, margin = min(-sign * row.slope / cost, 1.0), sign * score
+    logit = np.log(error / (1.0 - error))
+    if abs(logit + margin) < 0.3:
+        gap = 0.5 * cost * error * (1.0 - error) * (logit + margin) ** 2
+    else:
+        wanted = error_probability(margin)
+        middle = 0.5 * (error + wanted)
+        gap = 0.5 * cost * (error - wanted) ** 2 / (middle * (1.0 - middle) + 1e-300)
+    best = _best_error(margin, error, logit, cost * row.stiffness)
+    return -sign * cost * best, gap, 0.0, gap
 
 
 def logistic_intercept(shape: LogisticShape, negatives: float, positives: float) -> float:

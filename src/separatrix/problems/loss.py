@@ -7,7 +7,7 @@ Slopes are also the dual variables: for an SVM, the slope is -λy, up to the fac
 """
 
 from abc import ABC, abstractmethod
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,6 +16,15 @@ from separatrix.compute.elementary import like
 from separatrix.compute.jit import allocating_nothing, inlined
 
 ROUNDINGS_A_TERM = 48  # a row's loss, or its dual value, is within so many roundings of the truth
+
+
+class DualRow(NamedTuple):
+    """A row as dual coordinate descent sees it."""
+
+    label: Any
+    cost: float
+    slope: Any  # with many classes, a view of its slopes
+    stiffness: float  # how far its own score falls for each unit of its slope: Qᵢᵢ
 
 
 class Loss(ABC):

@@ -7,7 +7,7 @@ import numpy as np
 from separatrix.compute.elementary import exp_of_negative, like, log1p_of_any, log_of
 from separatrix.compute.jit import compiled, inlined, summing, vectorised
 from separatrix.problems.logistic import TINY
-from separatrix.problems.loss import Loss
+from separatrix.problems.loss import DualRow, Loss
 
 
 class SoftmaxShape(NamedTuple):
@@ -112,6 +112,62 @@ def _entropy(slopes: np.ndarray, labels: np.ndarray, costs: np.ndarray, spare: n
     for entry in range(len(shares)):
         entropy -= flat_slopes[entry] * log_of(shares[entry])
     return entropy
+
+
+@summing
+def _fill_log_softmax(scores: np.ndarray, logs: np.ndarray, shares: np.ndarray) -> None:
+    top, total = scores[0], 0.0
+    for score in scores:
+        top = score if score > top else top
+    for k in range(len(scores)):
+        shares[k] = exp_of_negative(scores[k] - top)
+        total += shares[k]
+    shift = top + np.log(total)
+    for k in range(len(scores)):
+        logs[k], shares[k] = scores[k] - shift, shares[k] / total
+
+
+@summing
+def _best_shares(
+    scores: np.ndarray, current: np.ndarray, stiffness: float, logs: np.ndarray, shares: np.ndarray
+) -> None:
+    """Solve log q + stiffness × (q - current) = scores - level with Σ q = 1, by Newton in log q."""
+    for _ in range(30):
+        level, give = -1.0, 0.0
+        for k in range(len(scores)):
+            residual = scores[k] - logs[k] - stiffness * (shares[k] - current[k])
+            softness = shares[k] / (1.0 + stiffness * shares[k])
+            level, give = level + shares[k] + softness * residual, give + softness
+        level, moved = level / give, 0.0
+        for k in range(len(scores)):
+            residual = scores[k] - logs[k] - stiffness * (shares[k] - current[k])
+            step = (residual - level) / (1.0 + stiffness * shares[k])
+            logs[k] = logs[k] + step if logs[k] + step < 0.0 else 0.0
+            earlier, shares[k] = shares[k], exp_of_negative(logs[k])
+            moved += abs(shares[k] - earlier) * abs(step)
+        if moved * stiffness < 1e-6:
+            break
+
+
+@summing
+def softmax_dual_step(
+    row: DualRow, scores: np.ndarray, scratch: np.ndarray, falls: np.ndarray
+) -> float:
+    """Set a row's softmax slopes, and write how far they fell. Returns the gap that it saw."""
+    current, logs, shares = scratch[0], scratch[1], scratch[2]
+    label, cost, gap, others = row.label, row.cost, 0.0, 0.0
+    _fill_log_softmax(scores, logs, shares)
+    for k in range(len(scores)):
+        current[k] = row.slope[k] / cost + (k == label)
+        gap += cost * (current[k] - shares[k]) ** 2 / (abs(current[k]) + shares[k])
+    _best_shares(scores, current, cost * row.stiffness, logs, shares)
+    own, shares[label] = shares[label], 0.0
+    for share in shares:
+        others += share
+    scale, shares[label] = cost / (own + others), -others
+    for k in range(len(scores)):
+        falls[k], row.slope[k] = row.slope[k] - scale * shares[k], scale * shares[k]
+    return gap
 
 
 class Softmax(Loss):

@@ -5,43 +5,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from separatrix.compute.crew import lead, ran_all_parts, stretch
-from separatrix.compute.dispatch import by_kind
 from separatrix.compute.elementary import dot
 from separatrix.compute.jit import borrowing, shared, vectorised
 from separatrix.compute.row_access import LONGEST_TILE, tile_add, tile_height, tile_scores
 from separatrix.compute.scratch import add_up, on_stack, own_sums, spares_for
-from separatrix.problems.hinge import HingeShape, hinge_dual, hinge_terms
-from separatrix.problems.logistic import LogisticShape, logistic_dual, logistic_terms
+from separatrix.problems.by_loss import two_class_dual, two_class_terms
 from separatrix.problems.loss import rescale_slopes
-from separatrix.problems.softmax import SoftmaxShape
 from separatrix.rows.matrix import Matrix, filled
 
 _NOWHERE = np.empty(0)
 
 # Both loops add to one flat array: three numbers, the two-by-two flows, and a combination.
 _VALUE, _SQUARES, _DOT, _FLOWS, _UP, _DOWN, _COMBINATION = 0, 1, 2, 3, 4, 5, 7
-
-
-def _by_loss(logistic: Any, hinge: Any) -> Any:
-    return by_kind({LogisticShape: logistic.py_func, HingeShape: hinge.py_func}, reordering=True)
-
-
-two_class_terms = _by_loss(logistic_terms, hinge_terms)
-two_class_dual = _by_loss(logistic_dual, hinge_dual)
-
-
-def _log_curvature(shape: Any, slope: float, cost: float) -> float:
-    return abs(slope) * (1.0 - abs(slope) / cost)
-
-
-def _hinge_curvature(shape: Any, slope: float, cost: float) -> float:
-    return cost / shape.width if 0.0 < abs(slope) < shape.cap * cost else 0.0
-
-
-# A score's curvature, read off its slope, which saves the exponentials.
-curvature_at = by_kind(
-    {LogisticShape: _log_curvature, SoftmaxShape: _log_curvature, HingeShape: _hinge_curvature}
-)
 
 
 class PassSums(NamedTuple):

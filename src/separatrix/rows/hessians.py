@@ -132,6 +132,23 @@ def _pair_grams(block: Block, request: _Request) -> np.ndarray:
     return matrix.grams(rows, weights[order] * costs[rows], bounds, np.float32)
 
 
+def rival_grams(block: Block, weights: np.ndarray) -> np.ndarray:
+    """[k, j]: Σ x xᵀ × the row's weight for class k, over the rows of class j."""
+    rows = np.argsort(block.labels, kind="stable")
+    bounds = np.append(0, np.cumsum(np.bincount(block.labels, minlength=weights.shape[1])))
+    by_class = np.ascontiguousarray(weights[rows].T)
+    return np.stack([block.matrix.grams(rows, each, bounds, np.float64) for each in by_class])
+
+
+def laplacian(pairs: np.ndarray) -> np.ndarray:
+    """Σ pairs[k, l] ⊗ (e_k - e_l)(e_k - e_l)ᵀ over k < l, indexed like two parameters. In place."""
+    np.negative(pairs, out=pairs)
+    own = np.diag_indices(len(pairs))
+    pairs[own] = 0.0
+    pairs[own] = -pairs.sum(axis=1)
+    return pairs.transpose(2, 0, 3, 1)
+
+
 def class_hessians(problem: Problem, here: Evaluation, sampling: Sampling) -> np.ndarray:
     """The Hessian's block for each of many classes on its own."""
     request = _Request(problem.loss, here.parameters, here.scores, sampling)
@@ -159,9 +176,8 @@ def hessian(
     # diag(p) - p pᵀ = Σ p_k p_l (e_k - e_l)(e_k - e_l)ᵀ, so even a sample is never indefinite.
     first, second = np.triu_indices(n_classes, 1)
     blocks = np.zeros((n_classes, n_classes, width, width), grams.dtype)
-    blocks[first, second] = blocks[second, first] = np.negative(grams, out=grams)
-    blocks[np.diag_indices(n_classes)] = -blocks.sum(axis=1)
-    return blocks.transpose(2, 0, 3, 1).reshape(size, size)
+    blocks[first, second] = blocks[second, first] = grams
+    return laplacian(blocks).reshape(size, size)
 
 
 def _moments(block: Block, request: _Request) -> tuple[np.ndarray, np.ndarray]:

@@ -11,6 +11,7 @@ from scipy.linalg import lapack, solve_triangular
 from separatrix.problems.loss import Loss
 from separatrix.problems.softmax import Softmax
 from separatrix.rows.blocks import Block
+from separatrix.rows.hessians import laplacian, rival_grams
 from separatrix.rows.problem import Problem
 
 MOST_PARAMETERS = 3000  # their covariance takes 72 MB
@@ -27,13 +28,10 @@ def _squared_slopes(block: Block, loss: Loss, parameters: np.ndarray) -> np.ndar
 
 
 def _rival_grams(block: Block, loss: Softmax, parameters: np.ndarray) -> np.ndarray:
-    """[k, j]: Σ cost × p_k x xᵀ over the rows of class j."""
     matrix, labels, costs, _ = block
-    rows = np.argsort(labels, kind="stable")
-    bounds = np.append(0, np.cumsum(np.bincount(labels, minlength=parameters.shape[1])))
-    weights = (loss.probabilities(matrix.scores(parameters), labels) * costs[:, None])[rows]
-    by_class = np.ascontiguousarray(weights.T)
-    return np.stack([matrix.grams(rows, each, bounds, np.float64) for each in by_class])
+    return rival_grams(
+        block, loss.probabilities(matrix.scores(parameters), labels) * costs[:, None]
+    )
 
 
 def gradient_spread(problem: Problem, parameters: np.ndarray, hessian: np.ndarray) -> np.ndarray:
@@ -44,10 +42,7 @@ def gradient_spread(problem: Problem, parameters: np.ndarray, hessian: np.ndarra
     # For a row of class j, g gᵀ plus its Hessian is Σ p_k (e_k - e_j)(e_k - e_j)ᵀ ⊗ x xᵀ.
     # That takes a product for each class, where g gᵀ itself takes one for each pair.
     grams = problem.rows.sum(_rival_grams, *arguments, part_size=hessian.size)
-    blocks, own = -grams - grams.transpose(1, 0, 2, 3), np.diag_indices(len(grams))
-    blocks[own] = 0.0
-    blocks[own] = -blocks.sum(axis=1)
-    return blocks.transpose(2, 0, 3, 1).reshape(hessian.shape) - hessian
+    return laplacian(grams + grams.transpose(1, 0, 2, 3)).reshape(hessian.shape) - hessian
 
 
 def _largest_scores(block: Block, directions: np.ndarray) -> list[np.ndarray]:

@@ -22,8 +22,8 @@ from separatrix.compute.scratch import (
     room_for,
     spares_for,
 )
+from separatrix.problems.by_loss import two_class_terms
 from separatrix.problems.softmax import terms_by_class
-from separatrix.rows.fused import two_class_terms
 from separatrix.rows.matrix import Matrix, filled
 
 _LANES = lanes_of(np.float32)

@@ -13,6 +13,8 @@ import numpy as np
 from scipy.special import expit
 
 from separatrix.certificate import Certificate, Status
+from separatrix.linear.lbfgs import History
+from separatrix.linear.line_search import begin, search_line
 from separatrix.problems.softmax import Softmax
 from separatrix.rows.blocks import Block
 from separatrix.rows.hessians import hessian
@@ -22,7 +24,6 @@ from separatrix.solvers.control import Control
 
 _SETTLED = 1e-16  # gᵀ H⁻¹ g: the squared distance still to go, in standard errors
 _NEAR = 1e-4  # below it, a rise in that figure is taken for rounding error
-_MEMORY = 8
 _NOISE = 1e-12
 _CELLS_AT_ONCE = 1 << 18
 
@@ -63,17 +64,6 @@ def _adjustment(block: Block, parameters: np.ndarray, inverse: np.ndarray) -> np
     return gradient
 
 
-def _direction(here: Point, history: list[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
-    step, shares = -here.gradient, []
-    for move, change in reversed(history):
-        shares.append(move @ step / (move @ change))
-        step = step - shares[-1] * change
-    step = here.inverse @ step
-    for (move, change), share in zip(history, reversed(shares), strict=True):
-        step += (share - change @ step / (move @ change)) * move
-    return step
-
-
 class FirthObjective(NamedTuple):
     """With a contrast `held`, the free parameters may only move at right angles to it."""
 
@@ -103,33 +93,39 @@ class FirthObjective(NamedTuple):
             gradient = gradient - pull * held
         return Point(parameters, objective, gradient, inverse, variances, pull)
 
-    def _step(self, here: Point, direction: np.ndarray) -> Point | None:
-        """Halve the step until it helps."""
-        allowed = here.objective + _NOISE * (abs(here.objective) + len(direction))
-        for halvings in range(40):
-            step, parameters = 0.5**halvings * direction, here.parameters.copy()
-            parameters.ravel()[self.identified.free] += step
-            there = self.at(parameters)
-            if there and there.objective <= allowed + 0.01 * (here.gradient @ step):
-                return there
-        return None
+    def _step(self, here: Point, direction: np.ndarray, control: Control) -> Point | None:
+        """Any length that helps will do, as each trial costs a Hessian."""
+        first_slope = here.gradient @ direction
+
+        def at(length: float) -> tuple[float, float, Point | None]:
+            parameters = here.parameters.copy()
+            parameters.ravel()[self.identified.free] += length * direction
+            if (there := self.at(parameters)) is None:
+                return inf, -first_slope, None
+            return there.objective, there.gradient @ direction, there
+
+        noise = _NOISE * (1 + len(direction) / (abs(here.objective) + 1e-300))
+        return search_line(at, begin(here.objective, first_slope), (inf, noise, False), control)[0]
 
     def descend(self, here: Point, settled: float, control: Control) -> tuple[Point, float]:
         """The last point, and its gᵀ H⁻¹ g."""
-        history: list[tuple[np.ndarray, np.ndarray]] = []
-        lowest, idle = inf, 0
+        history, lowest, idle = History(len(here.gradient), inf), inf, 0
+        was_near = False
         while (decrement := here.gradient @ here.inverse @ here.gradient) > settled:
             lowest, idle = min(lowest, decrement), 0 if decrement < lowest else idle + 1
             is_near = decrement < min(1e6 * settled, _NEAR)
             if control.exhausted() or idle > (3 if is_near else 100):
                 break
-            if (there := self._step(here, _direction(here, history))) is None:
+            solved = here.inverse @ here.gradient
+            vectors = here.parameters.ravel()[self.identified.free], here.gradient, solved
+            direction = history.turn(*vectors) if was_near else 0 * solved
+            if not here.gradient @ direction < 0:
+                history.restart(*vectors)
+                direction = -solved
+            if (there := self._step(here, direction, control)) is None:
                 break
-            move = (there.parameters - here.parameters).ravel()[self.identified.free]
-            change = there.gradient - here.gradient
             # Far off, H changes so fast that earlier steps only mislead.
-            useful = move @ change > 0 and decrement < 4 * len(move)
-            history = [*history[1 - _MEMORY :], (move, change)] if useful else []
+            was_near = decrement < 4 * len(direction)
             here = there
             control.record(here.objective, here.objective - 0.5 * decrement)
         return here, float(decrement)
@@ -156,9 +152,9 @@ def null_objective(problem: Problem, identified: Identified, has_constant: bool)
 
     H is then the classes' covariance ⊗ XᵀX, so its term adds half a row of each class per column.
     """
-    parameters, class_costs = np.zeros(problem.shape), problem.rows.class_costs
+    parameters, (classes, class_costs) = np.zeros(problem.shape), problem.rows.stand_ins
     if has_constant:
         n_columns = len(identified.free) / (len(class_costs) - 1)
-        parameters[-1] = problem.loss.best_intercept(class_costs + n_columns / 2)
+        parameters[-1] = problem.loss.best_intercept(classes, class_costs + n_columns / 2)
     root = inverse_root(hessian(problem, parameters)[identified.square])
     return float(problem.objective(parameters) + np.log(root.diagonal()).sum())

@@ -22,7 +22,7 @@ from separatrix.compute.threads import stop_if_abandoned
 from separatrix.linear.certificate.proposals import DualPoint
 from separatrix.linear.certificate.relations import relations_among
 from separatrix.rows.blocks import Block
-from separatrix.rows.hessians import gram_of_columns
+from separatrix.rows.hessians import gram_of_columns, laplacian, rival_grams
 from separatrix.rows.problem import Problem
 
 MOST_UNKNOWNS = 4200
@@ -112,23 +112,13 @@ def _gram(
 ) -> np.ndarray:
     """ZᵀZ for the rows of the data, without the last class."""
     squares = (dual_point.slopes_in_chunks(block) / unit) ** 2
-
-    def gram_of(rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        return gram_of_columns(block.matrix, rows, weights[rows], np.float64, columns)[
-            :width, :width
-        ]
-
     if n_classes == 2:
-        return gram_of(squares.nonzero()[0], squares).copy()
-    blocks = np.zeros((width, n_classes, width, n_classes))
-    for own in np.unique(block.labels):
-        rows = np.flatnonzero(block.labels == own)
-        for rival in np.delete(np.arange(n_classes), own):
-            gram = gram_of(rows, squares[:, rival])
-            for first, second in (own, rival), (rival, own):
-                blocks[:, first, :, first] += gram
-                blocks[:, first, :, second] -= gram
-    return blocks[:, :-1, :, :-1].reshape(width * (n_classes - 1), -1)
+        rows = squares.nonzero()[0]
+        gram = gram_of_columns(block.matrix, rows, squares[rows], np.float64, columns)
+        return gram[:width, :width].copy()
+    pairs = rival_grams(block._replace(matrix=block.matrix.take_columns(columns)), squares)
+    blocks = laplacian(pairs + pairs.transpose(1, 0, 2, 3))[:width, :-1, :width, :-1]
+    return blocks.reshape(width * (n_classes - 1), -1)
 
 
 def _turned_gram(

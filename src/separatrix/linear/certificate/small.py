@@ -13,10 +13,11 @@ from separatrix.compute.precise import precise_dot
 from separatrix.compute.row_access import row_add, row_dot, row_squares
 from separatrix.compute.scratch import cleared, on_stack
 from separatrix.linear.certificate.bound import Totals, bound_despite_rounding
+from separatrix.problems.by_loss import two_class_dual, two_class_terms
 from separatrix.problems.loss import rescale_slopes
 from separatrix.problems.penalty import penalty_value
 from separatrix.rows.blocks import Extent
-from separatrix.rows.fused import slope_sums, two_class_dual, two_class_terms
+from separatrix.rows.fused import slope_sums
 
 
 @borrowing

@@ -19,7 +19,9 @@ from separatrix.compute.row_access import (
 from separatrix.compute.scratch import LINE, cleared, room_for
 from separatrix.linear.dual_cd.batches import Batches, plan_batches
 from separatrix.linear.dual_cd.lockstep import next_batch
-from separatrix.linear.dual_cd.steps import State, best_slope, step_classes
+from separatrix.linear.dual_cd.steps import State, row_of
+from separatrix.problems.by_loss import dual_step
+from separatrix.problems.softmax import softmax_dual_step
 from separatrix.rows.matrix import Matrix
 from separatrix.solvers.control import Control
 
@@ -65,8 +67,8 @@ def _sweep_two_classes(
                 prefetch(common, order[min(place + 6, len(order) - 1)])
             else:
                 score = row_dot_ahead(storage, row, parameters, order[min(place + 2, stop - 1)])
-            slope, own_gap, own_violation, gains[place] = best_slope(
-                shape, state, row, score + intercept, threshold
+            slope, own_gap, own_violation, gains[place] = dual_step(
+                shape, row_of(state, row), score + intercept, threshold
             )
             gap, violation = gap + own_gap, max(violation, own_violation)
             fall, state.slopes[row] = state.slopes[row] - slope, slope
@@ -106,7 +108,7 @@ def _sweep_many_classes(
             at = (place - first) * n_classes
             for k in range(n_classes):
                 scores[k] = dots[0, at + k] + dots[1, at + k] + intercepts[k]
-            gap += step_classes(state, order[place], scores, scratch, falls)
+            gap += softmax_dual_step(row_of(state, order[place]), scores, scratch, falls)
             for k in range(n_classes):
                 moves[at + k] = falls[k] * state.weight_rate
                 intercepts[k] += falls[k] * state.intercept_rate
@@ -145,7 +147,7 @@ class Sweeper:
     def run(
         self, order: np.ndarray, threshold: float, gains: np.ndarray, control: Control
     ) -> tuple[float, float]:
-        """The sum of the gaps that the rows saw, and the worst violation. See `best_slope`."""
+        """The sum of the gaps that the rows saw, and the worst violation. See `dual_step`."""
         gap = violation = 0.0
         length, total = ceil(_WORK_BETWEEN_CHECKS / self._row_work), self._total
         for own, apart in self._sides:

@@ -9,11 +9,11 @@ from separatrix.compute.elementary import dot
 from separatrix.compute.jit import pasted
 from separatrix.linear.line_search import EXACT, advance, begin
 from separatrix.linear.prox_newton.quadratic import minimise_quadratic
+from separatrix.problems.by_loss import curvature_at, two_class_terms
 from separatrix.problems.hinge import HingeShape
 from separatrix.problems.logistic import LogisticShape
 from separatrix.problems.penalty import Penalty, l1_slope, weight_penalty
 from separatrix.problems.softmax import SoftmaxShape, terms_by_class
-from separatrix.rows.fused import curvature_at, two_class_terms
 from separatrix.rows.problem import gap_to_reach, wants_every_digit
 from separatrix.rows.small_columns import fill_column_scores, fill_columns, fill_gram
 from separatrix.solvers.cholesky import Cholesky, attempts_at_once, factorise, solve_in_place

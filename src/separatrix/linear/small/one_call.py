@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from separatrix.certificate import Certificate
-from separatrix.compute.dispatch import by_kind
 from separatrix.compute.jit import borrowing, compiled, working_in_place
 from separatrix.compute.row_access import DenseStorage
 from separatrix.linear import small as small
@@ -30,8 +29,8 @@ from separatrix.linear.small.descent import (
     room_for_descent,
     typed,
 )
-from separatrix.problems.hinge import HINGE, HingeShape, hinge_intercept
-from separatrix.problems.logistic import LogisticShape, logistic_intercept
+from separatrix.problems.by_loss import best_intercept
+from separatrix.problems.hinge import HINGE
 from separatrix.problems.loss import Loss, sign_of
 from separatrix.problems.penalty import Penalty
 from separatrix.rows.intake import fill_medians
@@ -42,7 +41,6 @@ _LEAST_HINGE_GAIN = 1e-5  # of the objective. Below it, `tiny_c` solves at a lar
 _MOST_HINGE_ROWS = 2000
 
 _HINGE = HINGE.shape
-_best_intercept = by_kind({LogisticShape: logistic_intercept, HingeShape: hinge_intercept})
 
 
 def solve_in_one_call(
@@ -96,7 +94,7 @@ def _intercept_alone(shape: Any, labels: np.ndarray, costs: np.ndarray) -> float
     for row in range(len(labels)):
         negatives += costs[row] * (1 - labels[row])
         positives += costs[row] * labels[row]
-    return _best_intercept(shape, negatives, positives)
+    return best_intercept(shape, negatives, positives)
 
 
 @working_in_place
