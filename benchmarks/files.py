@@ -46,9 +46,9 @@ output.to_csv("usual.csv", index=False)
 """
 
 READ_LIBSVM = """
-from separatrix.columns.reading import Reading
-from separatrix.columns.joining import joined
-from separatrix.files.data import Source, training_batches
+from separatrix.tables.cells.reading import Reading
+from separatrix.tables.cells.joining import joined
+from separatrix.io.readers import Source, training_batches
 joined(training_batches(Source("large.svm"), [], Reading()))
 """
 

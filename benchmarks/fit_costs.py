@@ -20,10 +20,11 @@ from drawn import draw
 from scipy.optimize import least_squares, nnls
 
 from separatrix.compute.threads import team
-from separatrix.estimators.linear_fit import Objective, rows_in_memory
-from separatrix.linear import costs, fitted_costs
+from separatrix.control import forcing
+from separatrix.estimators.linear.fit import Objective, rows_in_memory
+from separatrix.linear import cost_model
+from separatrix.linear.cost_model import fitted
 from separatrix.linear.plan import METHODS
-from separatrix.solvers.control import forcing
 
 PATIENCE, LONGEST = 5.0, 6.0  # times the best so far, and seconds
 RIDGE = 0.15
@@ -49,7 +50,7 @@ def race(drawn):
     """Each method's seconds, and whether it finished; and the plan's own seconds and method."""
     problem, results = stated(drawn), {}
     own, model = seconds_of(lambda: drawn.estimator(max_time=LONGEST).fit(drawn.X, drawn.y))
-    best, profile = own, costs.Profile(problem)
+    best, profile = own, cost_model.Profile(problem)
     for method in sorted(
         (m for m in METHODS if m.supports(problem)), key=lambda m: m.cost(profile)
     ):
@@ -78,7 +79,7 @@ def time_methods(seeds, path):
             )
 
 
-class Recorder(costs.Profile):
+class Recorder(cost_model.Profile):
     def expected(self, method, step):
         self.recorded = step, self.terms(step)
         return step
@@ -86,14 +87,14 @@ class Recorder(costs.Profile):
 
 def fit_pass_times(problems, records):
     """Each constant's term is the cost with that constant at 1, and the others at 0."""
-    names, zeros = fitted_costs.StepTimes._fields[:8], fitted_costs.StepTimes(*[0.0] * 13)
+    names, zeros = fitted.StepTimes._fields[:8], fitted.StepTimes(*[0.0] * 13)
     table = []
     for name in names:
-        costs.STEP_TIMES = zeros._replace(**{name: 1.0})
-        table.append([costs.pass_cost(problem.rows) for problem in problems])
+        cost_model.STEP_TIMES = zeros._replace(**{name: 1.0})
+        table.append([cost_model.pass_cost(problem.rows) for problem in problems])
     nanoseconds = 1e9 * np.array([record["pass"] for record in records])
     values = nnls(np.transpose(table) / nanoseconds[:, None], np.ones(len(records)))[0]
-    costs.STEP_TIMES = fitted_costs.STEP_TIMES
+    cost_model.STEP_TIMES = fitted.STEP_TIMES
     return dict(zip(names, values.round(3).tolist(), strict=True))
 
 
@@ -130,7 +131,7 @@ def fit(path):
     print("a pass:", fit_pass_times(problems, records))
     table = "".join(f"    {key}: StepCounts{tuple(weights)},\n"
                     for key, weights in fit_step_counts(problems, records).items())  # fmt: skip
-    source = Path(fitted_costs.__file__)
+    source = Path(fitted.__file__)
     head = source.read_text().partition("STEP_COUNTS =")[0]
     source.write_text(f"{head}STEP_COUNTS = {{\n{table}}}\n")
 

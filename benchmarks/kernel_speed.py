@@ -26,8 +26,8 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.preprocessing import scale
 
 import separatrix
+from separatrix.control import forcing
 from separatrix.kernel import plan
-from separatrix.solvers.control import forcing
 
 PEERS = {"sklearn": partial(sklearn.svm.SVC, cache_size=2000)}
 with suppress(ImportError):

@@ -23,7 +23,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from separatrix import NotSeparableError
-from separatrix.estimators.linear_fit import DEFAULT_TOLS
+from separatrix.estimators.linear.fit import DEFAULT_TOLS
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests"))
 from linear_reference import clarabel, estimator, objective

@@ -8,37 +8,39 @@ from separatrix import forking  # noqa: F401  (its hooks must be there before an
 if TYPE_CHECKING:
     from separatrix.errors import NotSeparableError as NotSeparableError
     from separatrix.errors import SeparationWarning as SeparationWarning
-    from separatrix.estimators.linear_svc import LinearSVC as LinearSVC
-    from separatrix.estimators.linear_svc_cv import LinearSVCCV as LinearSVCCV
-    from separatrix.estimators.logistic import LogisticRegression as LogisticRegression
-    from separatrix.estimators.logistic_cv import LogisticRegressionCV as LogisticRegressionCV
-    from separatrix.estimators.nystroem import NystroemSVC as NystroemSVC
-    from separatrix.estimators.nystroem_cv import NystroemSVCCV as NystroemSVCCV
-    from separatrix.estimators.perceptron import SigmoidPerceptron as SigmoidPerceptron
-    from separatrix.estimators.svc import SVC as SVC
-    from separatrix.estimators.svc_cv import SVCCV as SVCCV
-    from separatrix.estimators.table import TableClassifier as TableClassifier
-    from separatrix.files.model_file import load as load
-    from separatrix.files.model_file import save as save
+    from separatrix.estimators.kernel.nystroem import NystroemSVC as NystroemSVC
+    from separatrix.estimators.kernel.svc import SVC as SVC
+    from separatrix.estimators.linear.logistic import LogisticRegression as LogisticRegression
+    from separatrix.estimators.linear.perceptron import SigmoidPerceptron as SigmoidPerceptron
+    from separatrix.estimators.linear.svc import LinearSVC as LinearSVC
+    from separatrix.estimators.model_selection.linear_svc_cv import LinearSVCCV as LinearSVCCV
+    from separatrix.estimators.model_selection.logistic_cv import (
+        LogisticRegressionCV as LogisticRegressionCV,
+    )
+    from separatrix.estimators.model_selection.nystroem_cv import NystroemSVCCV as NystroemSVCCV
+    from separatrix.estimators.model_selection.svc_cv import SVCCV as SVCCV
+    from separatrix.io.model_file.saving import load as load
+    from separatrix.io.model_file.saving import save as save
+    from separatrix.tables.training.classifier import TableClassifier as TableClassifier
 
 __version__ = "0.1.0"
 
 # Imported on first use, so that the command line starts without scikit-learn and Numba.
 _HOMES = {
-    "LinearSVC": "estimators.linear_svc",
-    "LinearSVCCV": "estimators.linear_svc_cv",
-    "LogisticRegression": "estimators.logistic",
-    "LogisticRegressionCV": "estimators.logistic_cv",
-    "SigmoidPerceptron": "estimators.perceptron",
+    "LinearSVC": "estimators.linear.svc",
+    "LinearSVCCV": "estimators.model_selection.linear_svc_cv",
+    "LogisticRegression": "estimators.linear.logistic",
+    "LogisticRegressionCV": "estimators.model_selection.logistic_cv",
+    "SigmoidPerceptron": "estimators.linear.perceptron",
     "NotSeparableError": "errors",
     "SeparationWarning": "errors",
-    "NystroemSVC": "estimators.nystroem",
-    "NystroemSVCCV": "estimators.nystroem_cv",
-    "SVC": "estimators.svc",
-    "SVCCV": "estimators.svc_cv",
-    "TableClassifier": "estimators.table",
-    "load": "files.model_file",
-    "save": "files.model_file",
+    "NystroemSVC": "estimators.kernel.nystroem",
+    "NystroemSVCCV": "estimators.model_selection.nystroem_cv",
+    "SVC": "estimators.kernel.svc",
+    "SVCCV": "estimators.model_selection.svc_cv",
+    "TableClassifier": "tables.training.classifier",
+    "load": "io.model_file.saving",
+    "save": "io.model_file.saving",
 }
 
 __all__ = list(_HOMES)

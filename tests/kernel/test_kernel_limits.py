@@ -8,12 +8,12 @@ from kernel_reference import noisy
 from sklearn.exceptions import ConvergenceWarning
 
 from separatrix import SVC
+from separatrix.control import Control, forcing
 from separatrix.kernel.dual import classification
 from separatrix.kernel.matrix.computed import ComputedKernel
 from separatrix.kernel.matrix.tiles import Tiles
 from separatrix.kernel.solver import batch
 from separatrix.problems.kernels import Kernel
-from separatrix.solvers.control import Control, forcing
 
 
 def test_a_descent_stops_while_there_is_time_to_certify_it(monkeypatch):

@@ -9,12 +9,12 @@ from kernel_reference import exact_gram, gram
 from numpy.testing import assert_allclose
 
 from separatrix.compute.registers import HAS_PAIR_PRODUCTS
+from separatrix.control import Control
 from separatrix.kernel.matrix import U
 from separatrix.kernel.matrix.computed import ComputedKernel
 from separatrix.kernel.matrix.family import KernelFamily
 from separatrix.kernel.matrix.given import StoredKernel
 from separatrix.problems.kernels import Kernel
-from separatrix.solvers.control import Control
 
 
 @pytest.mark.parametrize("name", ["rbf", "poly", "sigmoid"])

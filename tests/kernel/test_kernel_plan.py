@@ -8,6 +8,7 @@ from kernel_reference import clarabel_optimum, gram, noisy
 from numpy.testing import assert_allclose
 
 from separatrix import SVC, SVCCV
+from separatrix.control import Control, forcing
 from separatrix.kernel.dual import Dual, classification
 from separatrix.kernel.matrix.computed import ComputedKernel
 from separatrix.kernel.plan import METHODS, Plan
@@ -15,7 +16,6 @@ from separatrix.kernel.solver import active_set
 from separatrix.kernel.solver.pivoting import pivot
 from separatrix.kernel.solver.workload import Workload
 from separatrix.problems.kernels import Kernel
-from separatrix.solvers.control import Control, forcing
 
 NAMES = [method.name for method in METHODS]
 FORMS = ["C-SVC", "SVR", "raw SVR", "one class", "nu-SVC", "nu-SVR", "three groups"]

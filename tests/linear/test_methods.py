@@ -10,12 +10,12 @@ import scipy.sparse as sp
 from linear_reference import documents, estimator, many_classes, noisy, optimum
 
 from separatrix.compute.threads import team
-from separatrix.estimators.linear_fit import Objective, rows_in_memory
+from separatrix.control import Control, forcing
+from separatrix.estimators.linear.fit import Objective, rows_in_memory
 from separatrix.linear.plan import METHODS, solve
-from separatrix.problems.hinge import Tube
+from separatrix.linear.problem import Problem
+from separatrix.problems.losses.hinge import Tube
 from separatrix.problems.penalty import Penalty
-from separatrix.rows.problem import Problem
-from separatrix.solvers.control import Control, forcing
 
 SHAPES = {
     "dense": lambda k: many_classes(0, 120, 5, k),

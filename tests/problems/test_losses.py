@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from separatrix.problems.hinge import HINGE, SQUARED_HINGE, Tube
-from separatrix.problems.logistic import Logistic
-from separatrix.problems.softmax import Softmax
+from separatrix.problems.losses.hinge import HINGE, SQUARED_HINGE, Tube
+from separatrix.problems.losses.logistic import Logistic
+from separatrix.problems.losses.softmax import Softmax
 
 LOSSES = {
     "logistic": Logistic(),
@@ -45,7 +45,7 @@ def test_no_curvature_exceeds_the_stiffest(case):
     loss, scores, rows, _ = case
     if loss.is_smooth:
         assert (
-            loss.shape.stiffest * rows[1] * (1 + 1e-12) >= loss.curvatures(scores, *rows).T
+            loss.traits.stiffest * rows[1] * (1 + 1e-12) >= loss.curvatures(scores, *rows).T
         ).all()
 
 

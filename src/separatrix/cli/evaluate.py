@@ -9,13 +9,13 @@ import numpy as np
 
 from separatrix.cli.predict import rows_to_score
 from separatrix.cli.terminal import note, say, say_table
-from separatrix.columns.labels import NO_LABEL, UNKNOWN_LABEL, label_cells, match_labels
-from separatrix.columns.predictor import Predictor
-from separatrix.columns.table import DataError, listing
-from separatrix.estimators.evaluation import TITLES, Outcomes, measure
-from separatrix.estimators.examples import as_copies
-from separatrix.files.model_file import read_saved
-from separatrix.files.predictors import predictor_of
+from separatrix.io.model_file.predictors import predictor_of
+from separatrix.io.model_file.saving import read_saved
+from separatrix.tables.cells.table import DataError, listing
+from separatrix.tables.columns.labels import NO_LABEL, UNKNOWN_LABEL, label_cells, match_labels
+from separatrix.tables.columns.predictor import Predictor
+from separatrix.tables.training.evaluation import TITLES, Outcomes, measure
+from separatrix.tables.training.examples import as_copies
 
 
 def run(arguments: Namespace) -> None:

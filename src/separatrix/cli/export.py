@@ -7,10 +7,10 @@ from importlib.util import find_spec
 
 from separatrix.cli.paths import check_output, writing
 from separatrix.cli.terminal import note
-from separatrix.files.exports import Export, ExportError
-from separatrix.files.exports.libsvm import as_liblinear, as_libsvm
-from separatrix.files.model_file import read_saved
-from separatrix.files.predictors import classifier_of, predictor_of
+from separatrix.io.exports import Export, ExportError
+from separatrix.io.exports.libsvm import as_liblinear, as_libsvm
+from separatrix.io.model_file.predictors import classifier_of, predictor_of
+from separatrix.io.model_file.saving import read_saved
 
 
 def run(arguments: Namespace) -> None:
@@ -34,6 +34,6 @@ def _exporter(arguments: Namespace) -> Callable[..., Export]:
         return as_liblinear
     if not find_spec("onnx"):
         raise ValueError('This needs the onnx package: pip install "separatrix[onnx]"')
-    from separatrix.files.exports.onnx import as_onnx
+    from separatrix.io.exports.onnx import as_onnx
 
     return as_onnx

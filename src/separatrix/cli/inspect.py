@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from separatrix.cli.terminal import certificate_in_words, note, say, say_beside, say_table
-from separatrix.columns.table import counted
-from separatrix.files.model_file import load
-from separatrix.files.predictors import predictor_of
-from separatrix.files.values import Saved
+from separatrix.io.model_file.predictors import predictor_of
+from separatrix.io.model_file.saving import load
+from separatrix.io.model_file.values import Saved
 from separatrix.models.estimates import Estimates
 from separatrix.models.summary import MOST_LINES
+from separatrix.tables.cells.table import counted
 
 _MOST_LINES, _LONGEST_ALIGNED_NAME = 40, 30
 
@@ -31,7 +31,7 @@ def run(arguments: Namespace) -> None:
     elif hasattr(_classifier(model), "coef_"):
         _say_coefficients(model, arguments.all)
         if inference is not None:
-            from separatrix.estimators.summarising import REMARKS
+            from separatrix.estimators.linear.statistics.summarising import REMARKS
 
             note(REMARKS[inference])
 

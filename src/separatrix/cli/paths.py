@@ -8,10 +8,10 @@ from collections.abc import Iterable
 from contextlib import AbstractContextManager, nullcontext
 from typing import BinaryIO
 
-from separatrix.columns.table import Rows, Table
-from separatrix.files.data import STANDARD_INPUT, Source
-from separatrix.files.folders import files_of
-from separatrix.files.writing import replacing
+from separatrix.io.readers import STANDARD_INPUT, Source
+from separatrix.io.readers.folders import files_of
+from separatrix.io.writing import replacing
+from separatrix.tables.cells.table import Rows, Table
 
 STANDARD_OUTPUT = "-"
 

@@ -7,15 +7,15 @@ from itertools import chain
 
 from separatrix.cli.paths import check_output, column_names, data_paths, source_of, writing
 from separatrix.cli.terminal import note
-from separatrix.columns.encoder import Encoder
-from separatrix.columns.predictor import Predictor
-from separatrix.columns.reading import Reading
-from separatrix.columns.table import Rows
-from separatrix.files.data import naming
-from separatrix.files.folders import read_files
-from separatrix.files.model_file import read_saved
-from separatrix.files.predictions import Extra, write_predictions
-from separatrix.files.predictors import predictor_of
+from separatrix.io.model_file.predictors import predictor_of
+from separatrix.io.model_file.saving import read_saved
+from separatrix.io.predictions import Extra, write_predictions
+from separatrix.io.readers import naming
+from separatrix.io.readers.folders import read_files
+from separatrix.tables.cells.reading import Reading
+from separatrix.tables.cells.table import Rows
+from separatrix.tables.columns.encoder import Encoder
+from separatrix.tables.columns.predictor import Predictor
 
 _MOST_ROWS, _MOST_SCORES = 1 << 17, 1 << 21
 

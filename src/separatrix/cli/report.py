@@ -8,9 +8,9 @@ from importlib.util import find_spec
 from separatrix.cli.evaluate import score_file
 from separatrix.cli.inspect import facts_about
 from separatrix.cli.paths import check_output, data_paths, writing
-from separatrix.files.data import STANDARD_INPUT
-from separatrix.files.model_file import load, read_saved
-from separatrix.files.predictors import predictor_of
+from separatrix.io.model_file.predictors import predictor_of
+from separatrix.io.model_file.saving import load, read_saved
+from separatrix.io.readers import STANDARD_INPUT
 
 
 def run(arguments: Namespace) -> None:

@@ -15,10 +15,10 @@ from separatrix.cli.inspect import describe
 from separatrix.cli.paths import STANDARD_OUTPUT, check_output, column_names, data_paths, source_of
 from separatrix.cli.terminal import progress_bar, say
 from separatrix.cli.training_data import training_data
-from separatrix.columns.table import Rows
 from separatrix.errors import ParameterError
-from separatrix.files.data import naming
-from separatrix.files.model_file import save
+from separatrix.io.model_file.saving import save
+from separatrix.io.readers import naming
+from separatrix.tables.cells.table import Rows
 
 _FLAGS = {"C": "-C", "random_state": "--seed"}
 _PYTHON_ONLY = ("None", "a RandomState", "a callable")

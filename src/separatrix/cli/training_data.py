@@ -9,11 +9,11 @@ from typing import Any
 
 from separatrix.cli.paths import source_of
 from separatrix.cli.terminal import note
-from separatrix.columns.joining import joined
-from separatrix.columns.reading import Reading
-from separatrix.columns.table import Rows, Table
-from separatrix.files.data import STANDARD_INPUT, training_batches
-from separatrix.files.folders import File, files_of
+from separatrix.io.readers import STANDARD_INPUT, training_batches
+from separatrix.io.readers.folders import File, files_of
+from separatrix.tables.cells.joining import joined
+from separatrix.tables.cells.reading import Reading
+from separatrix.tables.cells.table import Rows, Table
 
 # Training in memory takes several times the table's size, and more if its rows are very short.
 MOST_BYTES_IN_MEMORY, _LEAST_ROW_BYTES = 1 << 28, 128
@@ -105,7 +105,7 @@ def _heading(rows: Rows) -> Rows:
 @contextmanager
 def _on_disk(batches: Iterator[Rows], n_jobs: int | None) -> Iterator[tuple[Any, Rows]]:
     from separatrix.compute.threads import team
-    from separatrix.parts.local import LocalParts
+    from separatrix.data.partitioned.local import LocalParts
 
     parts = LocalParts()
     for place, rows in enumerate(batches):
@@ -128,8 +128,8 @@ def _on_cluster(address: str, files: list[File], read: Any) -> Iterator[tuple[An
         from distributed import Client, KilledWorker
     except ImportError:
         raise ValueError('--scheduler needs Dask: pip install "separatrix[dask]"') from None
-    from separatrix.parts.cluster import ClusterParts
-    from separatrix.parts.collections import expecting_wide_models
+    from separatrix.data.partitioned.cluster import ClusterParts
+    from separatrix.data.partitioned.collections import expecting_wide_models
 
     if files[0].source.path == STANDARD_INPUT:
         raise ValueError("A cluster's workers read the files, so they can't take standard input.")

@@ -12,7 +12,7 @@ from numba.extending import overload
 
 from separatrix.compute.jit import REORDERING
 
-_NUMBERS = {types.Integer: int, types.Float: float}
+_NUMBERS: dict[type, type] = {types.Integer: int, types.Float: float}
 
 
 def by_kind(

@@ -10,7 +10,7 @@ import numpy as np
 from llvmlite import ir
 
 from separatrix.compute.instructions import intrinsic
-from separatrix.compute.jit import inlined, summing
+from separatrix.compute.jit import compiled, inlined
 
 _LN2_HIGH, _LN2_LOW = 0.693145751953125, 1.4286068203094173e-06
 _EXP_SERIES = tuple(1 / factorial(power) for power in range(14))
@@ -84,7 +84,7 @@ def _polynomial(typing: Any, x: Any, coefficients: Any) -> Any:
     return x(x, coefficients), generate
 
 
-@inlined
+@inlined(fuse=True)
 def exp_of_negative(x: float) -> float:
     """e^x for x ≤ 0. It levels off far down, so that no product of two is ever denormal."""
     floor = _by_precision(x, -35.0, -300.0)
@@ -94,7 +94,7 @@ def exp_of_negative(x: float) -> float:
     return _polynomial(remainder, _EXP_SERIES) * _power_of_two(exponent)
 
 
-@inlined
+@inlined(fuse=True)
 def log1p_of_fraction(x: float) -> float:
     """log(1 + x) for 0 ≤ x ≤ 1, as 2 atanh(x / (2 + x))."""
     ratio = x / (like(x, 2) + x)
@@ -102,7 +102,7 @@ def log1p_of_fraction(x: float) -> float:
     return ratio * _polynomial(ratio * ratio + _by_precision(x, 1e-8, 1e-18), _ATANH_SERIES)
 
 
-@inlined
+@inlined(fuse=True)
 def log_of(x: float) -> float:
     """For a positive, normal x. Its error is absolute: just below 1, it has few digits."""
     exponent = exponent_of(x)
@@ -110,7 +110,7 @@ def log_of(x: float) -> float:
     return exponent * like(x, _LN2_HIGH + _LN2_LOW) + log1p_of_fraction(fraction)
 
 
-@inlined
+@inlined(fuse=True)
 def log1p_of_any(x: float) -> float:
     """log(1 + x) for x ≥ 0."""
     exponent = exponent_of(max(x, like(x, 0)) + like(x, 1))
@@ -119,7 +119,7 @@ def log1p_of_any(x: float) -> float:
     return exponent * like(x, _LN2_HIGH + _LN2_LOW) + log1p_of_fraction(fraction)
 
 
-@summing
+@compiled(reorder=True, allocates=False, from_python=False)
 def dot(left: np.ndarray, right: np.ndarray) -> float:
     total = 0.0
     for index in range(len(left)):

@@ -83,14 +83,10 @@ def _compile_safely(compile: Callable[..., Any], signature: Any) -> Any:
     return result
 
 
-def _compile(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
+def _compile(function: Callable[..., Any], **options: Any) -> Any:
     # Numba's cache overlooks a change to a callee in another file, so an upgrade could run old
     # code. It names its files after the function, so the name carries the callees' fingerprint.
     function.__qualname__ += f"_{_fingerprint(function.__module__)}"
-    options = {
-        "nogil": True,
-        "_nrt": True,
-    } | options  # or a callee would inherit its first caller's
     jit = partial(numba.njit, error_model="numpy", no_cfunc_wrapper=True, **options)
     try:
         loop: Any = jit(cache=True)(function)
@@ -100,49 +96,30 @@ def _compile(function: Callable[..., Any], **options: Any) -> Callable[..., Any]
     return loop
 
 
-def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Compile with the arithmetic exactly as written. The result runs without the GIL."""
-    return _compile(function, fastmath=False)
+def compiled(
+    function: Callable[..., Any] | None = None,
+    *,
+    reorder: bool = False,
+    allocates: bool = True,
+    keep_gil: bool = False,
+    from_python: bool = True,
+) -> Any:
+    """Compile a loop. By default its arithmetic is exactly as written, and it frees the GIL.
+
+    `reorder` lets sums be reordered and fused, so that they run in SIMD lanes. A loop that
+    `allocates` nothing is spared atomic reference counts, as one that threads share must be.
+    `keep_gil` suits a call of microseconds. One that is not called `from_python` compiles sooner.
+    """
+    options: Any = {"fastmath": set(REORDERING) if reorder else False, "nogil": not keep_gil}
+    decorate = partial(_compile, _nrt=allocates, no_cpython_wrapper=not from_python, **options)
+    return decorate(function) if function else decorate
 
 
-def vectorised(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Like `compiled`, but sums may be reordered and fused so that they run in SIMD lanes."""
-    return _compile(function, fastmath=set(REORDERING))
-
-
-def brief(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Like `compiled`, for a call of microseconds: handing the GIL over would cost more."""
-    return _compile(function, fastmath=False, nogil=False)
-
-
-def borrowing(function: Callable[..., Any]) -> Callable[..., Any]:
-    """An inlined helper that allocates nothing, and so is spared atomic reference counts."""
-    return _compile(function, fastmath=False, forceinline=True, _nrt=False, no_cpython_wrapper=True)
-
-
-def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Like `borrowing`, and a product may fuse with a sum. Its callers' loops still vectorise."""
-    return _compile(
-        function, fastmath={"contract"}, forceinline=True, _nrt=False, no_cpython_wrapper=True
-    )
-
-
-def summing(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Like `vectorised`, for compiled callers alone. It allocates nothing, and compiles sooner."""
-    return _compile(function, fastmath=set(REORDERING), no_cpython_wrapper=True, _nrt=False)
-
-
-def working_in_place(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Like `summing`, and Python may call it."""
-    return _compile(function, fastmath=set(REORDERING), _nrt=False)
-
-
-def allocating_nothing(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Like `compiled`, and spared atomic reference counts."""
-    return _compile(function, fastmath=False, _nrt=False)
-
-
-shared = allocating_nothing  # marks a loop that `crew` shares out. It must raise nothing either
+def inlined(function: Callable[..., Any] | None = None, *, fuse: bool = False) -> Any:
+    """A helper of compiled loops that allocates nothing. With `fuse`, a product may join a sum."""
+    options: Any = {"fastmath": {"contract"} if fuse else False, "forceinline": True, "nogil": True}
+    decorate = partial(_compile, _nrt=False, no_cpython_wrapper=True, **options)
+    return decorate(function) if function else decorate
 
 
 def pasted(function: Callable[..., Any]) -> Any:

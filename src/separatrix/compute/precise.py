@@ -6,7 +6,7 @@ import numpy as np
 from numba import types
 
 from separatrix.compute.instructions import call, intrinsic
-from separatrix.compute.jit import borrowing, brief, portable
+from separatrix.compute.jit import compiled, inlined, portable
 
 
 @intrinsic
@@ -23,7 +23,7 @@ def gamma(roundings: Any) -> Any:
     return 1.01 * 2.0**-53 * roundings
 
 
-@borrowing
+@inlined
 def two_sum(a: float, b: float) -> tuple[float, float]:
     """The rounded sum, and exactly what it lacks."""
     total = a + b
@@ -31,13 +31,13 @@ def two_sum(a: float, b: float) -> tuple[float, float]:
     return total, (a - (total - added)) + (b - added)
 
 
-@borrowing
+@inlined
 def two_product(a: float, b: float) -> tuple[float, float]:
     """The rounded product, and exactly what it lacks."""
     return a * b, _rounded_once(a, b, -(a * b))
 
 
-@brief
+@compiled(keep_gil=True)
 def precise_dot(start: float, sign: float, left: np.ndarray, right: np.ndarray) -> float:
     """start ± left·right over the length of `left`, as if in twice the precision."""
     total, lost = start, 0.0

@@ -28,7 +28,7 @@ from separatrix.compute.instructions import (
     repeat,
     shuffle,
 )
-from separatrix.compute.jit import brief
+from separatrix.compute.jit import compiled
 
 # Six values and one more must fit in the registers together.
 _BITS = 2048 if "+avx512f" in get_host_cpu_features() else 512
@@ -296,7 +296,7 @@ def transpose_square(
     return types.void(target, types.int64, source, starts, types.int64), generate
 
 
-@brief
+@compiled(keep_gil=True)
 def padded(count: int) -> int:
     """The next length that whole lanes fill."""
     return -(-count // MOST_LANES) * MOST_LANES

@@ -110,7 +110,7 @@ def _dense_dot(storage: DenseStorage, row: int, weights: np.ndarray) -> float:
     return total(sums)
 
 
-@inlined
+@inlined(fuse=True)
 def _four_from(position: int, last: int) -> Any:
     """Those past `last` repeat it. Rows' ends are mispredicted less often than one by one."""
     return (
@@ -152,7 +152,7 @@ def _dense_add(storage: DenseStorage, row: int, step: float, weights: np.ndarray
         )
 
 
-@inlined
+@inlined(fuse=True)
 def _add_four(storage: SparseStorage, positions: Any, step: float, weights: np.ndarray) -> None:
     """All loads come before any store, so a repeated position counts once."""
     (values, columns, _), (a, b, c, d) = storage, positions
@@ -219,7 +219,7 @@ def _dense_prefetch(storage: DenseStorage, row: int) -> None:
         prefetch(storage.values, row * width + column)
 
 
-@inlined
+@inlined(fuse=True)
 def _prefetch_sixteen(storage: SparseStorage, position: int) -> None:
     prefetch(storage.columns, position)
     prefetch(storage.values, position)
@@ -379,7 +379,7 @@ tile_scores = _by_storage(_dense_tile_scores, _sparse_tile_scores)
 tile_add = _by_storage(_dense_tile_add, _sparse_tile_add)
 
 
-@inlined
+@inlined(fuse=True)
 def row_dots(storage: Any, row: int, weights: np.ndarray, scores: np.ndarray, at: int) -> None:
     """x·weights + the last row of weights, for each class, written to `scores` from `at`."""
     classes = weights.shape[1]
@@ -394,7 +394,7 @@ def row_dots(storage: Any, row: int, weights: np.ndarray, scores: np.ndarray, at
         store(scores, at + first, left, sums)
 
 
-@inlined
+@inlined(fuse=True)
 def row_adds(storage: Any, row: int, steps: np.ndarray, at: int, weights: np.ndarray) -> None:
     """weights += x ⊗ steps, with a step for each class read from `at`."""
     classes = weights.shape[1]

@@ -9,8 +9,13 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from separatrix.estimators.inputs import block_features, is_dask, refuse_masked, usable_weights
-from separatrix.estimators.parted_inputs import dask_features, examined_parts
+from separatrix.estimators.validation.inputs import (
+    block_features,
+    is_dask,
+    refuse_masked,
+    usable_weights,
+)
+from separatrix.estimators.validation.partitioned import dask_features, examined_parts
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -27,7 +32,7 @@ def lazy_on_dask(method: Method) -> Method:
 
 def _lazily(estimator: Any, name: str, X: Any, in_step: bool = False) -> Any:
     """`in_step` is for a result that will be paired with another column of the same frame."""
-    from separatrix.parts.collections import is_frame, map_partitions, map_rows
+    from separatrix.data.partitioned.collections import is_frame, map_partitions, map_rows
 
     check_is_fitted(estimator)
     X = dask_features(estimator, X, reset=False)

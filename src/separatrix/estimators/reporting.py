@@ -7,9 +7,9 @@ from typing import Any
 from sklearn.exceptions import ConvergenceWarning
 
 from separatrix.certificate import Certificate
+from separatrix.compute.cholesky import LARGEST_SYSTEM
+from separatrix.control import Control
 from separatrix.progress import Progress, current_listener
-from separatrix.solvers.cholesky import LARGEST_SYSTEM
-from separatrix.solvers.control import Control
 
 _MOST_NAMES = 12
 

@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from separatrix.certificate import Certificate
-from separatrix.compute.jit import brief
+from separatrix.compute.jit import compiled
 
 _NO_TOTAL = np.zeros(1)
 
@@ -70,7 +70,7 @@ class Solution(NamedTuple):
         return np.bincount(self.support, self.dual_coef, n_rows).astype(float)[rows]
 
 
-@brief
+@compiled(keep_gil=True)
 def make_feasible(dual: Any, coef: np.ndarray) -> None:
     """Clip, and shrink the side of each group that is in excess. If need be, fill up the other."""
     for group, total in enumerate(dual.totals):
@@ -91,7 +91,7 @@ def make_feasible(dual: Any, coef: np.ndarray) -> None:
                 coef[k], missing = filled, max(missing - abs(filled - coef[k]), 0.0)
 
 
-@brief
+@compiled(keep_gil=True)
 def best_multiple(dual: Any, coef: np.ndarray, scores: np.ndarray) -> float:
     """The factor that gives `coef` its highest value within the bounds, if all totals are zero."""
     gain, squared_norm, most = 0.0, 0.0, np.inf

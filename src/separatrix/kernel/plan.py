@@ -8,12 +8,12 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
+from separatrix.control import Control
 from separatrix.kernel.dual import Dual, Solution
 from separatrix.kernel.matrix.tiles import WORTH_MIRRORING
 from separatrix.kernel.solver import batch, decomposition
 from separatrix.kernel.solver.tolerances import SOLVED_EXACTLY
 from separatrix.kernel.solver.workload import Path, Solver, Workload
-from separatrix.solvers.control import Control
 
 _STEERING_COST = 2e7  # of one dual from Python
 _WRITING_COST, _READING_COST = 50, 200  # of a stored entry, the latter over a whole decomposition

@@ -10,21 +10,21 @@ from typing import Any
 
 import numpy as np
 
-from separatrix.compute.jit import working_in_place
-from separatrix.linear import costs, line_search
+from separatrix.compute.jit import compiled
+from separatrix.control import Control
+from separatrix.data.blocks import MemoryRows
+from separatrix.data.matrix import filled
+from separatrix.data.passes.hessian_products import HessianProducts
+from separatrix.linear import cost_model, line_search
 from separatrix.linear.iterate import Iterate, Iterates
 from separatrix.linear.newton.diagonal import Diagonal, apply_in_place, invert
 from separatrix.linear.newton.preconditioners import ridge_of
-from separatrix.rows.blocks import MemoryRows
-from separatrix.rows.matrix import filled
-from separatrix.rows.problem import Problem, inner
-from separatrix.rows.products import HessianProducts
-from separatrix.solvers.control import Control
+from separatrix.linear.problem import Problem, inner
 
-_MOST_PLAIN_STEPS = 8  # still to come; past that, a compact copy and a preconditioner pay
+_MOST_PLAIN_STEPS = 12  # still to come; past that, a compact copy and a preconditioner pay
 _MOST_PRODUCTS = 250  # for one direction
-_NEAR = 60.0
-_TRUNCATION = 0.25  # Nash's test: the last step's gain, beside the mean
+_NEAR = 1000.0  # a squared residual, beside the wanted one, from which it goes on for longer
+_TRUNCATION = 0.15  # Nash's test: the last step's gain, beside the mean
 _MOST_SEARCHES, _SETTLED = 4, 1e-4  # the second is a gain, beside the first search's
 _PRODUCT_COST = 0.6  # in passes
 _NOISE = 1e-13
@@ -37,7 +37,7 @@ def supports(problem: Problem) -> bool:
     )
 
 
-def cost(profile: costs.Profile) -> float:
+def cost(profile: cost_model.Profile) -> float:
     return profile.expected("conjugate gradients", profile.pass_cost)
 
 
@@ -124,7 +124,7 @@ class _Descent:
         return state[0]
 
 
-@working_in_place
+@compiled(reorder=True, allocates=False)
 def _newton_step(
     moves: np.ndarray,
     slopes: np.ndarray,
@@ -155,7 +155,7 @@ def iterates(problem: Problem, control: Control, start: np.ndarray | None) -> It
     descent, l2, pass_cost = (
         _Descent(problem, start),
         problem.penalty.l2,
-        costs.pass_cost(problem.rows),
+        cost_model.pass_cost(problem.rows),
     )
     direction = earlier = np.zeros(problem.shape)
     gap, passes, products, idle = np.inf, 0.0, None, 0
@@ -233,10 +233,10 @@ def _newton_direction(
     return direction, count
 
 
-@working_in_place
+@compiled(reorder=True, allocates=False)
 def _advance(
     vectors: np.ndarray, product: np.ndarray, guide: Diagonal, l2: float, overlap: float
-) -> tuple[float, float, float]:
+) -> tuple[Any, Any, Any]:
     """One step. Returns its gain, the new `overlap` of residual and solved, and ‖residual‖²."""
     step, residual, solved, search = vectors[0], vectors[1], vectors[2], vectors[3]
     curvature, squares, last = search[-1] * product[-1], np.float32(0), len(step) - 1

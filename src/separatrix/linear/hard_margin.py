@@ -8,6 +8,10 @@ to ‖w‖² ≤ ‖w₀‖², so a soft margin with a C above that has exactly 
 import numpy as np
 from scipy.sparse.linalg import LinearOperator, lsmr
 
+from separatrix.compute.cholesky import LARGEST_SYSTEM
+from separatrix.control import Control
+from separatrix.data.blocks import Block, MemoryRows
+from separatrix.data.matrix import Matrix
 from separatrix.errors import NotSeparableError
 from separatrix.linear.certificate.proposals import ListedSlopes, Proposal
 from separatrix.linear.certificate.separability import hull_gap, hulls_meet
@@ -16,15 +20,11 @@ from separatrix.linear.hinge.smoothing import working_set_size
 from separatrix.linear.hinge.working_set import SpreadSlopes
 from separatrix.linear.interior_point import Candidate, Path, solve_exactly
 from separatrix.linear.iterate import Iterate, Iterates
+from separatrix.linear.problem import Problem
 from separatrix.linear.row_space import RowSpace, is_worth_reducing
-from separatrix.problems.hinge import HARD_MARGIN, HINGE
-from separatrix.problems.loss import signs_of
+from separatrix.problems.losses import signs_of
+from separatrix.problems.losses.hinge import HARD_MARGIN, HINGE
 from separatrix.problems.penalty import Penalty
-from separatrix.rows.blocks import Block, MemoryRows
-from separatrix.rows.matrix import Matrix
-from separatrix.rows.problem import Problem
-from separatrix.solvers.cholesky import LARGEST_SYSTEM
-from separatrix.solvers.control import Control
 
 _EXACT = 1e-7  # the most by which a margin may fall short before the model is scaled up to it
 _MOST_REFINEMENTS = 6
@@ -84,7 +84,7 @@ def _descend_dual(
 
 
 def shortfalls(block: Block, parameters: np.ndarray) -> np.ndarray:
-    return HINGE.shortfalls(block.matrix.scores(parameters), block.labels)
+    return HINGE.shortfalls(block.matrix.scores(parameters), block.targets)
 
 
 def _offenders(
@@ -98,7 +98,7 @@ def _offenders(
     shortfall[chosen[0]] = 0.0
     count = int(np.ceil(share * len(shortfall)))
     for label in (0, 1):
-        rows = np.flatnonzero((shortfall > _EXACT) & (block.labels == label))
+        rows = np.flatnonzero((shortfall > _EXACT) & (block.targets == label))
         if len(rows) > count:
             rows = rows[np.argpartition(-shortfall[rows], count)[:count]]
         chosen.append(rows)
@@ -143,13 +143,13 @@ def _hull_weights(block: Block, slopes: np.ndarray, fit_intercept: bool) -> np.n
 
     They sum to 1 in each class. Without an intercept they sum to 1 in all.
     """
-    signs = signs_of(block.labels)
+    signs = signs_of(block.targets)
     weights = np.maximum(-signs * slopes, 0.0)
     for _ in range(_MOST_REFINEMENTS):
-        totals = np.bincount(block.labels, weights, 2)
+        totals = np.bincount(block.targets, weights, 2)
         if not (totals.all() if fit_intercept else totals.any()):
             break
-        weights /= totals[block.labels] if fit_intercept else totals.sum()
+        weights /= totals[block.targets] if fit_intercept else totals.sum()
         if hulls_meet(block, weights, fit_intercept):
             return weights
         shares = _closing_shares(block.matrix, signs * weights, fit_intercept)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from separatrix.compute.elementary import dot
-from separatrix.compute.jit import vectorised
+from separatrix.compute.jit import compiled
 
 _MOST_PAIRS = 24
 
@@ -33,7 +33,7 @@ class History:
         return step
 
 
-@vectorised
+@compiled(reorder=True)
 def _turn(
     pairs: np.ndarray,
     count: int,

@@ -11,9 +11,9 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from separatrix.compute.jit import portable
+from separatrix.control import Control
+from separatrix.linear.problem import Evaluation, Problem, inner
 from separatrix.problems.penalty import l1_slope
-from separatrix.rows.problem import Evaluation, Problem, inner
-from separatrix.solvers.control import Control
 
 Result = TypeVar("Result")
 

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from separatrix.control import Control
 from separatrix.linear import (
     conjugate_gradients,
     dual_cd,
@@ -26,13 +27,12 @@ from separatrix.linear import (
 )
 from separatrix.linear.certificate import Answer, best_answer, certify
 from separatrix.linear.certificate.amended import Amendment, certify_amended
-from separatrix.linear.costs import Profile
+from separatrix.linear.cost_model import Profile
 from separatrix.linear.hinge import smoothing, tiny_c
 from separatrix.linear.hinge.intercept import with_middle_intercept
 from separatrix.linear.iterate import Iterate, Iterates
-from separatrix.problems.hinge import HINGE
-from separatrix.rows.problem import Problem
-from separatrix.solvers.control import Control
+from separatrix.linear.problem import Problem
+from separatrix.problems.losses.hinge import HINGE
 
 _RELUCTANCE = 2.0  # how many times cheaper another method must look, to take over
 _MOST_STILL_TO_COME = 20.0  # times the work so far, however slow the progress
@@ -159,12 +159,18 @@ def _answers(problem: Problem, control: Control, start: np.ndarray | None) -> It
 
 
 def _certified(problem: Problem, iterate: Iterate, control: Control) -> Answer:
-    parameters, _, _, _, proposal, flows, shrink, thorough, separating_columns = iterate
+    parameters, _, _, _, proposal, class_sums, shrink, thorough, separating_columns = iterate
     if isinstance(proposal, Amendment):
         return certify_amended(problem, proposal, control.tol)
     parameters, thorough = parameters.copy(), thorough and not control.out_of_time()
     answer = certify(
-        problem, parameters, control.tol, proposal, flows=flows, shrink=shrink, thorough=thorough
+        problem,
+        parameters,
+        control.tol,
+        proposal,
+        class_sums=class_sums,
+        shrink=shrink,
+        thorough=thorough,
     )
     if separating_columns is None:
         return answer

@@ -3,18 +3,18 @@
 import numpy as np
 from scipy.linalg import lapack, qr, solve_triangular
 
-from separatrix.linear import costs
+from separatrix.compute.cholesky import LARGEST_SYSTEM
+from separatrix.control import Control
+from separatrix.data.blocks import Block, MemoryRows
+from separatrix.data.dense import DenseMatrix
+from separatrix.data.dominant import dominant_columns
+from separatrix.data.matrix import Matrix
+from separatrix.data.sampling import spaced_rows
+from separatrix.linear import cost_model
 from separatrix.linear.certificate.proposals import ListedSlopes
 from separatrix.linear.iterate import Iterate, Iterates, Solve
-from separatrix.problems.hinge import HARD_MARGIN
-from separatrix.rows.blocks import Block, MemoryRows
-from separatrix.rows.dense import DenseMatrix
-from separatrix.rows.heavy import heaviest
-from separatrix.rows.matrix import Matrix
-from separatrix.rows.problem import Problem
-from separatrix.rows.sampling import spaced_rows
-from separatrix.solvers.cholesky import LARGEST_SYSTEM
-from separatrix.solvers.control import Control
+from separatrix.linear.problem import Problem
+from separatrix.problems.losses.hinge import HARD_MARGIN
 
 _ROUNDING = 1e-13
 _MOST_QR_WORK = 5e8
@@ -31,12 +31,12 @@ def supports(problem: Problem) -> bool:
     return not is_turned and (is_wide or _qr_work(rows.block.matrix) <= _MOST_QR_WORK)
 
 
-def cost(profile: costs.Profile) -> float:
+def cost(profile: cost_model.Profile) -> float:
     rows = profile.rows
     if not is_worth_reducing(rows.n_rows, rows.n_columns):
-        return _TURNING_COST * (profile.pass_cost + costs.gram_cost(rows, rows.n_rows, False))
+        return _TURNING_COST * (profile.pass_cost + cost_model.gram_cost(rows, rows.n_rows, False))
     products = rows.n_rows * rows.entries * (0.1 if rows.sparse else 1 / 30)
-    factor = costs.factor_cost(rows.n_rows * min(rows.n_scores, 2), single=False)
+    factor = cost_model.factor_cost(rows.n_rows * min(rows.n_scores, 2), single=False)
     return profile.expected("row space", profile.pass_cost + products / _STEPS + factor)
 
 
@@ -66,7 +66,7 @@ class RowSpace:
 
     def __init__(self, wide: Block) -> None:
         matrix = self._matrix = wide.matrix
-        self._basis, self._heavy = None, np.empty(0, np.intp)
+        self._basis, self._dominant = None, np.empty(0, np.intp)
         if _qr_work(matrix) <= _MOST_QR_WORK:
             # Inner products would lose the small columns beside the large. Pivoted QR with the
             # large ones first does not.
@@ -79,11 +79,11 @@ class RowSpace:
             triangle[np.abs(triangle) <= _ROUNDING * sizes[order[: len(triangle)], None]] = 0.0
             coordinates = triangle.T
         else:
-            # Inner products would lose the others beside a few heavy columns, so those stay apart.
+            # Inner products would lose the others beside dominant columns, so those stay apart.
             apart = np.empty((matrix.n_rows, 0))
-            if len(heavy := _heavy_columns(matrix)):
-                self._heavy, apart = heavy, matrix.take_columns(heavy).to_array()[:, :-1]
-                matrix = matrix.take_columns(np.delete(np.arange(matrix.n_columns), heavy))
+            if len(dominant := _dominant_columns(matrix)):
+                self._dominant, apart = dominant, matrix.take_columns(dominant).to_array()[:, :-1]
+                matrix = matrix.take_columns(np.delete(np.arange(matrix.n_columns), dominant))
             factor, pivots, rank, _ = lapack.dpstrf(matrix.inner_products(), lower=1)
             pivots, rank = pivots - 1, max(rank, 1)
             coordinates = np.hstack([np.tril(factor[:, :rank]), apart[pivots]])
@@ -103,16 +103,16 @@ class RowSpace:
                 self._triangle, parameters[:rank], lower=True, trans="T", check_finite=False
             )
             self._matrix.add_combination(factors, wide)
-            wide[self._heavy] = parameters[rank:-1]
+            wide[self._dominant] = parameters[rank:-1]
         wide[-1] = parameters[-1]
         return wide
 
 
-def _heavy_columns(matrix: Matrix) -> np.ndarray:
+def _dominant_columns(matrix: Matrix) -> np.ndarray:
     """In rising order. Dense rows are judged from a few, as their squares would take a copy."""
     if isinstance(matrix, DenseMatrix):
         matrix = matrix.take(spaced_rows(matrix.n_rows, 8))
-    return np.sort(heaviest(matrix.column_squares(), ratio=100.0)[0])
+    return np.sort(dominant_columns(matrix.column_squares(), ratio=100.0)[0])
 
 
 def is_worth_reducing(n_rows: int, n_columns: int) -> bool:

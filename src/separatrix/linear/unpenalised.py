@@ -12,21 +12,21 @@ from itertools import chain
 import numpy as np
 from scipy.linalg import cho_solve, lapack
 
+from separatrix.compute.cholesky import LARGEST_SYSTEM, Cholesky
+from separatrix.control import Control
+from separatrix.data.blocks import Block
 from separatrix.linear import newton
 from separatrix.linear.certificate.separability import (
     columns_that_separate_alone,
     largest_margin,
     separates,
 )
+from separatrix.linear.hessian import column_moments, hessian
 from separatrix.linear.iterate import Iterate, Iterates
-from separatrix.problems.logistic import Logistic
-from separatrix.problems.loss import Loss, signs_of
-from separatrix.problems.softmax import Softmax
-from separatrix.rows.blocks import Block
-from separatrix.rows.hessians import column_moments, hessian
-from separatrix.rows.problem import Problem
-from separatrix.solvers.cholesky import LARGEST_SYSTEM, Cholesky
-from separatrix.solvers.control import Control
+from separatrix.linear.problem import Problem
+from separatrix.problems.losses import Loss, signs_of
+from separatrix.problems.losses.logistic import Logistic
+from separatrix.problems.losses.softmax import Softmax
 
 _CERTAIN_FROM = (7.0, 12.0, 18.0)  # margins, tried in turn
 _QUICK_SYSTEM = 1200  # weights: up to so many, look for more than the columns that separate alone
@@ -42,8 +42,8 @@ class _UncertainRows(Logistic):
 
     limit: float
 
-    def curvatures(self, scores: np.ndarray, labels: np.ndarray, costs: np.ndarray) -> np.ndarray:
-        return 1.0 * (signs_of(labels) * scores < self.limit)
+    def curvatures(self, scores: np.ndarray, targets: np.ndarray, costs: np.ndarray) -> np.ndarray:
+        return 1.0 * (signs_of(targets) * scores < self.limit)
 
 
 @dataclass
@@ -52,14 +52,14 @@ class _UncertainPairs(Softmax):
 
     limit: float
 
-    def probabilities(self, scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
-        return 1.0 * (np.take_along_axis(scores, labels[:, None], 1) - scores < self.limit)
+    def probabilities(self, scores: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        return 1.0 * (np.take_along_axis(scores, targets[:, None], 1) - scores < self.limit)
 
     def slope_changes(
-        self, scores: np.ndarray, changes: np.ndarray, labels: np.ndarray, costs: np.ndarray
+        self, scores: np.ndarray, changes: np.ndarray, targets: np.ndarray, costs: np.ndarray
     ) -> np.ndarray:
-        counted = self.probabilities(scores, labels)
-        changes = counted * (changes - np.take_along_axis(changes, labels[:, None], 1))
+        counted = self.probabilities(scores, targets)
+        changes = counted * (changes - np.take_along_axis(changes, targets[:, None], 1))
         totals = counted.sum(axis=1, keepdims=True) * changes - changes.sum(axis=1, keepdims=True)
         return costs[:, None] * counted * totals
 
@@ -156,9 +156,9 @@ def _pinned_by(gram: np.ndarray) -> tuple[np.ndarray, Callable[[np.ndarray], np.
 def _felt(block: Block, counter: Loss, parameters: np.ndarray, direction: np.ndarray) -> np.ndarray:
     """The uncertain rows' Gram matrix times `direction`, without that matrix's rounding."""
     pulls = np.zeros(direction.shape)
-    for matrix, labels, costs, _ in block.chunks(direction[-1].size):
+    for matrix, targets, costs, _ in block.chunks(direction[-1].size):
         scores, moves = matrix.scores(parameters), matrix.scores(direction)
-        matrix.add_combination(counter.slope_changes(scores, moves, labels, costs), pulls)
+        matrix.add_combination(counter.slope_changes(scores, moves, targets, costs), pulls)
     return pulls
 
 

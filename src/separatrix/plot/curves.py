@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from separatrix.estimators.linear_paths import automatic_axis
-from separatrix.estimators.linear_svc import LinearSVC
-from separatrix.estimators.logistic import LogisticRegression
+from separatrix.estimators.linear.logistic import LogisticRegression
+from separatrix.estimators.linear.svc import LinearSVC
+from separatrix.estimators.model_selection.linear_paths import automatic_axis
 from separatrix.plot.style import FAINT, INK, add_legend, axes_for, colour, innermost, literal
 from separatrix.progress import Progress, listening
 

@@ -4,15 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from separatrix.compute.jit import inlined, vectorised
+from separatrix.compute.jit import compiled, inlined
 
 
-@inlined
+@inlined(fuse=True)
 def weight_penalty(weight: float, l1: float, l2: float) -> float:
     return abs(weight) * (l1 + 0.5 * l2 * abs(weight))
 
 
-@vectorised
+@compiled(reorder=True)
 def penalty_value(weights: np.ndarray, l1: float, l2: float) -> float:
     value = 0.0
     for index in range(len(weights)):
@@ -20,7 +20,7 @@ def penalty_value(weights: np.ndarray, l1: float, l2: float) -> float:
     return value
 
 
-@vectorised
+@compiled(reorder=True)
 def penalty_conjugate(pulls: np.ndarray, error: float, l1: float, l2: float) -> tuple[float, float]:
     """The most that pulls·w - penalty(w) can be, and a factor on the pulls that makes that zero.
 
@@ -55,7 +55,7 @@ class Penalty(NamedTuple):
         return bool(self.l1 or self.l2)
 
 
-@vectorised
+@compiled(reorder=True)
 def l1_slope(weights: np.ndarray, moves: np.ndarray, side: float) -> float:
     """The derivative of ‖w‖₁ along `moves`, just after the `weights` (1) or just before (-1)."""
     slope = 0.0

@@ -12,10 +12,10 @@ import numpy as np
 from matplotlib.figure import Figure
 from sklearn import metrics
 
-from separatrix.estimators.evaluation import Outcomes
 from separatrix.models.scores import probabilities
 from separatrix.plot.style import FAINT, INK, add_legend, colour, literal
 from separatrix.report.effects import Effects
+from separatrix.tables.training.evaluation import Outcomes
 
 MOST_CURVES = 6
 _MOST_POINTS = 1000

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from separatrix.columns.encoder import Encoder
-from separatrix.columns.predictor import Predictor
 from separatrix.models.estimates import Estimates
+from separatrix.tables.columns.encoder import Encoder
+from separatrix.tables.columns.predictor import Predictor
 
 _SAMPLE_ROWS, _SAMPLE_ENTRIES = 2000, 1 << 22
 _MOST_EFFECTS = 15

@@ -6,16 +6,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from separatrix.columns.predictor import Predictor
-from separatrix.columns.table import counted
-from separatrix.estimators.evaluation import TITLES, Outcomes, measure
-from separatrix.estimators.examples import class_costs
 from separatrix.models.estimates import Estimates
 from separatrix.models.summary import MOST_LINES
 from separatrix.plot import plot_boundary, plot_convergence, plot_tuning
 from separatrix.plot.style import innermost, literal
 from separatrix.report import charts, html
 from separatrix.report.effects import Sample, largest_effects
+from separatrix.tables.cells.table import counted
+from separatrix.tables.columns.predictor import Predictor
+from separatrix.tables.training.evaluation import TITLES, Outcomes, measure
+from separatrix.tables.training.examples import class_costs
 
 _SMALL, _MEDIUM = (3.4, 3.2), (5.6, 3.6)
 _MOST_CLASSES, _MOST_MISTAKES, _MOST_COSTS = 30, 20, 5

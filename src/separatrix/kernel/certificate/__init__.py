@@ -7,11 +7,11 @@ take float64; and where the coefficients cancel in too many digits, they take tw
 
 import numpy as np
 
+from separatrix.control import Control
 from separatrix.kernel.certificate.bounds import Bounds, bounds_from_scores, score_errors
 from separatrix.kernel.dual import Dual
 from separatrix.kernel.matrix import FLOAT32_FLOOR, KernelMatrix, U
 from separatrix.kernel.matrix.cache import KernelCache
-from separatrix.solvers.control import Control
 
 # Work, in the units of `Tiles.cost`.
 _WORTH_HALVING = 1e7  # of scoring the support in float64

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from separatrix.certificate import Certificate
-from separatrix.compute.jit import brief, compiled
+from separatrix.compute.jit import compiled
 from separatrix.compute.precise import precise_dot
 from separatrix.kernel.dual import Dual
 from separatrix.kernel.matrix import U
@@ -44,7 +44,7 @@ class Bounds(NamedTuple):
         return Certificate(self.objective, -inf, inf, "stationary" if is_stationary else "stopped")
 
 
-@brief
+@compiled(keep_gil=True)
 def score_errors(coef: np.ndarray, sizes: np.ndarray, rounding: float) -> np.ndarray:
     """For sums whose term β[j] K[i, j] is off by at most rounding × |β[j]| sizes[i] sizes[j]."""
     errors, extent = np.empty(len(coef)), 0.0
@@ -55,7 +55,7 @@ def score_errors(coef: np.ndarray, sizes: np.ndarray, rounding: float) -> np.nda
     return errors
 
 
-@brief
+@compiled(keep_gil=True)
 def _best_intercepts(dual: Any, kinks: Any, group: int, start: float, end: float) -> Any:
     """The least and the greatest b that minimise the primal, which has a kink at each residual.
 
@@ -80,7 +80,7 @@ def _best_intercepts(dual: Any, kinks: Any, group: int, start: float, end: float
     return least, _first_rise(near[:count], below, above, (least, span[1]), False)
 
 
-@brief
+@compiled(keep_gil=True)
 def _first_rise(near: Any, below: float, above: float, span: Any, or_level: bool) -> float:
     """The first kink after which the slope is positive, by bisection."""
     low, high = span
@@ -98,7 +98,7 @@ def _first_rise(near: Any, below: float, above: float, span: Any, or_level: bool
     return low
 
 
-@brief
+@compiled(keep_gil=True)
 def _cost_of_balancing(dual: Any, coef: Any, lows: Any, highs: Any, sizes: Any, group: int) -> Any:
     """The most that the dual loses when the group's sum is made exact, as weak duality needs.
 
@@ -179,7 +179,7 @@ def bounds_from_scores(
     return Bounds(objective, objective_error, value, dual_error, norm), intercepts, is_near
 
 
-@brief
+@compiled(keep_gil=True)
 def objective_at_zero(dual: Any) -> float:
     """That of the best model with w = 0."""
     objective = 0.0

@@ -10,7 +10,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from separatrix.caching import cached_property
-from separatrix.compute.jit import compiled, vectorised
+from separatrix.compute.jit import compiled
 from separatrix.compute.threads import parallel_map
 from separatrix.kernel.matrix import KernelMatrix, U, dense
 from separatrix.kernel.matrix.dense import Form
@@ -179,7 +179,7 @@ def _screening(norms: np.ndarray, terms: int) -> np.ndarray:
     return np.sqrt(1.2 * 2.0**-24 * (2 * (terms + 4) * norms + 5 * (1 + norms) ** 2 + 55))
 
 
-@vectorised
+@compiled(reorder=True)
 def _measure(X: Any, centre: Any, scale: float, measures: Any, begin: int, end: int) -> None:
     """Each scaled row's squared distance from the centre, and its non-zeros."""
     for row in range(begin, end):

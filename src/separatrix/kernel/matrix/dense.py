@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from separatrix.compute.jit import borrowing, compiled
+from separatrix.compute.jit import compiled, inlined
+from separatrix.compute.memory import aligned
 from separatrix.compute.registers import (
     add_into,
     add_products,
@@ -25,7 +26,6 @@ from separatrix.compute.registers import (
     total,
     transpose_square,
 )
-from separatrix.compute.scratch import aligned
 
 CHUNK = 48  # centres in a tile; also the most terms that are summed in single precision
 DEPTH = 128  # columns in one run of the dense product
@@ -59,19 +59,19 @@ class Task(NamedTuple):
     mirrored: np.ndarray  # unless empty, the centres are the rows; see `centres_needed`
 
 
-@borrowing
+@inlined
 def centres_needed(task: Any, at: int, width: int) -> int:
     """A symmetric sweep stops at the diagonal, and adds the transposed sums to `mirrored`."""
     return min(at + width, len(task.centres)) if len(task.mirrored) else len(task.centres)
 
 
-@borrowing
+@inlined
 def gather_offsets(form: Any, task: Any, at: int, row_offsets: np.ndarray) -> None:
     for lane in range(len(row_offsets)):
         row_offsets[lane] = form.offsets[task.rows[min(at + lane, len(task.rows) - 1)]]
 
 
-@borrowing
+@inlined
 def apply_link(
     form: Any, row_offsets: Any, centres: Any, first: int, count: int, tile: Any
 ) -> None:
@@ -91,7 +91,7 @@ def apply_link(
         store(tile, j * width, value)
 
 
-@borrowing
+@inlined
 def use_tile(task: Any, at: int, first: int, count: int, tile: np.ndarray) -> None:
     width = lane_count(tile)
     for which in range(len(task.weights)):
@@ -108,7 +108,7 @@ def use_tile(task: Any, at: int, first: int, count: int, tile: np.ndarray) -> No
             task.mirrored[first + j] += total(load(tile, j * width) * row_weights)
 
 
-@borrowing
+@inlined
 def _dense_products(data: Any, panel: Any, centres: Any, first: int, count: int, tile: Any) -> None:
     """Six centres at a time, so that each column of the panel is loaded once for six sums."""
     width, last = lane_count(tile), first + count - 1
@@ -145,7 +145,7 @@ def _dense_products(data: Any, panel: Any, centres: Any, first: int, count: int,
             store(tile, to + 5 * width, s5)
 
 
-@borrowing
+@inlined
 def _dense_distances(
     data: Any, panel: Any, centres: Any, first: int, count: int, tile: Any
 ) -> None:
@@ -158,7 +158,7 @@ def _dense_distances(
         store(tile, j * width, squares)
 
 
-@borrowing
+@inlined
 def _pack_dense(data: np.ndarray, starts: np.ndarray, panel: np.ndarray) -> None:
     """Lay the rows that begin at `starts` in the panel, column by column."""
     width, n_columns = lane_count(panel), data.shape[1]
@@ -174,7 +174,7 @@ def _pack_dense(data: np.ndarray, starts: np.ndarray, panel: np.ndarray) -> None
                 transpose_square(panel, column * width + lane, data, starts[lane:], column)
 
 
-@borrowing
+@inlined
 def _dense_panel(data: Any, form: Any, task: Any, at: int, scratch: Any) -> None:
     panel, tile, row_offsets, starts = scratch
     for lane in range(len(starts)):

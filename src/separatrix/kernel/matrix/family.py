@@ -6,11 +6,11 @@ import numpy as np
 import scipy.sparse as sp
 
 from separatrix.caching import cached_property
+from separatrix.control import Control
 from separatrix.kernel.matrix.computed import ComputedKernel
 from separatrix.kernel.matrix.stored import sweep_stored
 from separatrix.kernel.matrix.tiles import Tiles
 from separatrix.problems.kernels import FAR_FROM_CENTRE, Kernel, central_row
-from separatrix.solvers.control import Control
 
 _READ_COST = 60  # in dense columns, as the cost of a `Tiles`
 _WORTH_STORING = 200

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from separatrix.compute.jit import vectorised
+from separatrix.compute.jit import compiled
 from separatrix.compute.registers import HAS_PAIR_PRODUCTS
 from separatrix.compute.threads import parallel_map
 from separatrix.kernel.matrix.tiles import COPY_COST, split_rows
@@ -17,7 +17,7 @@ _LARGEST = 2000  # steps, so that a run of `DEPTH` words sums to under 2³¹
 _OFF_GRID = 2.0**-40  # steps: float32 would round a value by 65,000 times as much
 
 
-@vectorised
+@compiled(reorder=True)
 def _fill_steps(X: Any, centre: Any, step: float, out: np.ndarray, begin: int, end: int) -> int:
     """Returns how many values don't fit."""
     misfits = 0

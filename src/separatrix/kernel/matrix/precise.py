@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from separatrix.compute.jit import borrowing, compiled
+from separatrix.compute.jit import compiled, inlined
 from separatrix.compute.precise import two_product, two_sum
 from separatrix.compute.threads import parallel_map, stop_if_abandoned
 from separatrix.problems.kernels import Kernel
@@ -92,7 +92,7 @@ def of_formula(X: Any, kernel: Kernel, scale: float, factor: float) -> Precise:
     return Precise(add_terms, X.nnz / X.shape[0] + _STEPS_A_LINK, rounding)
 
 
-@borrowing
+@inlined
 def _multiply_add(a: Any, b: Any, c: Any) -> Any:
     """a × b + c for pairs, to within 16 u² (|ab| + |c|)."""
     product, of_product = two_product(a[0], b[0])
@@ -100,7 +100,7 @@ def _multiply_add(a: Any, b: Any, c: Any) -> Any:
     return two_sum(total, of_sum + (c[1] + (of_product + (a[0] * b[1] + a[1] * b[0]))))
 
 
-@borrowing
+@inlined
 def _add_product(high: float, low: float, a: float, b: float) -> Any:
     product, of_product = two_product(a, b)
     high, of_sum = two_sum(high, product)

@@ -4,9 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from separatrix.compute.jit import borrowing, compiled
+from separatrix.compute.jit import compiled, inlined
+from separatrix.compute.memory import aligned
 from separatrix.compute.registers import fma, lane_count, load, spread, store
-from separatrix.compute.scratch import aligned
 from separatrix.kernel.matrix.dense import (
     CHUNK,
     apply_link,
@@ -26,7 +26,7 @@ class SparseRows(NamedTuple):
     longest: int  # the most entries in a row
 
 
-@borrowing
+@inlined
 def _pack_sparse(data: Any, rows: np.ndarray, places: Any, seen: Any, panel: Any) -> int:
     """Give each column that these rows use a place in the panel. Place 0 stays zero."""
     width, used = lane_count(panel), 0
@@ -42,7 +42,7 @@ def _pack_sparse(data: Any, rows: np.ndarray, places: Any, seen: Any, panel: Any
     return used
 
 
-@borrowing
+@inlined
 def _sparse_product(data: Any, centre: int, places: np.ndarray, panel: np.ndarray) -> Any:
     begin, end = data.bounds[centre], data.bounds[centre + np.uintp(1)]
     even = odd = spread(panel, 0.0)  # two sums, so that neither waits for the other
@@ -56,7 +56,7 @@ def _sparse_product(data: Any, centre: int, places: np.ndarray, panel: np.ndarra
     return even + odd
 
 
-@borrowing
+@inlined
 def _sparse_distance(data: Any, row: int, centre: int) -> float:
     i, j, squares = data.bounds[row], data.bounds[centre], 0.0
     while i < data.bounds[row + 1] or j < data.bounds[centre + 1]:
@@ -70,7 +70,7 @@ def _sparse_distance(data: Any, row: int, centre: int) -> float:
     return squares
 
 
-@borrowing
+@inlined
 def _sparse_panel(data: Any, form: Any, task: Any, at: int, scratch: Any) -> None:
     panel, tile, row_offsets, places, seen = scratch
     width = lane_count(panel)

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from separatrix.compute.jit import borrowing, compiled, vectorised
+from separatrix.compute.jit import compiled, inlined
+from separatrix.compute.memory import aligned
 from separatrix.compute.registers import lane_count
-from separatrix.compute.scratch import aligned
 from separatrix.kernel.matrix.dense import CHUNK, STORED, Form, apply_link, centres_needed, use_tile
 from separatrix.kernel.matrix.tiles import Tiles
 
@@ -20,7 +20,7 @@ def stored_tiles(gram: np.ndarray) -> Tiles:
     return Tiles(sweep_stored, gram, form, _READ_COST * gram.itemsize / 4)
 
 
-@vectorised
+@compiled(reorder=True)
 def _sum_span(gram: np.ndarray, task: Any, begin: int, end: int, low: int, high: int) -> None:
     """Sum all the columns from `low` to `high`, and keep those that are wanted."""
     partial, sums = np.empty(high - low, gram.dtype), np.empty(high - low)
@@ -38,7 +38,7 @@ def _sum_span(gram: np.ndarray, task: Any, begin: int, end: int, low: int, high:
             task.sums[which, position] += sums[task.rows[position] - low]
 
 
-@borrowing
+@inlined
 def _stored_chunk(
     gram: Any, form: Any, task: Any, first: int, begin: int, end: int, scratch: Any
 ) -> None:

@@ -8,11 +8,11 @@ import numpy as np
 
 from separatrix.compute.clock import seconds_since
 from separatrix.compute.jit import compiled
+from separatrix.compute.memory import room_for
 from separatrix.compute.registers import MOST_LANES, lanes_of, padded
-from separatrix.compute.scratch import room_for
 from separatrix.compute.threads import parallel_map, stop_if_abandoned
+from separatrix.control import Control
 from separatrix.kernel.matrix.dense import CHUNK, Form, Task
-from separatrix.solvers.control import Control
 
 _NO_STARTS, _NO_SUMS, _NOT_MIRRORED = np.empty(0, np.intp), np.empty((0, 0)), np.empty(0)
 

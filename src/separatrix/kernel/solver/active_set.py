@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from separatrix.compute.jit import borrowing, brief
+from separatrix.compute.jit import compiled, inlined
 from separatrix.compute.registers import (
     fma,
     if_less,
@@ -40,7 +40,7 @@ class KKT(NamedTuple):
     n_unsettled: float
 
 
-@brief
+@compiled(keep_gil=True)
 def initial_state(dual: Any, sizes: np.ndarray, outsized: float) -> np.ndarray:
     """At β = 0. An `outsized` row's residual is damped, or its noise would drown all others'."""
     state = np.zeros((8, padded(len(sizes))))
@@ -55,32 +55,32 @@ def initial_state(dual: Any, sizes: np.ndarray, outsized: float) -> np.ndarray:
     return state
 
 
-@borrowing
+@inlined
 def _field(state: np.ndarray, field: int, k: int) -> Any:
     return load(state, field * state.shape[1] + k)
 
 
-@borrowing
+@inlined
 def _rooms(state: np.ndarray, k: int) -> Any:
     """How far the coefficients from position k on can fall, and rise."""
     coef = _field(state, COEF, k)
     return coef - _field(state, LOWER, k), _field(state, UPPER, k) - coef
 
 
-@borrowing
+@inlined
 def _if_in(state: np.ndarray, k: int, group: int, values: Any) -> Any:
     """`values` for the rows of this group, and zero for the others."""
     distance = _field(state, GROUP, k) - group
     return if_less(distance * distance, 0.5, values, 0.0)
 
 
-@borrowing
+@inlined
 def _aimed(state: np.ndarray, k: int, overshoot: float) -> Any:
     aimed = fma(_field(state, SIDE, k), overshoot, _field(state, RESIDUAL, k))
     return aimed * _field(state, DAMPING, k)
 
 
-@brief
+@compiled(keep_gil=True)
 def measure(state: np.ndarray, n_groups: int, overshoot: float, caution: float, unit: float) -> KKT:
     """Also moves the intercepts. Margins are aimed `overshoot` further, except in the gap."""
     length, width = state.shape[1], lane_count(state)
@@ -118,7 +118,7 @@ def measure(state: np.ndarray, n_groups: int, overshoot: float, caution: float, 
     )
 
 
-@borrowing
+@inlined
 def _is_unsettled(state: np.ndarray, k: int, settled: float) -> Any:
     """0 for a row that is held at a bound by more than `settled`, else 1."""
     (down, up), excess = _rooms(state, k), _aimed(state, k, 0.0)
@@ -126,7 +126,7 @@ def _is_unsettled(state: np.ndarray, k: int, settled: float) -> Any:
     return if_less(pull, -settled, 0.0, 1.0)
 
 
-@brief
+@compiled(keep_gil=True)
 def shrink(state: np.ndarray, members: np.ndarray, settled: float) -> Any:
     """The state of the unsettled rows, their old positions, and the members' new positions."""
     length = state.shape[1]
@@ -149,7 +149,7 @@ def shrink(state: np.ndarray, members: np.ndarray, settled: float) -> Any:
     return narrowed, kept[:count], staying[:n_staying]
 
 
-@brief
+@compiled(keep_gil=True)
 def _take_largest(keys: np.ndarray, wanted: int, chosen: np.ndarray, count: int) -> int:
     """Append the positions of the largest finite keys, to within a bin of their histogram."""
     width = lane_count(keys)
@@ -187,7 +187,7 @@ def _take_largest(keys: np.ndarray, wanted: int, chosen: np.ndarray, count: int)
     return count
 
 
-@brief
+@compiled(keep_gil=True)
 def select(
     state: Any, n_groups: int, overshoot: float, previous: Any, most_kept: int, size: int
 ) -> Any:
@@ -217,7 +217,7 @@ def select(
     return chosen[:count]
 
 
-@brief
+@compiled(keep_gil=True)
 def extract(state: np.ndarray, members: np.ndarray, overshoot: float) -> Any:
     """The members' aimed residuals, coefficients, bounds and groups."""
     part, groups = np.empty((4, len(members))), np.empty(len(members), np.intp)
@@ -229,7 +229,7 @@ def extract(state: np.ndarray, members: np.ndarray, overshoot: float) -> Any:
     return part[RESIDUAL], part[COEF], part[LOWER], part[UPPER], groups
 
 
-@brief
+@compiled(keep_gil=True)
 def commit(state: Any, members: Any, coef: Any, whole: np.ndarray, active: np.ndarray) -> Any:
     """Store the members' new coefficients, in the `whole` problem's state too.
 
@@ -246,7 +246,7 @@ def commit(state: Any, members: Any, coef: Any, whole: np.ndarray, active: np.nd
     return changed[:count], moves[:count], growth, drift
 
 
-@brief
+@compiled(keep_gil=True)
 def absorb(state: Any, changed: Any, moves: Any, effect: Any) -> float:
     """Subtract `effect`, which is K @ moves, from the residuals. Returns the dual's gain."""
     gain = 0.0

@@ -12,10 +12,11 @@ from typing import Any
 
 import numpy as np
 
-from separatrix.compute.jit import borrowing, compiled
+from separatrix.compute.jit import compiled, inlined
+from separatrix.compute.memory import room_for
 from separatrix.compute.registers import padded
-from separatrix.compute.scratch import room_for
 from separatrix.compute.threads import parallel_map, team_size
+from separatrix.control import Control
 from separatrix.kernel.certificate.bounds import (
     Bounds,
     bounds_from_scores,
@@ -36,7 +37,6 @@ from separatrix.kernel.solver.workload import (
     certified,
     is_within_range,
 )
-from separatrix.solvers.control import Control
 
 FEWEST_IN_A_TILE, _MOST_ROWS_OF_A_TILE = 3, 2500  # duals, and the rows that they use
 
@@ -256,7 +256,7 @@ def _scores(block: Any, source: Any, coef: np.ndarray) -> np.ndarray:
     return scores
 
 
-@borrowing
+@inlined
 def _add_to_scores(block: Any, source: Any, row: int, move: float, scores: np.ndarray) -> None:
     if move != 0:
         fetch_row(block, source, row)

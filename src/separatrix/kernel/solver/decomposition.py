@@ -10,6 +10,7 @@ from math import inf
 import numpy as np
 
 from separatrix.compute.threads import team_size
+from separatrix.control import Control
 from separatrix.errors import NotSeparableError
 from separatrix.kernel.certificate import Evaluation
 from separatrix.kernel.certificate.separability import common_point
@@ -24,7 +25,6 @@ from separatrix.kernel.solver.workload import (
     is_within_range,
     one_by_one,
 )
-from separatrix.solvers.control import Control
 
 _PATIENCE, _MOST_STALLS = 60, 3  # evaluations in a row that leave the gap nearly as wide
 _NARROWER = 0.7

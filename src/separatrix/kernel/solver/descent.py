@@ -8,6 +8,7 @@ from math import inf, sqrt
 
 import numpy as np
 
+from separatrix.control import Control
 from separatrix.kernel.certificate.bounds import objective_at_zero
 from separatrix.kernel.dual import Dual, best_multiple, make_feasible
 from separatrix.kernel.matrix import KernelMatrix
@@ -17,7 +18,6 @@ from separatrix.kernel.solver.active_set import COEF, DAMPING, KKT, RESIDUAL
 from separatrix.kernel.solver.pivoting import pivot
 from separatrix.kernel.solver.smo import smo
 from separatrix.kernel.solver.tolerances import EPS
-from separatrix.solvers.control import Control
 
 _SET_SIZE, _LARGEST_SET, _WORTH_TAKING_WHOLE = 384, 3072, 2400  # rows
 _WORTH_SHRINKING = 0.7  # the share of the active rows that would be left

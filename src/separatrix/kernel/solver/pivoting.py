@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from separatrix.compute.jit import vectorised
+from separatrix.compute.jit import compiled
 
 
-@vectorised
+@compiled(reorder=True)
 def _solve_lower(factor: np.ndarray, count: int, vector: np.ndarray) -> None:
     for row in range(count):
         known = 0.0
@@ -22,7 +22,7 @@ def _solve_lower(factor: np.ndarray, count: int, vector: np.ndarray) -> None:
         vector[row] = (vector[row] - known) / factor[row, row]
 
 
-@vectorised
+@compiled(reorder=True)
 def _solve_upper(factor: np.ndarray, count: int, vector: np.ndarray) -> None:
     for row in range(count - 1, -1, -1):
         value = vector[row] = vector[row] / factor[row, row]
@@ -30,7 +30,7 @@ def _solve_upper(factor: np.ndarray, count: int, vector: np.ndarray) -> None:
             vector[column] -= value * factor[row, column]
 
 
-@vectorised
+@compiled(reorder=True)
 def _remove(factor: np.ndarray, basis: np.ndarray, count: int, leaving: int) -> None:
     """Delete a row of the factor, and rotate the rows below it back to a triangle."""
     cosines, sines = np.empty(count), np.empty(count)
@@ -48,7 +48,7 @@ def _remove(factor: np.ndarray, basis: np.ndarray, count: int, leaving: int) -> 
         cosines[row], sines[row] = carried / length, following / length
 
 
-@vectorised
+@compiled(reorder=True)
 def _newton_direction(factor: Any, basis: Any, residuals: Any, groups: Any, anchors: Any) -> Any:
     """The step that makes the basis's residuals equal, and sums to zero, within each group."""
     count = len(basis)
@@ -78,7 +78,7 @@ def _newton_direction(factor: Any, basis: Any, residuals: Any, groups: Any, anch
     return direction
 
 
-@vectorised
+@compiled(reorder=True)
 def pivot(
     block: np.ndarray,
     residuals: np.ndarray,
@@ -155,7 +155,7 @@ def pivot(
             count -= 1
 
 
-@vectorised
+@compiled(reorder=True)
 def _worst_violator(
     residuals: np.ndarray,
     coef: np.ndarray,

@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from separatrix.compute.jit import borrowing, compiled
+from separatrix.compute.jit import compiled, inlined
+from separatrix.compute.memory import aligned
 from separatrix.compute.registers import (
     fma,
     lane_count,
@@ -21,10 +22,9 @@ from separatrix.compute.registers import (
     tag_of_largest,
     tagged,
 )
-from separatrix.compute.scratch import aligned
 
 
-@borrowing
+@inlined
 def fetch_row(block: np.ndarray, source: Any, j: int) -> None:
     gram, rows, is_missing = source
     if len(is_missing) and is_missing[j]:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from separatrix.compute.jit import brief
+from separatrix.compute.jit import compiled
 
 EPS = float(np.finfo(np.float64).eps)
 
@@ -16,13 +16,13 @@ _LEAST_GAIN = 1e-9  # as a share of the objective
 _LONGEST_HARD_OVERSHOOT = 1e-7
 
 
-@brief
+@compiled(keep_gil=True)
 def allowed_gap(tol: float, dual: float, at_zero: float) -> float:
     """With a tiny C, w = 0 is nearly optimal. So the gain over its objective must be resolved."""
     return tol * min(abs(dual), max(at_zero - dual, _LEAST_GAIN * abs(dual)))
 
 
-@brief
+@compiled(keep_gil=True)
 def is_solved(bounds: Any, tol: float, at_zero: float) -> bool:
     """The gap is proved within `tol`, and within `allowed_gap` as far as rounding lets it be."""
     gap = bounds.objective + bounds.objective_error - bounds.dual
@@ -31,7 +31,7 @@ def is_solved(bounds: Any, tol: float, at_zero: float) -> bool:
     return gap <= min(allowed_gap(tol, bounds.dual, at_zero) + rounding, tol * size) < np.inf
 
 
-@brief
+@compiled(keep_gil=True)
 def overshoot(kkt: Any, dual: float, allowed: float, floor: float, tol: float) -> float:
     """How far beyond the margin to aim. `floor` is the least violation that can be resolved.
 
@@ -46,7 +46,7 @@ def overshoot(kkt: Any, dual: float, allowed: float, floor: float, tol: float) -
     return min(max(allowed / kkt.free_mass / 2, 2 * floor), longest)
 
 
-@brief
+@compiled(keep_gil=True)
 def reduction(allowed: float, gap: float, tol: float) -> float:
     """The factor by which to cut the violation, in a block that holds all that matters.
 

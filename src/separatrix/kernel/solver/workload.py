@@ -6,10 +6,10 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from separatrix.compute.threads import parallel_map, team_size
+from separatrix.control import Control
 from separatrix.kernel.certificate.bounds import Bounds
 from separatrix.kernel.dual import Dual, Solution
 from separatrix.kernel.matrix import KernelMatrix
-from separatrix.solvers.control import Control
 
 Result = TypeVar("Result")
 Answer = tuple[np.ndarray, Sequence[float], Bounds]  # with the coefficients and the intercepts

@@ -17,13 +17,13 @@ from typing import NamedTuple
 import numpy as np
 
 from separatrix.certificate import Certificate
+from separatrix.data.blocks import Block
 from separatrix.linear.certificate.bound import Totals, best_bound, bound_despite_rounding
 from separatrix.linear.certificate.proposals import DualPoint, ListedSlopes, Proposal, SlopesAt
 from separatrix.linear.certificate.sharp import sharp_bound
 from separatrix.linear.certificate.sums import Claim, balanced_sums
-from separatrix.problems.loss import Loss
-from separatrix.rows.blocks import Block
-from separatrix.rows.problem import Problem
+from separatrix.linear.problem import Problem
+from separatrix.problems.losses import Loss
 
 
 class Answer(NamedTuple):
@@ -47,18 +47,18 @@ def certify(
     tol: float,
     proposal: Proposal | None = None,
     *,
-    flows: np.ndarray | None = None,
+    class_sums: np.ndarray | None = None,
     shrink: float = 1.0,
     thorough: bool = False,
 ) -> Answer:
     """Judge the parameters. Without a proposal, the dual point is the loss's own slopes.
 
-    The slopes are multiplied by `shrink`. `flows` is a guess at theirs, which saves a pass if it is
-    right. `thorough` asks for the sharp bound even if the plain sums leave a wide gap. That may be
-    all rounding error where there is no penalty, or one that is tiny beside the data.
+    The slopes are multiplied by `shrink`. `class_sums` is a guess at theirs, which saves a pass if
+    it is right. `thorough` asks for the sharp bound even if the plain sums leave a wide gap. That
+    may be all rounding error where there is no penalty, or one that is tiny beside the data.
     """
     claim = Claim.of(problem, parameters, proposal)
-    sums = balanced_sums(problem, claim, flows, shrink)
+    sums = balanced_sums(problem, claim, class_sums, shrink)
     if sums.kept is not None and parameters.ndim == 1:
         dual_point = DualPoint(problem.loss, ListedSlopes(sums.kept), None)
     else:
@@ -80,7 +80,7 @@ def conclude(
     objective = totals.loss + problem.penalty.value(claim.parameters[:-1])
     if not isfinite(objective + totals.dual_value + rows.extent.squares):
         rows.check_values()
-    stated = problem.loss.shape, l1, l2, problem.fit_intercept, rows.class_costs, rows.extent
+    stated = problem.loss.traits, l1, l2, problem.fit_intercept, rows.class_costs, rows.extent
     bound = bound_despite_rounding(*stated, claim.parameters.ravel(), claim.intercept_error, totals)
     pulls = totals.combination[: claim.parameters[:-1].size]
     estimate = best_bound(totals.dual_value, pulls, 0.0, l1, l2) if is_balanced else 0.0

@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from separatrix.compute.jit import portable, working_in_place
+from separatrix.compute.jit import compiled, portable
 from separatrix.compute.precise import gamma
-from separatrix.problems.loss import ROUNDINGS_A_TERM
+from separatrix.data.blocks import Extent
+from separatrix.problems.losses import ROUNDINGS_A_TERM
 from separatrix.problems.penalty import penalty_conjugate, penalty_value
-from separatrix.rows.blocks import Extent
 
 
 class Totals(NamedTuple):
@@ -23,7 +23,7 @@ class Totals(NamedTuple):
     loss: float
     dual_value: float
     combination: np.ndarray  # Xᵀ r, flat
-    flows: np.ndarray  # of `add_flows`, flat
+    class_sums: np.ndarray  # of `add_class_sums`, flat
     squares: float  # ‖r‖²
     depth: int  # the most additions that any term of the combination went through
     value_depth: int  # and any term of the loss or the dual value
@@ -65,9 +65,9 @@ def _root(squares: float) -> float:
     return 1.01 * sqrt(squares + 1e-290)
 
 
-@working_in_place
+@compiled(reorder=True, allocates=False)
 def bound_despite_rounding(
-    shape: Any,
+    traits: Any,
     l1: float,
     l2: float,
     fit_intercept: bool,
@@ -89,8 +89,8 @@ def bound_despite_rounding(
     for k in range(len(class_costs)):
         outgoing = incoming = 0.0
         for other in range(len(class_costs)):
-            outgoing += totals.flows[k * len(class_costs) + other]
-            incoming += totals.flows[other * len(class_costs) + k]
+            outgoing += totals.class_sums[k * len(class_costs) + other]
+            incoming += totals.class_sums[other * len(class_costs) + k]
         total_cost, multipliers = total_cost + class_costs[k], multipliers + outgoing
         if fit_intercept:
             share += (abs(outgoing - incoming) + of_sums * (outgoing + incoming)) / class_costs[k]
@@ -110,9 +110,9 @@ def bound_despite_rounding(
     moved = of_scores * sqrt(extent.largest_cost) * norm * weights
     moved += (of_scores * (intercepts + extent.largest_target) + intercept_error) * sqrt(total_cost)
     # A loss's slope is at most its cap. Where its curvature is at most β, so is its root's √(β/2).
-    root_moved = moved * sqrt(0.5 * shape.stiffest)
-    loss_error = moved * shape.cap * sqrt(2.0 * total_cost)
-    if shape.stiffest < np.inf:
+    root_moved = moved * sqrt(0.5 * traits.stiffest)
+    loss_error = moved * traits.cap * sqrt(2.0 * total_cost)
+    if traits.stiffest < np.inf:
         loss_error = root_moved * (2.0 * sqrt(totals.loss) + root_moved)
     objective = totals.loss + penalty_value(parameters[:n_weights], l1, l2)
     return less_final_rounding(bound - loss_error - of_values * totals.loss, objective, n_weights)

@@ -4,8 +4,8 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from separatrix.problems.loss import Loss
-from separatrix.rows.blocks import Block
+from separatrix.data.blocks import Block
+from separatrix.problems.losses import Loss
 
 
 class Proposal(Protocol):
@@ -34,11 +34,11 @@ class SlopesAt(NamedTuple):
     step: np.ndarray | None = None
 
     def slopes_for(self, block: Block) -> np.ndarray:
-        matrix, labels, costs, _ = block
+        matrix, targets, costs, _ = block
         scores = matrix.scores(self.parameters)
-        slopes = self.loss.evaluate(scores, labels, costs)[1]
+        slopes = self.loss.evaluate(scores, targets, costs)[1]
         if self.step is not None:
-            slopes += self.loss.slope_changes(scores, matrix.scores(self.step), labels, costs)
+            slopes += self.loss.slope_changes(scores, matrix.scores(self.step), targets, costs)
         return slopes
 
 
@@ -50,7 +50,7 @@ class DualPoint(NamedTuple):
     balance: list[float] | None
 
     def slopes_for(self, block: Block) -> np.ndarray:
-        slopes = self.loss.feasible(self.proposal.slopes_for(block), block.labels, block.costs)
+        slopes = self.loss.feasible(self.proposal.slopes_for(block), block.targets, block.costs)
         return slopes if self.balance is None else balanced(slopes, block, self.loss, self.balance)
 
     def slopes_in_chunks(self, block: Block) -> np.ndarray:
@@ -63,5 +63,5 @@ def balanced(slopes: np.ndarray, block: Block, loss: Loss, balance: list[float])
     if slopes.ndim == 1:
         slopes *= np.where(slopes > 0, *balance)
     else:
-        slopes *= np.array(balance).take(block.labels)[:, None]
-    return loss.feasible(slopes, block.labels, block.costs)
+        slopes *= np.array(balance).take(block.targets)[:, None]
+    return loss.feasible(slopes, block.targets, block.costs)

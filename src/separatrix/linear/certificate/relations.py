@@ -15,10 +15,10 @@ from scipy.linalg import lapack, solve_triangular
 from separatrix.compute.jit import compiled
 from separatrix.compute.precise import two_product, two_sum
 from separatrix.compute.row_access import row_entry, row_span
-from separatrix.rows.blocks import Block
-from separatrix.rows.extremes import Least, class_extremes
-from separatrix.rows.hessians import gram_of_columns
-from separatrix.rows.problem import Problem
+from separatrix.data.blocks import Block
+from separatrix.data.extremes import Least, class_extremes
+from separatrix.linear.hessian import gram_of_columns
+from separatrix.linear.problem import Problem
 
 _NEARLY_DEPENDENT = 1e-11  # the share of a column's squares that the others leave unexplained
 _PART_OF_RELATION = 1e-6  # a coefficient's least size, with all columns scaled alike
@@ -84,7 +84,7 @@ def _find(problem: Problem, columns: np.ndarray) -> Relations:
 
 
 def _gram(block: Block, columns: np.ndarray) -> np.ndarray:
-    n_rows = len(block.labels)
+    n_rows = len(block.targets)
     return gram_of_columns(block.matrix, np.arange(n_rows), np.ones(n_rows), np.float64, columns)
 
 
@@ -127,7 +127,7 @@ def _mark_between(storage: Any, n_rows: int, lowest: Any, highest: Any, found: A
 def _lies_between(block: Block, lowest: np.ndarray, highest: np.ndarray) -> np.ndarray:
     found = np.zeros(len(lowest), np.bool_)
     for chunk in block.chunks():
-        _mark_between(chunk.matrix.as_given().storage, len(chunk.labels), lowest, highest, found)
+        _mark_between(chunk.matrix.as_given().storage, len(chunk.targets), lowest, highest, found)
     return found
 
 
@@ -153,6 +153,6 @@ def _bound_sums(storage: Any, n_rows: int, marks: np.ndarray, terms: Any, least:
 def _range_of_sums(block: Block, marks: np.ndarray, terms: Any, count: int) -> Least:
     """The least of each relation's sums and of their negatives, or -∞ if any had to be rounded."""
     least = np.full((2, count), np.inf)
-    for chunk in block.split(len(block.labels) * count >> 26):
-        _bound_sums(chunk.matrix.as_given().storage, len(chunk.labels), marks, terms, least)
+    for chunk in block.split(len(block.targets) * count >> 26):
+        _bound_sums(chunk.matrix.as_given().storage, len(chunk.targets), marks, terms, least)
     return Least(least)

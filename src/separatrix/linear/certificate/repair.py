@@ -19,11 +19,11 @@ from scipy.linalg import lapack, solve_triangular
 
 from separatrix.compute.precise import gamma
 from separatrix.compute.threads import stop_if_abandoned
+from separatrix.data.blocks import Block
 from separatrix.linear.certificate.proposals import DualPoint
 from separatrix.linear.certificate.relations import relations_among
-from separatrix.rows.blocks import Block
-from separatrix.rows.hessians import gram_of_columns, laplacian, rival_grams
-from separatrix.rows.problem import Problem
+from separatrix.linear.hessian import gram_of_columns, laplacian, rival_grams
+from separatrix.linear.problem import Problem
 
 MOST_UNKNOWNS = 4200
 _MOST_TURNS, _MOST_TURNING_WORK = 2, 1e12
@@ -35,7 +35,7 @@ _HOPELESS = 1e3  # times the share that is wanted
 class Residual(NamedTuple):
     """Each has a row for each column of the data and for the intercept."""
 
-    values: np.ndarray  # of the pulls, less their targets
+    values: np.ndarray  # of the pulls, less their aims
     errors: np.ndarray
     sizes: np.ndarray  # the lengths of the columns of Z
     leeways: np.ndarray  # the penalty's entries in Z
@@ -141,7 +141,7 @@ def _turned_gram(
         if n_classes == 2:
             turned = own_slopes[:, None] * scores[:, 0]
         else:
-            scores -= scores[np.arange(len(values)), piece.labels, None]
+            scores -= scores[np.arange(len(values)), piece.targets, None]
             turned = (own_slopes[:, :, None] * scores).reshape(-1, len(basis))
         gram += turned.T @ turned
     return gram

@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 
 from separatrix.compute.precise import gamma
+from separatrix.data.blocks import Block
+from separatrix.data.extremes import class_extremes
+from separatrix.data.matrix import Matrix
 from separatrix.linear.certificate.sharp import add_exactly
-from separatrix.problems.loss import signs_of
-from separatrix.rows.blocks import Block
-from separatrix.rows.extremes import class_extremes
-from separatrix.rows.matrix import Matrix
-from separatrix.rows.problem import Problem
+from separatrix.linear.problem import Problem
+from separatrix.problems.losses import signs_of
 
 _SAME_POINT = gamma(8)  # each weight is rounded, and then scaled to its class's total
 _CLEARLY = 1e4  # times its allowance, by which a separating direction must raise some margin
@@ -34,7 +34,7 @@ def hulls_meet(block: Block, weights: np.ndarray, fit_intercept: bool) -> bool:
     if not (weights.min() >= 0 and weights.any()):
         return False
     for matrix in block.matrix, block.matrix.as_given():  # the centre may be far from these rows
-        differences, sizes = hull_gap(matrix, signs_of(block.labels) * weights)
+        differences, sizes = hull_gap(matrix, signs_of(block.targets) * weights)
         if not (np.abs(differences) <= _SAME_POINT * sizes)[: None if fit_intercept else -1].all():
             return False
     return True
@@ -42,12 +42,12 @@ def hulls_meet(block: Block, weights: np.ndarray, fit_intercept: bool) -> bool:
 
 def _margins(block: Block, direction: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """By how much each row's own class beats each other, and the most that can be off."""
-    matrix, labels, _, _ = block
+    matrix, targets, _, _ = block
     scores, errors = matrix.scores(direction), matrix.score_errors(direction)
     errors += gamma(2) * np.abs(matrix.centre) @ np.abs(direction[:-1])  # the values' last bit
     if scores.ndim == 1:
-        return signs_of(labels) * scores, errors
-    own = np.arange(len(labels)), labels
+        return signs_of(targets) * scores, errors
+    own = np.arange(len(targets)), targets
     return scores[own][:, None] - scores, errors[own][:, None] + errors
 
 

@@ -11,9 +11,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from separatrix.compute.jit import borrowing, compiled
+from separatrix.compute.jit import compiled, inlined
 from separatrix.compute.precise import gamma, two_product, two_sum
 from separatrix.compute.row_access import row_entry_exactly, row_span
+from separatrix.data.blocks import Block
 from separatrix.linear.certificate.bound import (
     best_bound,
     less_final_rounding,
@@ -21,16 +22,15 @@ from separatrix.linear.certificate.bound import (
 )
 from separatrix.linear.certificate.proposals import DualPoint
 from separatrix.linear.certificate.repair import MOST_UNKNOWNS, Residual, repair_share
-from separatrix.problems.loss import ROUNDINGS_A_TERM
-from separatrix.rows.blocks import Block
-from separatrix.rows.problem import Problem
+from separatrix.linear.problem import Problem
+from separatrix.problems.losses import ROUNDINGS_A_TERM
 
 _TERMS_AT_ONCE = 256  # of a value, in plain float64
 _UNDERFLOW = 1e-300  # stands in for a square that is too small to hold
 _NOISE = 2.0**-40  # of a pull beside its terms: the least that a solver can be counted on to leave
 
 
-@borrowing
+@inlined
 def _excess_of(slopes: np.ndarray) -> float:
     """Many classes' slopes sum to zero, but for the rounding of the only negative one."""
     total = lost = 0.0
@@ -75,19 +75,19 @@ class _Sums(NamedTuple):
 def _sum(
     block: Block, dual_point: DualPoint, parameters: np.ndarray, shift: Any, unit: float
 ) -> tuple[Any, ...]:
-    loss, n_scores, n_rows = dual_point.loss, parameters[-1].size, len(block.labels)
+    loss, n_scores, n_rows = dual_point.loss, parameters[-1].size, len(block.targets)
     losses, dual_values, sums = [], [], np.zeros((3, n_scores, len(parameters)))
     slopes, step = dual_point.slopes_in_chunks(block), max(_TERMS_AT_ONCE // n_scores, 1)
     for chunk in block.chunks(n_scores):
-        matrix, labels, costs, first_id = chunk
-        own = slopes[first_id - block.first_id :][: len(labels)]
+        matrix, targets, costs, first_id = chunk
+        own = slopes[first_id - block.first_id :][: len(targets)]
         add_exactly(matrix.storage, own.reshape(len(own), -1), 1.0 / unit, sums)
         errors = matrix.score_errors(parameters) + gamma(2) * np.abs(shift)
-        errors += 0.0 if chunk.has_classes else gamma(4) * np.abs(labels).max()
-        scores = loss.worst_scores(matrix.scores(parameters) + shift, errors, labels)
-        for rows in (slice(first, first + step) for first in range(0, len(labels), step)):
-            losses.append(loss.evaluate(scores[rows], labels[rows], costs[rows])[0])
-            dual_values.append(loss.dual_value(own[rows], labels[rows], costs[rows]))
+        errors += 0.0 if chunk.has_classes else gamma(4) * np.abs(targets).max()
+        scores = loss.worst_scores(matrix.scores(parameters) + shift, errors, targets)
+        for rows in (slice(first, first + step) for first in range(0, len(targets), step)):
+            losses.append(loss.evaluate(scores[rows], targets[rows], costs[rows])[0])
+            dual_values.append(loss.dual_value(own[rows], targets[rows], costs[rows]))
     pulls, squares = (sums[0] + sums[1]).T, sums[2].T
     errors = gamma(n_rows + 2 * n_scores + 3) ** 2 * sqrt(n_rows) * unit * np.sqrt(squares)
     multipliers = np.abs(slopes).sum()
@@ -127,14 +127,12 @@ def sharp_bound(
     leeway = l1 + min(sqrt(objective * l2 / wanted), objective / (weights[:-1].sum() + 1e-300))
     for columns, leans in _repairs(problem, sizes, tol * objective, tol):
         # What those columns' pulls will be, and how far from that the penalty lets them end.
-        targets, leeways = leans * answered, np.append(np.full(rows.n_columns, leans * leeway), 0.0)
-        residual = Residual(
-            sums.pulls - targets, errors + gamma(1) * abs(sums.pulls), sizes, leeways
-        )
+        aims, leeways = leans * answered, np.append(np.full(rows.n_columns, leans * leeway), 0.0)
+        residual = Residual(sums.pulls - aims, errors + gamma(1) * abs(sums.pulls), sizes, leeways)
         share = repair_share(problem, dual_point, residual, columns, unit, wanted)
         pulls = np.abs(sums.pulls) + errors + share * sizes
-        strays = share * leeways[columns] + gamma(2 * n_scores) * abs(targets[columns]).sum(axis=1)
-        pulls[columns] = np.abs(targets[columns]) + n_scores * strays[:, None]
+        strays = share * leeways[columns] + gamma(2 * n_scores) * abs(aims[columns]).sum(axis=1)
+        pulls[columns] = np.abs(aims[columns]) + n_scores * strays[:, None]
         dual_value = sums.dual_value - (2.0 * share + of_values) * size
         bound = best_bound(dual_value, pulls[:-1].ravel(), 0.0, l1, l2) - objective_error
         best = max(best, less_final_rounding(bound, objective, weights.size))

@@ -13,19 +13,19 @@ from typing import NamedTuple
 
 import numpy as np
 
+from separatrix.control import Control
+from separatrix.data.blocks import MemoryRows
+from separatrix.data.matrix import filled
+from separatrix.data.sampling import shuffle
 from separatrix.linear.certificate.proposals import ListedSlopes
-from separatrix.linear.costs import Profile, epoch_cost
+from separatrix.linear.cost_model import Profile, epoch_cost
 from separatrix.linear.dual_cd import steps as dual_steps
 from separatrix.linear.dual_cd.acceleration import Momentum, busiest_rows, keep_restless
 from separatrix.linear.dual_cd.dominant import Lightened, light_square
 from separatrix.linear.dual_cd.sweeps import Sweeper
 from separatrix.linear.iterate import Iterate, Iterates
-from separatrix.problems.hinge import HARD_MARGIN, Hinge
-from separatrix.rows.blocks import MemoryRows
-from separatrix.rows.matrix import filled
-from separatrix.rows.problem import Problem, add_flows
-from separatrix.rows.sampling import shuffle
-from separatrix.solvers.control import Control
+from separatrix.linear.problem import Problem, add_class_sums
+from separatrix.problems.losses.hinge import HARD_MARGIN, Hinge
 
 _CARRY_OVER = 0.7  # an epoch's gap lags, so this power of its last fall is still to be seen
 _SWEEP_OVERHEAD = 0.02  # in epochs, however few rows it visits
@@ -45,7 +45,7 @@ def epochs(problem: Problem, start: np.ndarray | None, control: Control) -> Iter
     """Sweep the rows in a new order each time, skipping those that rest at a bound."""
     rows, loss, l2 = problem.rows, problem.loss, problem.penalty.l2
     assert isinstance(rows, MemoryRows)
-    _, labels, costs, _ = rows.block
+    _, targets, costs, _ = rows.block
     light = Lightened.of(problem, rows.block.matrix)
     matrix, norms = light.matrix, light.norms
     if not norms.max() < 1e200:
@@ -56,13 +56,13 @@ def epochs(problem: Problem, start: np.ndarray | None, control: Control) -> Iter
         light_square(problem, norms.sum() / len(norms)) / l2 if problem.fit_intercept else 0.0
     )
     stiffness = norms / l2 + intercept_rate
-    state = dual_steps.State(labels, costs, stiffness, slopes, parameters, 1 / l2, intercept_rate)
-    sweeper = Sweeper(matrix, loss.shape, state, norms, not control.is_one_of_many)
+    state = dual_steps.State(targets, costs, stiffness, slopes, parameters, 1 / l2, intercept_rate)
+    sweeper = Sweeper(matrix, loss.traits, state, norms, not control.is_one_of_many)
     order = everyone = np.arange(rows.n_rows)
     momentum = Momentum(matrix.storage, loss.cap, state) if isinstance(loss, Hinge) else None
     threshold, work, gap, gap_of_all = inf, 0.0, inf, inf
     dual, falls, room = -inf, 0, np.empty_like(parameters)
-    # Limp rows disturb each other less, so they may rest sooner.
+    # Rows of little leverage disturb each other less, so they may rest sooner.
     caution = min(0.1 + 0.1 * stiffness.dot(costs) / rows.n_rows, 0.5)
     for seed in count():
         shuffle(order, seed)
@@ -78,7 +78,7 @@ def epochs(problem: Problem, start: np.ndarray | None, control: Control) -> Iter
             dual += np.dot(parameters[-1], imbalance)
             parameters[-1] -= intercept_rate * imbalance
         model, work = light.restored(parameters, room), work + len(order) / rows.n_rows
-        dual += loss.dual_value(slopes, labels, costs) - problem.penalty.value(model[:-1])
+        dual += loss.dual_value(slopes, targets, costs) - problem.penalty.value(model[:-1])
         # Momentum may cost one fall. Like rows that meet in a batch overshoot again and again.
         falls = 0 if dual >= earlier_dual - gap * 0.1 else falls + 1
         if falls > 1:
@@ -90,30 +90,30 @@ def epochs(problem: Problem, start: np.ndarray | None, control: Control) -> Iter
         gap_of_all = gap if len(order) == rows.n_rows else gap_of_all
         kept, threshold = np.empty_like(order), caution * violation
         order = kept[: keep_restless(order, gains, kept)]
-        # Near the goal the certificate is about to look at all rows, and limp ones will pass.
-        awaits_judging = caution < 0.3 and 0.2 * gap < control.tol * dual < 5.0 * gap
-        if (gap < 0.003 * gap_of_all and not awaits_judging) or not len(order):
+        # Near the goal the certificate will look at all rows, and little leverage lets them pass.
+        awaits_proof = caution < 0.3 and 0.2 * gap < control.tol * dual < 5.0 * gap
+        if (gap < 0.003 * gap_of_all and not awaits_proof) or not len(order):
             order = everyone  # some that rested may have been disturbed since
 
 
 def _first_point(
     problem: Problem, rows: MemoryRows, start: np.ndarray | None
 ) -> tuple[np.ndarray, np.ndarray]:
-    matrix, labels, costs, _ = rows.block
+    matrix, targets, costs, _ = rows.block
     if start is not None:
-        slopes = problem.loss.evaluate(matrix.scores(start), labels, costs)[1]
+        slopes = problem.loss.evaluate(matrix.scores(start), targets, costs)[1]
         parameters = np.zeros(problem.shape)
         matrix.add_combination(slopes / -problem.penalty.l2, parameters)
         parameters[-1] = start[-1]
-        if problem.loss.dual_value(slopes, labels, costs) > problem.penalty.value(parameters[:-1]):
+        if problem.loss.dual_value(slopes, targets, costs) > problem.penalty.value(parameters[:-1]):
             return parameters, slopes
     return problem.intercept_alone(), np.zeros((rows.n_rows, *problem.shape[1:]))
 
 
-def flows_of(slopes: np.ndarray, rows: MemoryRows) -> np.ndarray:
-    flows = np.zeros((rows.n_classes, rows.n_classes))
-    add_flows(slopes, rows.block.labels, flows)
-    return flows
+def class_sums_of(slopes: np.ndarray, rows: MemoryRows) -> np.ndarray:
+    class_sums = np.zeros((rows.n_classes, rows.n_classes))
+    add_class_sums(slopes, rows.block.targets, class_sums)
+    return class_sums
 
 
 def supports(problem: Problem) -> bool:
@@ -139,6 +139,8 @@ def iterates(problem: Problem, control: Control, start: np.ndarray | None) -> It
             yield Iterate.candidate(epoch.parameters, proposal)
             return
         work = (epoch.work + _SWEEP_OVERHEAD * sweeps) * epoch_cost(rows)
-        is_near = expected < 2 * control.tol * objective  # only then are the flows worth summing
-        flows = flows_of(epoch.slopes, rows) if is_near else None
-        yield Iterate(epoch.parameters, objective, expected, work, proposal, flows)
+        is_near = (
+            expected < 2 * control.tol * objective
+        )  # only then are the class sums worth summing
+        class_sums = class_sums_of(epoch.slopes, rows) if is_near else None
+        yield Iterate(epoch.parameters, objective, expected, work, proposal, class_sums)

@@ -8,7 +8,7 @@ import numpy as np
 from separatrix.compute.jit import compiled
 from separatrix.compute.row_access import row_add
 from separatrix.linear.dual_cd.steps import State
-from separatrix.problems.loss import held_slope
+from separatrix.problems.losses import held_slope
 
 
 @compiled
@@ -30,7 +30,7 @@ def _push(
         row = place if in_order else rows[place]
         slope = state.slopes[row]
         pushed, slopes[row] = slope + share * (slope - slopes[row]), slope
-        state.slopes[row] = held = held_slope(pushed, state.labels[row], cap * state.costs[row])
+        state.slopes[row] = held = held_slope(pushed, state.targets[row], cap * state.costs[row])
         rise += held - slope
         if held != pushed:
             row_add(storage, row, (pushed - held) * state.weight_rate, state.parameters)
@@ -76,7 +76,7 @@ def _list_busiest(order: np.ndarray, gains: np.ndarray, few: int, out: np.ndarra
 def busiest_rows(order: np.ndarray, gains: np.ndarray, n_rows: int) -> np.ndarray:
     """If a few rows made most of an epoch's moves, an order that gives them an epoch of their own.
 
-    Like rows with opposite labels need about C visits to reach their multipliers.
+    Like rows with opposite targets need about C visits to reach their multipliers.
     """
     out = np.empty(len(order), order.dtype)
     return out[: _list_busiest(order, gains, max(16, n_rows // 200), out)]

@@ -5,14 +5,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from separatrix.compute.crew import WHOLE, lead, ran_all_parts, stretch
-from separatrix.compute.jit import shared
+from separatrix.compute.jit import compiled
+from separatrix.compute.memory import LINE
 from separatrix.compute.row_access import DenseHalves, SparseStorage
-from separatrix.compute.scratch import LINE
+from separatrix.compute.threads.spinning import WHOLE, ran_all_parts, split_into, stretch
+from separatrix.data.likeness import mean_squared_cosine
+from separatrix.data.matrix import Matrix, read_only
+from separatrix.data.sampling import spaced_rows
 from separatrix.linear.dual_cd.lockstep import BEST_WORK, LEAST_WORK, LONGEST_BATCH, Exchange
-from separatrix.rows.likeness import mean_squared_cosine
-from separatrix.rows.matrix import Matrix, read_only
-from separatrix.rows.sampling import spaced_rows
 
 _SHORTEST = 16  # rows, if their overlap allows
 
@@ -23,11 +23,11 @@ class Batches(NamedTuple):
     exchange: Exchange
 
 
-@shared
-def _fill_halves(ticket: int, storage: SparseStorage, middle: int, starts: np.ndarray) -> None:
-    if ran_all_parts(ticket):
+@compiled(allocates=False)
+def _fill_halves(task: int, storage: SparseStorage, middle: int, starts: np.ndarray) -> None:
+    if ran_all_parts(task):
         return
-    first, last = stretch(ticket, len(storage.starts) - 1, 8)
+    first, last = stretch(task, len(storage.starts) - 1, 8)
     for row in range(first, last):
         starts[2 * row], place = storage.starts[row], np.int64(storage.starts[row])
         for position in range(storage.starts[row], storage.starts[row + 1]):
@@ -47,7 +47,7 @@ def _halves(matrix: Matrix, balanced: bool) -> SparseStorage | DenseHalves:
         some = columns[starts[0] : starts[-1]][spaced_rows(matrix.entries, 1000)]
         middle = int(np.sort(some)[len(some) // 2]) // LINE * LINE
     half_starts = np.empty(2 * matrix.n_rows + 1, np.uint64)
-    _fill_halves(lead(matrix.parts), matrix.storage, middle, half_starts)
+    _fill_halves(split_into(matrix.parts), matrix.storage, middle, half_starts)
     half_starts[-1] = starts[-1]
     return SparseStorage(values, columns, read_only(half_starts))
 
@@ -84,5 +84,5 @@ def plan_batches(
     size = _batch_size(matrix, norms, common, n_scores) if may_batch else 1
     if size == 1 and n_scores == 1:
         return matrix.storage, Batches(1, common, Exchange.of(WHOLE, 1))
-    exchange = Exchange.of(lead(2, helped=size > 1), n_scores)
+    exchange = Exchange.of(split_into(2, helped=size > 1), n_scores)
     return _halves(matrix, balanced=size > 1), Batches(size, common, exchange)

@@ -1,4 +1,4 @@
-"""Dual descent beside the heavy columns of `rows.heavy`.
+"""Dual descent beside the dominant columns of `data.dominant`.
 
 They would make every row stiff, and all rows alike, so that dual descent crawls. So it works on a
 copy in which they are small. Like the intercept, their weights then move slowly within an epoch,
@@ -9,22 +9,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from separatrix.compute.crew import lead, ran_all_parts, stretch
-from separatrix.compute.jit import shared
+from separatrix.compute.jit import compiled
 from separatrix.compute.row_access import SparseStorage
-from separatrix.rows.heavy import HEAVY, heaviest, light_share
-from separatrix.rows.matrix import Matrix
-from separatrix.rows.problem import Problem, inner
-from separatrix.rows.sampling import spaced_rows
-from separatrix.rows.sparse import SparseMatrix
+from separatrix.compute.threads.spinning import ran_all_parts, split_into, stretch
+from separatrix.data.dominant import DOMINANT, dominant_columns, light_share
+from separatrix.data.matrix import Matrix
+from separatrix.data.sampling import spaced_rows
+from separatrix.data.sparse import SparseMatrix
+from separatrix.linear.problem import Problem, inner
 
 _UNEVEN = 30  # the longest row's square beside the median
 _SAMPLED = 100  # rows
-_LIGHT = 0.02  # a heavy column's new mean square, beside that of all the others
+_LIGHT = 0.02  # a dominant column's new mean square, beside that of all the others
 
 
 def light_square(problem: Problem, others: float) -> float:
-    """The mean square to give the intercept's column or a heavy one, beside that of the `others`.
+    """The mean square to give the intercept's column or a dominant one, given the `others`'.
 
     Its weight must also keep up with the loss's curvature when C is small.
     """
@@ -33,13 +33,13 @@ def light_square(problem: Problem, others: float) -> float:
     return max(_LIGHT * others, keeping_up * problem.penalty.l2)
 
 
-@shared
+@compiled(allocates=False)
 def _shrink(
-    ticket: int, storage: SparseStorage, places: Any, factors: Any, out: Any, entries: np.ndarray
+    task: int, storage: SparseStorage, places: Any, factors: Any, out: Any, entries: np.ndarray
 ) -> None:
-    if ran_all_parts(ticket):
+    if ran_all_parts(task):
         return
-    (values, columns, starts), (first, last) = storage, stretch(ticket, len(entries), 8)
+    (values, columns, starts), (first, last) = storage, stretch(task, len(entries), 8)
     for row in range(first, last):
         for position in range(starts[row], starts[row + 1]):
             out[position], place = values[position], places[columns[position]]
@@ -48,7 +48,7 @@ def _shrink(
 
 
 class Lightened(NamedTuple):
-    matrix: Matrix  # with the heavy columns shrunk
+    matrix: Matrix  # with the dominant columns shrunk
     columns: np.ndarray
     factors: np.ndarray
     entries: np.ndarray  # of those columns, shrunk
@@ -56,14 +56,14 @@ class Lightened(NamedTuple):
 
     @staticmethod
     def of(problem: Problem, matrix: Matrix) -> "Lightened":
-        """Heavy columns show in a sample of the rows, or else in their uneven lengths."""
+        """Dominant columns show in a sample of the rows, or else in their uneven lengths."""
         columns, factors, norms = np.empty(0, np.intp), np.empty(0), matrix.squared_norms()
         if isinstance(matrix, SparseMatrix) and norms.max() > problem.penalty.l2:
             some = spaced_rows(matrix.n_rows, _SAMPLED)
             is_uneven = norms.max() > _UNEVEN * np.sort(norms[some])[len(some) // 2]
             if is_uneven or light_share(matrix.take(some)) < 1.0:
                 squares = matrix.column_squares() / matrix.n_rows
-                columns, others = heaviest(squares, HEAVY, light_square(problem, 0.0))
+                columns, others = dominant_columns(squares, DOMINANT, light_square(problem, 0.0))
                 factors = np.sqrt(light_square(problem, others) / squares[columns])
         entries = np.zeros((matrix.n_rows, len(columns)))
         if len(columns):
@@ -72,7 +72,7 @@ class Lightened(NamedTuple):
                 np.empty_like(matrix.storage.values),
             )
             places[columns] = np.arange(len(columns))
-            _shrink(lead(matrix.parts), matrix.storage, places, factors, values, entries)
+            _shrink(split_into(matrix.parts), matrix.storage, places, factors, values, entries)
             matrix = SparseMatrix(matrix.storage._replace(values=values), matrix.centre)
             norms = matrix.squared_norms()
         return Lightened(matrix, columns, factors, entries, norms)

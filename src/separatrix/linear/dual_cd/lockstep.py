@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from separatrix.compute.crew import part_of, ran_all_parts
-from separatrix.compute.jit import shared
+from separatrix.compute.jit import compiled
+from separatrix.compute.memory import LINE
 from separatrix.compute.row_access import (
     row_add,
     row_adds,
@@ -20,7 +20,7 @@ from separatrix.compute.row_access import (
     row_prefetch,
     row_prefetch_span,
 )
-from separatrix.compute.scratch import LINE
+from separatrix.compute.threads.spinning import part_of, ran_all_parts
 
 LONGEST_BATCH = 64
 
@@ -29,19 +29,19 @@ LEAST_WORK, BEST_WORK = 1500, 5000
 
 
 class Exchange(NamedTuple):
-    ticket: int
+    task: int
     moves: np.ndarray  # for each vector of a batch, what to multiply it by and add to the sum
     dots: np.ndarray  # each half's share of a batch's products
 
     @staticmethod
-    def of(ticket: int, n_scores: int) -> "Exchange":
+    def of(task: int, n_scores: int) -> "Exchange":
         room = np.zeros((3, LONGEST_BATCH * n_scores + 2 * LINE))
-        return Exchange(ticket, room[0], room[1:])
+        return Exchange(task, room[0], room[1:])
 
 
-@shared
+@compiled(allocates=False)
 def next_batch(
-    ticket: int,
+    task: int,
     halves: Any,
     total: np.ndarray,
     order: np.ndarray,
@@ -54,9 +54,9 @@ def next_batch(
     Vector i's halves are rows 2i and 2i + 1. Sparse ones with many classes have a column of
     `total` for each, and its last row is added to each product. Dense ones use total[side, class].
     """
-    if ran_all_parts(ticket):
+    if ran_all_parts(task):
         return
-    side, (earlier, first, stop) = part_of(ticket), bounds
+    side, (earlier, first, stop) = part_of(task), bounds
     for place in range(earlier, first):
         half, at = 2 * order[place] + side, place - earlier
         if total.ndim == 3:

@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from separatrix.compute.jit import inlined
-from separatrix.problems.loss import DualRow
+from separatrix.compute.jit import pasted
+from separatrix.problems.losses import DualRow
 
 
 class State(NamedTuple):
-    labels: np.ndarray
+    targets: np.ndarray
     costs: np.ndarray
     stiffness: np.ndarray  # how far a row's own score falls for each unit of its slope
     slopes: np.ndarray
@@ -18,6 +18,6 @@ class State(NamedTuple):
     intercept_rate: float
 
 
-@inlined
+@pasted
 def row_of(state: State, row: int) -> DualRow:
-    return DualRow(state.labels[row], state.costs[row], state.slopes[row], state.stiffness[row])
+    return DualRow(state.targets[row], state.costs[row], state.slopes[row], state.stiffness[row])

@@ -8,41 +8,41 @@ from typing import Any
 
 import numpy as np
 
-from separatrix.compute.jit import allocating_nothing, compiled, inlined
+from separatrix.compute.jit import compiled, inlined
 from separatrix.compute.lanes import prefetch
+from separatrix.compute.memory import LINE, cleared, room_for
 from separatrix.compute.row_access import (
     DenseHalves,
     row_add,
     row_dot_ahead,
     row_prefetch_span,
 )
-from separatrix.compute.scratch import LINE, cleared, room_for
+from separatrix.control import Control
+from separatrix.data.matrix import Matrix
 from separatrix.linear.dual_cd.batches import Batches, plan_batches
 from separatrix.linear.dual_cd.lockstep import next_batch
 from separatrix.linear.dual_cd.steps import State, row_of
-from separatrix.problems.by_loss import dual_step
-from separatrix.problems.softmax import softmax_dual_step
-from separatrix.rows.matrix import Matrix
-from separatrix.solvers.control import Control
+from separatrix.problems.losses.compiled import dual_step
+from separatrix.problems.losses.softmax import softmax_dual_step
 
 _WORK_BETWEEN_CHECKS = 1 << 24
 _GAP = 256  # weights
 
 
-@inlined
+@inlined(fuse=True)
 def _look_ahead(storage: Any, state: State, order: np.ndarray, place: int) -> None:
     """Rows come in random order, so without this each would begin by waiting for memory."""
     later = order[min(place + 6, len(order) - 1)]
     row_prefetch_span(storage, later)
-    prefetch(state.labels, later)
+    prefetch(state.targets, later)
     prefetch(state.costs, later)
     prefetch(state.stiffness, later)
     prefetch(state.slopes, later * (state.slopes.size // len(state.costs)))
 
 
-@allocating_nothing
+@compiled(allocates=False)
 def _sweep_two_classes(
-    shape: Any,
+    traits: Any,
     storage: Any,
     state: State,
     batches: Batches,
@@ -51,14 +51,14 @@ def _sweep_two_classes(
     threshold: float,
     gains: np.ndarray,
 ) -> tuple[float, float]:
-    (size, common, (ticket, moves, dots)), parameters = batches, state.parameters
+    (size, common, (task, moves, dots)), parameters = batches, state.parameters
     gap = violation = 0.0
     intercept, step = parameters[-1], size if size > 1 else len(order) + 1
     for first in range(0, len(order) + step, step):
         begin, stop, drift = min(first, len(order)), min(first + step, len(order)), 0.0
         if size > 1:
             bounds = max(first - size, 0), begin, stop
-            next_batch(ticket, storage, total, order, bounds, moves, dots)
+            next_batch(task, storage, total, order, bounds, moves, dots)
         for place in range(begin, stop):
             row = order[place]
             _look_ahead(storage, state, order, place)
@@ -68,7 +68,7 @@ def _sweep_two_classes(
             else:
                 score = row_dot_ahead(storage, row, parameters, order[min(place + 2, stop - 1)])
             slope, own_gap, own_violation, gains[place] = dual_step(
-                shape, row_of(state, row), score + intercept, threshold
+                traits, row_of(state, row), score + intercept, threshold
             )
             gap, violation = gap + own_gap, max(violation, own_violation)
             fall, state.slopes[row] = state.slopes[row] - slope, slope
@@ -85,7 +85,7 @@ def _sweep_two_classes(
 
 @compiled
 def _sweep_many_classes(
-    shape: Any,
+    traits: Any,
     storage: Any,
     state: State,
     batches: Batches,
@@ -94,7 +94,7 @@ def _sweep_many_classes(
     threshold: float,
     gains: np.ndarray,
 ) -> tuple[float, float]:
-    (size, _, (ticket, moves, dots)), parameters = batches, state.parameters
+    (size, _, (task, moves, dots)), parameters = batches, state.parameters
     gap, n_classes = 0.0, parameters.shape[1]
     scratch, intercepts = np.empty((5, n_classes)), parameters[-1].copy()
     scores, falls = scratch[3], scratch[4]
@@ -102,7 +102,7 @@ def _sweep_many_classes(
     for first in range(0, len(order) + size, size):
         begin, stop = min(first, len(order)), min(first + size, len(order))
         bounds = max(first - size, 0), begin, stop
-        next_batch(ticket, storage, total, order, bounds, moves, dots)
+        next_batch(task, storage, total, order, bounds, moves, dots)
         for place in range(begin, stop):
             _look_ahead(storage, state, order, place)
             at = (place - first) * n_classes
@@ -119,9 +119,9 @@ def _sweep_many_classes(
 
 class Sweeper:
     def __init__(
-        self, matrix: Matrix, shape: Any, state: State, norms: np.ndarray, may_batch: bool
+        self, matrix: Matrix, traits: Any, state: State, norms: np.ndarray, may_batch: bool
     ) -> None:
-        self._matrix, self._shape, self._state, self._norms = matrix, shape, state, norms
+        self._matrix, self._traits, self._state, self._norms = matrix, traits, state, norms
         n_scores = state.slopes[0].size
         self._row_work = (matrix.entries / matrix.n_rows + 20) * n_scores
         self._sweep = _sweep_two_classes if n_scores == 1 else _sweep_many_classes
@@ -154,7 +154,9 @@ class Sweeper:
             apart[:] = own
         for first in range(0, len(order), length):
             some = order[first : first + length], threshold, gains[first : first + length]
-            seen = self._sweep(self._shape, self._storage, self._state, self._batches, total, *some)
+            seen = self._sweep(
+                self._traits, self._storage, self._state, self._batches, total, *some
+            )
             gap, violation = gap + seen[0], max(violation, seen[1])
             if control.out_of_time():
                 break
@@ -166,4 +168,4 @@ class Sweeper:
         """Without batches, for an order in which rows repeat."""
         state, alone = self._state, self._batches._replace(size=1)
         some = order, np.inf, np.empty(len(order))
-        self._sweep(self._shape, self._matrix.storage, state, alone, state.parameters, *some)
+        self._sweep(self._traits, self._matrix.storage, state, alone, state.parameters, *some)

@@ -4,27 +4,27 @@ from typing import Any
 
 import numpy as np
 
-from separatrix.compute.jit import allocating_nothing, portable
+from separatrix.compute.jit import compiled, portable
 from separatrix.compute.row_access import row_dot
+from separatrix.data.blocks import Block
 from separatrix.linear.certificate import Answer, certify
-from separatrix.problems.loss import Loss, sign_of
-from separatrix.rows.blocks import Block
-from separatrix.rows.problem import Problem
+from separatrix.linear.problem import Problem
+from separatrix.problems.losses import Loss, sign_of
 
 
-@allocating_nothing
+@compiled(allocates=False)
 def optimal_shifts(
-    storage: Any, labels: np.ndarray, costs: np.ndarray, parameters: np.ndarray, slopes: np.ndarray
+    storage: Any, targets: np.ndarray, costs: np.ndarray, parameters: np.ndarray, slopes: np.ndarray
 ) -> tuple[float, float]:
     """The least and the most that can be added to the intercept, as far as these rows go."""
     lowest, highest = -np.inf, np.inf
-    for row in range(len(labels)):
+    for row in range(len(targets)):
         share = abs(slopes[row]) / costs[row]
         not_inside, not_outside = share < 1 - 1e-9, share > 1e-9
-        onto_margin = sign_of(labels[row]) - (row_dot(storage, row, parameters) + parameters[-1])
-        if not_inside if labels[row] else not_outside:
+        onto_margin = sign_of(targets[row]) - (row_dot(storage, row, parameters) + parameters[-1])
+        if not_inside if targets[row] else not_outside:
             lowest = max(lowest, onto_margin)
-        if not_outside if labels[row] else not_inside:
+        if not_outside if targets[row] else not_inside:
             highest = min(highest, onto_margin)
         if lowest >= highest:  # as it mostly is, after the first row on the margin
             break
@@ -39,8 +39,8 @@ def middle_of(lowest: float, highest: float) -> float:
 def _shifts(block: Block, loss: Loss, answer: Answer) -> list[tuple[float, float]]:
     found = []
     for chunk in block.chunks():
-        (matrix, labels, costs, _), slopes = chunk, answer.slopes(loss, chunk)
-        found.append(optimal_shifts(matrix.storage, labels, costs, answer.parameters, slopes))
+        (matrix, targets, costs, _), slopes = chunk, answer.slopes(loss, chunk)
+        found.append(optimal_shifts(matrix.storage, targets, costs, answer.parameters, slopes))
         if found[-1][0] >= found[-1][1]:
             break
     return found

@@ -7,18 +7,18 @@ exactly.
 
 import numpy as np
 
-from separatrix.linear import costs, interior_point
+from separatrix.compute.cholesky import LARGEST_SYSTEM
+from separatrix.control import Control
+from separatrix.data.blocks import Block
+from separatrix.linear import cost_model, interior_point
 from separatrix.linear.certificate.proposals import Proposal, SlopesAt
 from separatrix.linear.hinge.working_set import Census, WorkingSet
 from separatrix.linear.interior_point import solve_exactly
 from separatrix.linear.iterate import Iterate, Iterates, Solve
 from separatrix.linear.newton import approach
-from separatrix.problems.hinge import Hinge
-from separatrix.problems.loss import Loss
-from separatrix.rows.blocks import Block
-from separatrix.rows.problem import Problem
-from separatrix.solvers.cholesky import LARGEST_SYSTEM
-from separatrix.solvers.control import Control
+from separatrix.linear.problem import Problem
+from separatrix.problems.losses import Loss
+from separatrix.problems.losses.hinge import Hinge
 
 _NARROWING = 4.0
 _NARROWEST = 1e-12
@@ -32,17 +32,17 @@ def working_set_size(n_columns: int) -> int:
 
 
 def supports(problem: Problem) -> bool:
-    return not problem.loss.is_smooth and problem.loss.shape.cap < np.inf
+    return not problem.loss.is_smooth and problem.loss.traits.cap < np.inf
 
 
-def cost(profile: costs.Profile) -> float:
+def cost(profile: cost_model.Profile) -> float:
     """Its steps are passes, and those of the interior-point method on a working set."""
     rows = profile.rows
     size = min(working_set_size(rows.n_columns), rows.n_rows)
     if rows.n_columns < LARGEST_SYSTEM:
         exact = interior_point.step_cost(rows, size)
     else:  # each working set is solved in its own row space
-        exact = _WIDE_STEP * (profile.pass_cost + costs.factor_cost(size, False))
+        exact = _WIDE_STEP * (profile.pass_cost + cost_model.factor_cost(size, False))
     return profile.expected("smoothed hinge", _PASSES_A_STEP * profile.pass_cost + exact)
 
 
@@ -52,9 +52,9 @@ def iterates(
     rows, tol, hinge = problem.rows, control.tol, problem.loss
     assert isinstance(hinge, Hinge)
     # A step of the interior-point method may cost about as much as a pass.
-    row_cost = 100.0 + costs.draw_cost(rows, single=False)
+    row_cost = 100.0 + cost_model.draw_cost(rows, single=False)
     fewest = min(working_set_size(rows.n_columns), max(1000, 3 * rows.n_columns, rows.n_rows // 10))
-    size = max(fewest, min(int(costs.pass_cost(rows) / row_cost), 20_000))
+    size = max(fewest, min(int(cost_model.pass_cost(rows) / row_cost), 20_000))
     # With many columns, the interior-point method's systems have an unknown for each row.
     narrow = rows.n_columns < LARGEST_SYSTEM
     largest_pile = min(_LARGEST_PILE * size, rows.most_gathered) if narrow else size
@@ -103,8 +103,8 @@ def _loss_gap(block: Block, loss: Loss, parameters: np.ndarray, proposal: Propos
     gap = 0.0
     for chunk in block.chunks():
         scores, slopes = chunk.matrix.scores(parameters), proposal.slopes_for(chunk)
-        gap += loss.evaluate(scores, chunk.labels, chunk.costs)[0] - slopes @ scores
-        gap -= loss.dual_value(slopes, chunk.labels, chunk.costs)
+        gap += loss.evaluate(scores, chunk.targets, chunk.costs)[0] - slopes @ scores
+        gap -= loss.dual_value(slopes, chunk.targets, chunk.costs)
     return gap
 
 

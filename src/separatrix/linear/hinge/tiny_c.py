@@ -7,11 +7,11 @@ apart.
 
 import numpy as np
 
+from separatrix.control import Control
+from separatrix.data.blocks import MemoryRows
 from separatrix.linear.iterate import Iterate, Iterates, Solve
-from separatrix.problems.hinge import HINGE
-from separatrix.rows.blocks import MemoryRows
-from separatrix.rows.problem import Problem
-from separatrix.solvers.control import Control
+from separatrix.linear.problem import Problem
+from separatrix.problems.losses.hinge import HINGE
 
 _SAFE_SCORE = 0.5
 _WORTH_A_GUESS = 2.0  # a bound on the scores that, as rows are seldom alike, keeps them under 1

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from separatrix.problems.hinge import Hinge
-from separatrix.rows.blocks import Block, MemoryRows
-from separatrix.rows.problem import Problem
+from separatrix.data.blocks import Block, MemoryRows
+from separatrix.linear.problem import Problem
+from separatrix.problems.losses.hinge import Hinge
 
 _BINS_PER_OCTAVE = 4
 _OCTAVES = 64
@@ -21,7 +21,7 @@ def _histogram(block: Block, loss: Hinge, parameters: np.ndarray) -> np.ndarray:
     counts = np.zeros(_BINS_PER_OCTAVE * _OCTAVES, np.intp)
     for chunk in block.chunks():
         octaves = np.log2(
-            np.abs(loss.shortfalls(chunk.matrix.scores(parameters), chunk.labels)) / _NEAREST + 1.0
+            np.abs(loss.shortfalls(chunk.matrix.scores(parameters), chunk.targets)) / _NEAREST + 1.0
         )
         bins = np.minimum(_BINS_PER_OCTAVE * octaves, len(counts) - 1).astype(np.intp)
         counts += np.bincount(bins, minlength=len(counts))
@@ -46,19 +46,19 @@ class Census:
 
 def _pushes(block: Block, loss: Hinge, scores: np.ndarray) -> np.ndarray:
     """Each row's slope's sign, which is 0 outside the margin."""
-    return np.sign(loss.evaluate(scores, block.labels, block.costs)[1])
+    return np.sign(loss.evaluate(scores, block.targets, block.costs)[1])
 
 
 def _gather(
     block: Block, loss: Hinge, reference: np.ndarray, radius: float, tried: list[Any], most: int
 ) -> tuple[list[Block], list[np.ndarray], int, np.ndarray, np.ndarray]:
     """The near rows, their number, and the sums of the far rows and targets that push each way."""
-    pieces, ids, count, merged, labels = [], [], 0, np.zeros((2, len(reference))), np.zeros(2)
+    pieces, ids, count, merged, targets = [], [], 0, np.zeros((2, len(reference))), np.zeros(2)
     for chunk in block.chunks():
         scores = chunk.matrix.scores(reference)
         pushes, near = (
             _pushes(chunk, loss, scores),
-            abs(loss.shortfalls(scores, chunk.labels)) < radius,
+            abs(loss.shortfalls(scores, chunk.targets)) < radius,
         )
         for parameters in tried:
             near |= _pushes(chunk, loss, chunk.matrix.scores(parameters)) != pushes
@@ -70,8 +70,8 @@ def _gather(
         pushes[rows] = 0.0
         for side, costs in enumerate([chunk.costs * (pushes > 0), chunk.costs * (pushes < 0)]):
             chunk.matrix.add_combination(costs, merged[side])
-            labels[side] += 0.0 if chunk.has_classes else costs @ chunk.labels
-    return pieces, ids, count, merged, labels
+            targets[side] += 0.0 if chunk.has_classes else costs @ chunk.targets
+    return pieces, ids, count, merged, targets
 
 
 class SpreadSlopes(NamedTuple):
@@ -115,8 +115,8 @@ class WorkingSet(NamedTuple):
         if len(sides):
             costs = merged[sides, -1]
             means = pieces[0].matrix.like(merged[sides, :-1] / costs[:, None])
-            labels = sides if problem.rows.has_classes else sums[sides] / costs
-            pieces.append(Block(means, labels, costs))
+            targets = sides if problem.rows.has_classes else sums[sides] / costs
+            pieces.append(Block(means, targets, costs))
         rows = MemoryRows(Block.stack(pieces), 2)
         if not rows.class_costs.all():
             return None

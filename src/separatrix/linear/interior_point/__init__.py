@@ -12,9 +12,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from separatrix.compute.crew import lead
-from separatrix.compute.scratch import spares_for
-from separatrix.linear import costs
+from separatrix.compute.cholesky import LARGEST_SYSTEM, Cholesky
+from separatrix.compute.memory import spares_for
+from separatrix.compute.threads.spinning import split_into
+from separatrix.control import Control
+from separatrix.data.blocks import Block, MemoryRows, Rows
+from separatrix.linear import cost_model
 from separatrix.linear.certificate.proposals import ListedSlopes
 from separatrix.linear.interior_point.compiled import follow_path, is_brief
 from separatrix.linear.interior_point.steps import (
@@ -29,13 +32,10 @@ from separatrix.linear.interior_point.steps import (
 )
 from separatrix.linear.iterate import Iterate, Iterates
 from separatrix.linear.newton.preconditioners import ridge_of
+from separatrix.linear.problem import Problem
 from separatrix.linear.row_space import RowSpace, is_worth_reducing
-from separatrix.problems.hinge import HARD_MARGIN, Hinge
-from separatrix.problems.loss import signs_of
-from separatrix.rows.blocks import Block, MemoryRows, Rows
-from separatrix.rows.problem import Problem
-from separatrix.solvers.cholesky import LARGEST_SYSTEM, Cholesky
-from separatrix.solvers.control import Control
+from separatrix.problems.losses import signs_of
+from separatrix.problems.losses.hinge import HARD_MARGIN, Hinge
 
 _MOST_ROWS = 100_000  # it keeps sixteen numbers for each
 _PASSES_A_STEP = 4
@@ -58,11 +58,15 @@ def supports(problem: Problem) -> bool:
 
 def step_cost(rows: Rows, n_rows: int) -> float:
     """On that many of the rows."""
-    passes = _PASSES_A_STEP * costs.pass_cost(rows) * n_rows / rows.n_rows
-    return costs.gram_cost(rows, n_rows, False) + costs.factor_cost(rows.n_columns, False) + passes
+    passes = _PASSES_A_STEP * cost_model.pass_cost(rows) * n_rows / rows.n_rows
+    return (
+        cost_model.gram_cost(rows, n_rows, False)
+        + cost_model.factor_cost(rows.n_columns, False)
+        + passes
+    )
 
 
-def cost(profile: costs.Profile) -> float:
+def cost(profile: cost_model.Profile) -> float:
     rows = profile.rows
     if is_brief(rows.n_rows, rows.n_columns) and not profile.problem.loss.is_smooth:
         return 0.0
@@ -81,12 +85,12 @@ def _gram(block: Block, weights: np.ndarray) -> np.ndarray:
 
 def _one_sided(problem: Problem) -> tuple[MemoryRows, np.ndarray, np.ndarray]:
     """Rows with y f ≥ goal, and their y and goals. A real target needs one on each side."""
-    rows, goal = problem.rows, problem.loss.shape.goal
+    rows, goal = problem.rows, problem.loss.traits.goal
     assert isinstance(rows, MemoryRows)
     if rows.has_classes:
-        return rows, signs_of(rows.block.labels), np.full(rows.n_rows, goal)
+        return rows, signs_of(rows.block.targets), np.full(rows.n_rows, goal)
     twice, signs = Block.stack([rows.block] * 2), np.repeat([1.0, -1.0], rows.n_rows)
-    return MemoryRows(twice, 2), signs, goal + signs * twice.labels
+    return MemoryRows(twice, 2), signs, goal + signs * twice.targets
 
 
 class Path:
@@ -96,9 +100,9 @@ class Path:
         (self._rows, signs, goals), size = _one_sided(problem), problem.shape[0]
         matrix, _, row_costs, _ = self._rows.block
         self.problem, self._ridge = problem, ridge_of(problem, (size,))
-        rows = SharedRows(matrix.storage, lead(matrix.parts), spares_for(matrix.parts, size))
+        rows = SharedRows(matrix.storage, split_into(matrix.parts), spares_for(matrix.parts, size))
         stated = (
-            problem.loss.shape,
+            problem.loss.traits,
             rows,
             matrix.storage,
             signs,
@@ -167,7 +171,7 @@ def _follow(problem: Problem, control: Control) -> list[Candidate]:
     if is_brief(rows.n_rows, rows.n_columns) and not control.exhausted():
         sided, signs, goals = _one_sided(problem)
         data = sided.block.matrix.storage, signs, goals, sided.block.costs
-        stated = problem.loss.shape, problem.penalty.l2, problem.fit_intercept
+        stated = problem.loss.traits, problem.penalty.l2, problem.fit_intercept
         limits = problem.intercept_alone(), control.tol, control.steps_left()
         parameters, slopes, trace, _ = follow_path(*stated, *data, *limits)
         control.record_all(trace, unit)

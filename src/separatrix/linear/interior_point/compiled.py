@@ -4,7 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from separatrix.compute.jit import allocating_nothing, compiled
+from separatrix.compute.cholesky import Cholesky, attempts_at_once, factorise
+from separatrix.compute.jit import compiled
+from separatrix.data.passes.gram import tiled_time
+from separatrix.data.passes.small_columns import fill_columns, fill_gram
 from separatrix.linear.interior_point.steps import (
     DAMPING,
     MOST_STEPS,
@@ -16,10 +19,7 @@ from separatrix.linear.interior_point.steps import (
     has_arrived,
     land,
 )
-from separatrix.problems.hinge import hinge_of
-from separatrix.rows.gram import tiled_time
-from separatrix.rows.small_columns import fill_columns, fill_gram
-from separatrix.solvers.cholesky import Cholesky, attempts_at_once, factorise
+from separatrix.problems.losses.hinge import hinge_of
 
 _DEAREST_STEP = 60_000  # nanoseconds, for the products
 
@@ -61,7 +61,7 @@ def follow_path(
     return parameters[first:], slopes[first:], trace[:steps], gain
 
 
-@allocating_nothing
+@compiled(allocates=False)
 def _follow(
     state: State, gap: float, ridge: np.ndarray, intercept_alone: float, tol: float, room: Any
 ) -> tuple[int, int, float]:

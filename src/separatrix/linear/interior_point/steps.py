@@ -4,17 +4,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from separatrix.compute.cholesky import Cholesky, solve_in_place
 from separatrix.compute.dispatch import by_kind
 from separatrix.compute.elementary import dot, exponent_of
-from separatrix.compute.jit import allocating_nothing, borrowing, compiled, summing
+from separatrix.compute.jit import compiled, inlined
+from separatrix.compute.memory import cleared
 from separatrix.compute.row_access import row_entry, row_span
-from separatrix.compute.scratch import cleared
-from separatrix.problems.hinge import HingeShape, hinge_of
+from separatrix.data.matrix import add_combination, fill_scores
+from separatrix.data.passes.small_columns import fill_column_scores
+from separatrix.linear.problem import gap_to_reach
+from separatrix.problems.losses.hinge import HingeTraits, hinge_of
 from separatrix.problems.penalty import penalty_value
-from separatrix.rows.matrix import add_combination, fill_scores
-from separatrix.rows.problem import gap_to_reach
-from separatrix.rows.small_columns import fill_column_scores
-from separatrix.solvers.cholesky import Cholesky, solve_in_place
 
 SHARE, SURPLUS, ROOM, SLACK = range(4)  # the rows of `variables` and of `changes`
 DAMPING = 1e-15
@@ -24,10 +24,10 @@ _OUTLYING = 100.0  # times the usual size of a column's entries
 
 
 class SharedRows(NamedTuple):
-    """With the ticket and the spares for their shared loops."""
+    """With the task and the spares for their shared loops."""
 
     storage: Any
-    ticket: int
+    task: int
     spares: np.ndarray
 
 
@@ -38,7 +38,7 @@ class Columns(NamedTuple):
 
 
 def _row_scores(rows: SharedRows, parameters: np.ndarray, scores: np.ndarray) -> None:
-    fill_scores(rows.ticket, rows.storage, parameters, scores)
+    fill_scores(rows.task, rows.storage, parameters, scores)
 
 
 def _column_scores(rows: Columns, parameters: np.ndarray, scores: np.ndarray) -> None:
@@ -46,7 +46,7 @@ def _column_scores(rows: Columns, parameters: np.ndarray, scores: np.ndarray) ->
 
 
 def _add_rows(rows: SharedRows, factors: np.ndarray, out: np.ndarray) -> None:
-    add_combination(rows.ticket, rows.storage, factors, out, rows.spares)
+    add_combination(rows.task, rows.storage, factors, out, rows.spares)
 
 
 def _add_by_columns(rows: Columns, factors: np.ndarray, out: np.ndarray) -> None:
@@ -64,7 +64,7 @@ class State(NamedTuple):
     goals: np.ndarray  # for the margins
     costs: np.ndarray
     total_cost: float
-    hinge: HingeShape
+    hinge: HingeTraits
     capped: bool
     l2: float
     parameters: np.ndarray
@@ -77,7 +77,7 @@ class State(NamedTuple):
     scratch: np.ndarray  # four numbers a row
 
 
-@borrowing
+@inlined
 def _fill_row_scales(
     storage: Any, goals: np.ndarray, zeros: np.ndarray, scales: np.ndarray
 ) -> None:
@@ -104,7 +104,7 @@ def _fill_row_scales(
 
 @compiled
 def first_state(
-    hinge: HingeShape,
+    hinge: HingeTraits,
     rows: SharedRows | Columns,
     storage: Any,
     signs: np.ndarray,
@@ -135,7 +135,7 @@ def first_state(
     return state, (0.5 + capped) * total_cost
 
 
-@borrowing
+@inlined
 def newton_step(
     state: State, parameters: np.ndarray, shares: np.ndarray, demands: np.ndarray
 ) -> None:
@@ -157,7 +157,7 @@ def newton_step(
         rises[row] = state.softness[row] * (demands[row] - signs[row] * lifts[row])
 
 
-@summing
+@compiled(reorder=True, allocates=False, from_python=False)
 def _steepest_fall(changes: np.ndarray, values: np.ndarray) -> float:
     """The most that -change / value is, or zero. Integers order as positive floats do, in SIMD."""
     most = np.int64(0)
@@ -166,7 +166,7 @@ def _steepest_fall(changes: np.ndarray, values: np.ndarray) -> float:
     return float(np.int64(most).view(np.float64))
 
 
-@summing
+@compiled(reorder=True, allocates=False, from_python=False)
 def aim(state: State, goal: float, corrected: bool) -> float:
     """Fill `move` and `changes` with the step toward μ = `goal`.
 
@@ -199,7 +199,7 @@ def aim(state: State, goal: float, corrected: bool) -> float:
     return 1.0 / steepest
 
 
-@summing
+@compiled(reorder=True, allocates=False, from_python=False)
 def _gap_after(variables: np.ndarray, changes: np.ndarray, step: float, costs: np.ndarray) -> float:
     gap = 0.0
     for kind in (SHARE, ROOM):
@@ -209,7 +209,7 @@ def _gap_after(variables: np.ndarray, changes: np.ndarray, step: float, costs: n
     return gap
 
 
-@allocating_nothing
+@compiled(allocates=False)
 def advance(state: State, gap: float) -> tuple[float, float, float]:
     """Predict, correct and move. Returns the step (0 if it failed), the gap and the objective."""
     variables, changes, costs = state.variables, state.changes, state.costs
@@ -237,7 +237,7 @@ def advance(state: State, gap: float) -> tuple[float, float, float]:
     return step, new_gap, objective
 
 
-@allocating_nothing
+@compiled(allocates=False)
 def has_arrived(
     state: State, gap: float, objective: float, infeasibility: float, tol: float, baseline: float
 ) -> bool:
@@ -247,7 +247,7 @@ def has_arrived(
     return infeasibility <= 1e-6 and gap <= max(goal, 1e-13 * objective)
 
 
-@allocating_nothing
+@compiled(allocates=False)
 def fill_point(state: State, parameters: np.ndarray, slopes: np.ndarray) -> None:
     for index in range(len(parameters)):
         parameters[index] = state.parameters[index]
@@ -255,7 +255,7 @@ def fill_point(state: State, parameters: np.ndarray, slopes: np.ndarray) -> None
         slopes[row] = -state.signs[row] * state.costs[row] * state.variables[SHARE, row]
 
 
-@allocating_nothing
+@compiled(allocates=False)
 def land(state: State, objective: float, parameters: np.ndarray, slopes: np.ndarray) -> None:
     """Move them from `fill_point` to the path's end. The state's `softness` is spoilt."""
     aim(state, 0.0, np.bool_(False))

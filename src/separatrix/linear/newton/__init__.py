@@ -9,18 +9,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from separatrix.linear import costs
+from separatrix.compute.cholesky import LARGEST_SYSTEM, Cholesky
+from separatrix.control import Control
+from separatrix.linear import cost_model
 from separatrix.linear.certificate.proposals import SlopesAt
+from separatrix.linear.hessian import hessian
 from separatrix.linear.iterate import Iterate, Iterates
 from separatrix.linear.lbfgs import History
 from separatrix.linear.line_search import search_by_passes
 from separatrix.linear.newton.amending import Amender
 from separatrix.linear.newton.preconditioners import Kind, Preconditioner, Solve, ridge_of
+from separatrix.linear.problem import Evaluation, Problem, inner, wants_every_digit
 from separatrix.problems.penalty import Penalty
-from separatrix.rows.hessians import hessian
-from separatrix.rows.problem import Evaluation, Problem, inner, wants_every_digit
-from separatrix.solvers.cholesky import LARGEST_SYSTEM, Cholesky
-from separatrix.solvers.control import Control
 
 _STEPS_A_HESSIAN, _DEAREST_HESSIAN = 4, 60  # the second in steps
 _POLISHED = 1e-21  # a relative decrease at which the weights have all their digits
@@ -31,9 +31,9 @@ def supports(problem: Problem) -> bool:
     return problem.is_smooth_with_l2
 
 
-def cost(profile: costs.Profile) -> float:
+def cost(profile: cost_model.Profile) -> float:
     """Its steps are passes, and Hessians for as long as those are not far dearer."""
-    step = costs.step_cost(profile.problem)
+    step = cost_model.step_cost(profile.problem)
     hessian = Preconditioner(profile.problem).best_cost()
     return profile.expected(
         "Newton", step + min(hessian, _DEAREST_HESSIAN * step) / _STEPS_A_HESSIAN
@@ -112,8 +112,10 @@ def on_sample(problem: Problem) -> tuple[Problem, float] | None:
     rows, width = problem.rows, problem.shape[0]
     count = min(rows.n_rows // 8, max(600 * width, 20 * width * rows.n_classes, 10_000))
     count = min(count, rows.most_gathered)
-    step_with_hessian = costs.step_cost(problem) + 4 * width * costs.draw_cost(rows, single=True)
-    if count < 6 * width or min(step_with_hessian, costs.pass_cost(rows)) < 400_000:
+    step_with_hessian = cost_model.step_cost(problem) + 4 * width * cost_model.draw_cost(
+        rows, single=True
+    )
+    if count < 6 * width or min(step_with_hessian, cost_model.pass_cost(rows)) < 400_000:
         return None
     sample = rows.sample(count)
     if not sample.class_costs.all():
@@ -168,7 +170,7 @@ def iterates_of(problem: Problem, points: Iterator[Point], control: Control) -> 
             yield Iterate(parameters, objective, 0.0, proposal=amendment)
         elif polish and decrement > _POLISHED * objective:
             gap = np.inf
-        yield Iterate(parameters, objective, gap, work, flows=here.flows)
+        yield Iterate(parameters, objective, gap, work, class_sums=here.class_sums)
         if steps and decrement <= next_look * objective:
             yield from last_candidates(problem, here, step)
             next_look = 1e-3 * decrement / objective
@@ -179,7 +181,7 @@ def iterates_of(problem: Problem, points: Iterator[Point], control: Control) -> 
 
 def last_candidates(problem: Problem, here: Evaluation, step: np.ndarray | None) -> Iterates:
     """A point that float64 can't improve, with its own slopes and those after a Newton step."""
-    yield Iterate.candidate(here.parameters, flows=here.flows)
+    yield Iterate.candidate(here.parameters, class_sums=here.class_sums)
     if step is not None:
         yield Iterate.candidate(here.parameters, SlopesAt(problem.loss, here.parameters, step))
 

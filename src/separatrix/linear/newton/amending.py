@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from separatrix.linear import costs
+from separatrix.compute.cholesky import Cholesky
+from separatrix.data.blocks import Block, MemoryRows
+from separatrix.data.sampling import draw_rows, rate_for, spaced_rows
+from separatrix.linear import cost_model
 from separatrix.linear.certificate.amended import Amendment
 from separatrix.linear.newton.preconditioners import ridge_of
-from separatrix.rows.blocks import Block, MemoryRows
-from separatrix.rows.problem import Evaluation, Problem, inner
-from separatrix.rows.sampling import draw_rows, rate_for, spaced_rows
-from separatrix.solvers.cholesky import Cholesky
+from separatrix.linear.problem import Evaluation, Problem, inner
 
 _CHEAPEST_PASS = 800_000  # nanoseconds. On less, the Python here costs what it saves
 _BUDGET = 0.35  # of a pass
@@ -33,8 +33,8 @@ class _Subset(NamedTuple):
 class Amender:
     def __init__(self, problem: Problem, rows: MemoryRows) -> None:
         self._problem, self._rows = problem, rows
-        pass_cost = costs.pass_cost(rows)
-        row_cost = costs.draw_cost(rows, single=False) + 3 * pass_cost / rows.n_rows + 40
+        pass_cost = cost_model.pass_cost(rows)
+        row_cost = cost_model.draw_cost(rows, single=False) + 3 * pass_cost / rows.n_rows + 40
         count = int(_BUDGET * pass_cost / row_cost)
         self._count = count if count >= _LEAST_ROWS_A_COLUMN * problem.shape[0] else 0
         self._subset: _Subset | None = None
@@ -43,7 +43,9 @@ class Amender:
     def of(problem: Problem) -> "Amender | None":
         rows = problem.rows
         suits = problem.keeps_scores and rows.n_classes == 2 and problem.penalty.l2 > 0
-        if not (suits and isinstance(rows, MemoryRows) and costs.pass_cost(rows) > _CHEAPEST_PASS):
+        if not (
+            suits and isinstance(rows, MemoryRows) and cost_model.pass_cost(rows) > _CHEAPEST_PASS
+        ):
             return None
         return Amender(problem, rows)
 
@@ -77,9 +79,9 @@ class Amender:
 
     def _draw(self, here: Evaluation) -> _Subset | None:
         assert here.scores is not None
-        problem, (_, labels, row_costs, _) = self._problem, self._rows.block
+        problem, (_, targets, row_costs, _) = self._problem, self._rows.block
         ids = spaced_rows(self._rows.n_rows, 3 * self._count)
-        candidates = here.scores[ids], labels[ids], row_costs[ids]
+        candidates = here.scores[ids], targets[ids], row_costs[ids]
         # A slope near zero has no room to fall.
         room = 4.0 * np.abs(problem.loss.evaluate(*candidates)[1])
         curvatures = np.minimum(problem.loss.curvatures(*candidates), room)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from separatrix.compute.elementary import like
-from separatrix.compute.jit import vectorised
+from separatrix.compute.jit import compiled
 
 
 class Diagonal(NamedTuple):
@@ -16,7 +16,7 @@ class Diagonal(NamedTuple):
     n_scores: int
 
 
-@vectorised
+@compiled(reorder=True)
 def invert(guide: Diagonal, ridge: np.ndarray, n_rows: int, class_costs: np.ndarray) -> None:
     """An absent intercept has an infinite ridge."""
     first, second, n_scores = guide
@@ -41,7 +41,7 @@ def invert(guide: Diagonal, ridge: np.ndarray, n_rows: int, class_costs: np.ndar
         second[place] = 1.0 / curvature if curvature > 1e-305 else 0.0
 
 
-@vectorised
+@compiled(reorder=True)
 def apply_in_place(guide: Diagonal, vector: np.ndarray) -> None:
     means, inverse, n_scores = guide
     n_weights = len(vector) - n_scores

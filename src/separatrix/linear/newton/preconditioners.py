@@ -10,14 +10,14 @@ from enum import IntEnum
 
 import numpy as np
 
-from separatrix.linear import costs
+from separatrix.compute.cholesky import LARGEST_SYSTEM, Cholesky
+from separatrix.data.blocks import MemoryRows
+from separatrix.data.sampling import spaced_rows
+from separatrix.linear import cost_model
+from separatrix.linear.hessian import Sampling, class_hessians, column_moments, hessian
 from separatrix.linear.newton.diagonal import Diagonal, apply_in_place, invert
-from separatrix.problems.hinge import Hinge
-from separatrix.rows.blocks import MemoryRows
-from separatrix.rows.hessians import Sampling, class_hessians, column_moments, hessian
-from separatrix.rows.problem import Evaluation, Problem
-from separatrix.rows.sampling import spaced_rows
-from separatrix.solvers.cholesky import LARGEST_SYSTEM, Cholesky
+from separatrix.linear.problem import Evaluation, Problem
+from separatrix.problems.losses.hinge import Hinge
 
 _DRAWS_PER_UNKNOWN = 12.0
 _PATIENCE = 1.5  # what slow steps may cost, beside a rebuild, before one is made
@@ -48,7 +48,7 @@ class Preconditioner:
             self._steered = problem.changed(loss=replace(loss, reach=0.01 * loss.width))
         self.solve: Solve | None = None
         self._ridge = ridge_of(problem, problem.shape)
-        self.pass_cost = costs.step_cost(problem)
+        self.pass_cost = cost_model.step_cost(problem)
         self._diagonal: np.ndarray | None = None  # of the last Hessian, penalty included
         self._sampling = Sampling(0.0)
         self._curved_share = 1.0
@@ -58,10 +58,10 @@ class Preconditioner:
         self._patience = _PATIENCE
         size = self._ridge.size
         # Rows that cost no more than a pass to add are worth adding.
-        row_cost = costs.draw_cost(problem.rows, single=True)
+        row_cost = cost_model.draw_cost(problem.rows, single=True)
         self._draws = max(_DRAWS_PER_UNKNOWN * size, 0.7 * self.pass_cost / row_cost)
         if problem.rows.sparse and self._ridge.ndim == 1:  # short rows cost less than the factor
-            affordable = costs.factor_cost(size, single=True) / row_cost
+            affordable = cost_model.factor_cost(size, single=True) / row_cost
             self._draws = max(self._draws, min(affordable, 2 * _DRAWS_PER_UNKNOWN * size))
         self._kinds = [Kind.DIAGONAL]
         width = problem.shape[0]
@@ -79,19 +79,21 @@ class Preconditioner:
 
     def cost(self, kind: Kind) -> float:
         rows, size, width = self.problem.rows, self._ridge.size, len(self._ridge)
-        exact_pass = costs.pass_cost(rows)
+        exact_pass = cost_model.pass_cost(rows)
         if kind == Kind.DIAGONAL:
             return 3 * exact_pass
         if kind == Kind.BY_CLASS:
-            factors = size / width * (costs.factor_cost(width, single=True) + 5e4)
-            grams = costs.gram_cost(rows, min(self._draws, rows.n_rows * size / width), single=True)
+            factors = size / width * (cost_model.factor_cost(width, single=True) + 5e4)
+            grams = cost_model.gram_cost(
+                rows, min(self._draws, rows.n_rows * size / width), single=True
+            )
             return 2 * exact_pass + grams + factors
         pairs = rows.n_classes * (rows.n_classes - 1) // 2
         single = kind == Kind.SAMPLED
         draws = min(self._draws if single else np.inf, self._curved_share * rows.n_rows * pairs)
-        grams = costs.gram_cost(rows, draws, single) + (3e3 if single else 1e4) * pairs
+        grams = cost_model.gram_cost(rows, draws, single) + (3e3 if single else 1e4) * pairs
         drawing = exact_pass if pairs > 1 else self.pass_cost
-        return (1.0 if single else 0.3) * drawing + grams + costs.factor_cost(size, single)
+        return (1.0 if single else 0.3) * drawing + grams + cost_model.factor_cost(size, single)
 
     def best_cost(self) -> float:
         """Of a sampled Hessian, or infinity if it would be too large."""
@@ -230,7 +232,7 @@ def _curved_share(problem: Problem, here: Evaluation) -> float:
         return 1.0
     assert isinstance(rows, MemoryRows)
     some = spaced_rows(rows.n_rows, 500)
-    curvatures = loss.curvatures(here.scores[some], rows.block.labels[some], np.ones(len(some)))
+    curvatures = loss.curvatures(here.scores[some], rows.block.targets[some], np.ones(len(some)))
     return np.count_nonzero(curvatures) / len(some)
 
 

@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from separatrix.control import Control
+from separatrix.data.blocks import MemoryRows
+from separatrix.data.moments import Moments
 from separatrix.linear.line_search import search_by_passes
 from separatrix.linear.perceptron.minibatch import Steps, Walk, run_epoch
-from separatrix.rows.blocks import MemoryRows
-from separatrix.rows.moments import Moments
-from separatrix.rows.problem import Problem
-from separatrix.solvers.control import Control
+from separatrix.linear.problem import Problem
 
 Epochs = Iterator[tuple[np.ndarray, float]]
 

@@ -18,12 +18,12 @@ from separatrix.compute.row_access import (
     row_prefetch_span,
     row_span,
 )
-from separatrix.problems.logistic import error_probability
-from separatrix.problems.loss import sign_of
-from separatrix.problems.softmax import fill_slopes
-from separatrix.rows.blocks import Block
-from separatrix.rows.sampling import shuffle
-from separatrix.solvers.control import Control
+from separatrix.control import Control
+from separatrix.data.blocks import Block
+from separatrix.data.sampling import shuffle
+from separatrix.problems.losses import sign_of
+from separatrix.problems.losses.logistic import error_probability
+from separatrix.problems.losses.softmax import fill_slopes
 
 _ENTRIES_BETWEEN_CHECKS = 1 << 24
 
@@ -35,20 +35,20 @@ class Steps(NamedTuple):
     column_rates: np.ndarray  # a further factor for each column; empty for none
 
 
-@inlined
+@inlined(fuse=True)
 def _look_ahead(
-    storage: Any, labels: np.ndarray, costs: np.ndarray, order: np.ndarray, turn: int
+    storage: Any, targets: np.ndarray, costs: np.ndarray, order: np.ndarray, turn: int
 ) -> None:
     later = order[min(turn + 8, len(order) - 1)]
     row_prefetch_span(storage, later)
-    prefetch(labels, later)
+    prefetch(targets, later)
     prefetch(costs, later)
 
 
 @compiled
 def _walk_rows(
     storage: Any,
-    labels: np.ndarray,
+    targets: np.ndarray,
     costs: np.ndarray,
     order: np.ndarray,
     steps: Steps,
@@ -59,9 +59,9 @@ def _walk_rows(
         size = min(steps.batch_size, len(order) - first)
         rate = steps.rate / size
         for turn in range(size):
-            _look_ahead(storage, labels, costs, order, first + turn)
+            _look_ahead(storage, targets, costs, order, first + turn)
             row, upcoming = order[first + turn], order[min(first + turn + 4, len(order) - 1)]
-            sign = sign_of(labels[row])
+            sign = sign_of(targets[row])
             margin = sign * (row_dot_ahead(storage, row, parameters, upcoming) + parameters[-1])
             moves[turn] = rate * costs[row] * sign * error_probability(margin)  # rate × (t - p)
         for turn in range(size):
@@ -76,7 +76,7 @@ def _walk_rows(
 
 def _two_class_epoch(
     storage: Any,
-    labels: np.ndarray,
+    targets: np.ndarray,
     costs: np.ndarray,
     order: np.ndarray,
     steps: Steps,
@@ -92,14 +92,14 @@ def _two_class_epoch(
     else:
         own = np.zeros(n_weights + LANES + 1)  # so that the last weights fill whole lanes
     own[:n_weights], own[-1] = parameters[:-1], parameters[-1]
-    _walk_rows(storage, labels, costs, order, steps, own, moves)
+    _walk_rows(storage, targets, costs, order, steps, own, moves)
     parameters[:-1], parameters[-1] = own[:n_weights], own[-1]
 
 
 @compiled
 def _many_class_epoch(
     storage: Any,
-    labels: np.ndarray,
+    targets: np.ndarray,
     costs: np.ndarray,
     order: np.ndarray,
     steps: Steps,
@@ -112,11 +112,11 @@ def _many_class_epoch(
     for first in range(0, len(order), steps.batch_size):
         size = min(steps.batch_size, len(order) - first)
         for turn in range(size):
-            _look_ahead(storage, labels, costs, order, first + turn)
+            _look_ahead(storage, targets, costs, order, first + turn)
             row_prefetch(storage, order[min(first + turn + 4, len(order) - 1)])
             row = order[first + turn]
             row_dots(storage, row, parameters, scores, turn * n_classes)
-            batch_labels[turn], rates[turn] = labels[row], -steps.rate * costs[row] / size
+            batch_labels[turn], rates[turn] = targets[row], -steps.rate * costs[row] / size
         fill_slopes(scores[:size], batch_labels, rates, moves[:size], unused)
         for turn in range(size):
             row = order[first + turn]
@@ -143,7 +143,7 @@ def run_epoch(
     block: Block, walk: Walk, steps: Steps, n_rows: int, seed: int | None, control: Control | None
 ) -> Walk:
     """Visit each of the block's rows: in the order given, or shuffled by `seed`."""
-    matrix, labels, costs, first_id = block
+    matrix, targets, costs, first_id = block
     order = np.arange(matrix.n_rows)
     if seed is not None:
         shuffle(order, seed ^ (first_id << 20))
@@ -155,7 +155,7 @@ def run_epoch(
         """These rows' share of their batch's step."""
         moved, share = parameters.copy(), len(rows) / min(size, n_rows - first_of_batch)
         own_steps = steps._replace(rate=steps.rate * share)
-        epoch(matrix.storage, labels, costs, rows, own_steps, moved, moves)
+        epoch(matrix.storage, targets, costs, rows, own_steps, moved, moves)
         return moved - parameters
 
     end = first_id + len(order)
@@ -169,7 +169,9 @@ def run_epoch(
     rows_between_checks = _ENTRIES_BETWEEN_CHECKS * len(order) // (block.work * moves[0].size)
     piece = steps.batch_size * max(1, rows_between_checks // steps.batch_size)
     for first in range(0, len(whole), piece):
-        epoch(matrix.storage, labels, costs, whole[first : first + piece], steps, parameters, moves)
+        epoch(
+            matrix.storage, targets, costs, whole[first : first + piece], steps, parameters, moves
+        )
         if control is not None and control.out_of_time():
             break
     return Walk(parameters, move_for(order[-tail:], end - tail) if tail else pending)

@@ -11,6 +11,7 @@ from math import inf
 
 import numpy as np
 
+from separatrix.control import Control
 from separatrix.linear.iterate import Iterate, Iterates
 from separatrix.linear.line_search import search_by_passes
 from separatrix.linear.newton import (
@@ -20,10 +21,9 @@ from separatrix.linear.newton import (
     last_candidates,
     on_sample,
 )
-from separatrix.linear.prox_newton.vectors import l1_growth, survey_pulls
+from separatrix.linear.problem import Evaluation, Problem, inner, wants_every_digit
+from separatrix.linear.prox_newton.vectors import l1_growth, pull_sums
 from separatrix.linear.prox_newton.working_set import Modeller
-from separatrix.rows.problem import Evaluation, Problem, inner, wants_every_digit
-from separatrix.solvers.control import Control
 
 _DIRECT_STEPS, _MOST_STEPS = 60, 500
 _WEAKENING = 5.0
@@ -105,9 +105,11 @@ def _iterates_from(problem: Problem, here: Evaluation, most: int, control: Contr
             gap = 0.0
         elif polish and decrease > _POLISHED * here.objective:
             gap = inf
-        yield Iterate(here.parameters, here.objective, gap, flows=here.flows, shrink=shrink)
+        yield Iterate(
+            here.parameters, here.objective, gap, class_sums=here.class_sums, shrink=shrink
+        )
         if decrease <= AT_ROUNDING * here.objective:
-            yield Iterate.candidate(here.parameters, flows=here.flows)
+            yield Iterate.candidate(here.parameters, class_sums=here.class_sums)
     yield from last_candidates(problem, here, exact_step(problem, here))
 
 
@@ -115,8 +117,10 @@ def _estimated_gap(problem: Problem, here: Evaluation) -> tuple[float, float]:
     """That of the loss's own slopes, and by how much to shrink them to reach it."""
     (l1, l2), objective = problem.penalty, here.objective
     weights, gradient = here.parameters[:-1].ravel(), here.gradient.ravel()
-    penalty, work, largest, squares = survey_pulls(weights, gradient, l1, l2)
-    all_slopes = 0.5 * objective if here.flows is None else sum(here.flows.ravel().tolist())
+    penalty, work, largest, squares = pull_sums(weights, gradient, l1, l2)
+    all_slopes = (
+        0.5 * objective if here.class_sums is None else sum(here.class_sums.ravel().tolist())
+    )
     imbalance = sum(map(abs, gradient[len(weights) :].tolist())) / (all_slopes + 1e-300)
     # Pulls beyond l1 are either paid for through the L2 term, or shrunk away.
     excess = 1.5 * max(1.0 - l1 / largest, imbalance)

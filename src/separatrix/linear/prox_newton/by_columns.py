@@ -8,10 +8,10 @@ from itertools import count
 
 import numpy as np
 
+from separatrix.control import Control
+from separatrix.data.passes.by_column import ColumnStore
+from separatrix.linear.problem import Evaluation, Problem
 from separatrix.linear.prox_newton.sweeps import REVISITS, ManyClasses, Sweeps, TwoClasses
-from separatrix.rows.by_column import ColumnStore
-from separatrix.rows.problem import Evaluation, Problem
-from separatrix.solvers.control import Control
 
 _MOST_ROUNDS = 100
 _ROUND_OVERHEAD = 250_000
@@ -37,7 +37,7 @@ class ColumnModel:
     ) -> tuple[np.ndarray, float]:
         """Sweep until one gains less than `accuracy` of the first, or the `budget` is spent.
 
-        Returns the move, and what it cost in the unit of `costs`.
+        Returns the move, and what it cost in the unit of `cost_model`.
         """
         kind = TwoClasses if here.parameters.ndim == 1 else ManyClasses
         sweeps = kind(self.problem, here, self._store, self.columns)

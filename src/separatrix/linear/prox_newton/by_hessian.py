@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 
 from separatrix.compute.elementary import dot
-from separatrix.compute.jit import vectorised
-from separatrix.linear import costs
+from separatrix.compute.jit import compiled
+from separatrix.control import Control
+from separatrix.data.blocks import Rows
+from separatrix.linear import cost_model
+from separatrix.linear.hessian import Sampling, hessian
 from separatrix.linear.newton.preconditioners import ridge_of
+from separatrix.linear.problem import Evaluation, Problem
 from separatrix.linear.prox_newton.quadratic import minimise_quadratic
-from separatrix.rows.blocks import Rows
-from separatrix.rows.hessians import Sampling, hessian
-from separatrix.rows.problem import Evaluation, Problem
-from separatrix.solvers.control import Control
 
 _DRAWS_PER_UNKNOWN = 10.0
 _MOST_ROUNDS = 40
@@ -22,7 +22,7 @@ _ACCURACY = 1e-4
 
 def is_cheap(rows: Rows, unknowns: int) -> bool:
     """Is an exact Hessian at every step hardly dearer than the Python around it?"""
-    return costs.pass_cost(rows) < 1e5 and unknowns < 500
+    return cost_model.pass_cost(rows) < 1e5 and unknowns < 500
 
 
 def excess_pulls(weights: np.ndarray, slopes: np.ndarray, l1: Any) -> np.ndarray:
@@ -30,7 +30,7 @@ def excess_pulls(weights: np.ndarray, slopes: np.ndarray, l1: Any) -> np.ndarray
     return np.maximum(np.abs(slopes + l1 * np.sign(weights)) - l1 * (weights == 0), 0.0)
 
 
-@vectorised
+@compiled(reorder=True)
 def _learn(matrix: np.ndarray, move: np.ndarray, change: np.ndarray, predicted: np.ndarray) -> None:
     """A BFGS update, which corrects a sampled or ageing Hessian where it matters."""
     for row in range(len(move)):
@@ -57,8 +57,8 @@ class HessianModel:
         l1, sizes = vectors.reshape(2, len(self._own), -1)
         l1[:-1], sizes[:-1] = problem.penalty.l1, typical[:, None]
         self._ridge = np.minimum(ridge_of(problem, self._shape), 1e300).ravel()
-        row_cost = costs.draw_cost(problem.rows, True, len(columns))
-        self._draws = max(_DRAWS_PER_UNKNOWN * l1.size, costs.step_cost(problem) / row_cost)
+        row_cost = cost_model.draw_cost(problem.rows, True, len(columns))
+        self._draws = max(_DRAWS_PER_UNKNOWN * l1.size, cost_model.step_cost(problem) / row_cost)
         self._is_cheap = is_cheap(problem.rows, l1.size)
         self._last: tuple[np.ndarray, np.ndarray] | None = None
         self._built_at, self._repeats = np.inf, 0  # its objective, and builds at much the same

@@ -6,14 +6,14 @@ correlated columns cost little.
 
 import numpy as np
 
+from separatrix.compute.cholesky import Cholesky, attempts_at_once, factorise, substitute
 from separatrix.compute.elementary import dot
-from separatrix.compute.jit import inlined, summing, vectorised
-from separatrix.solvers.cholesky import Cholesky, attempts_at_once, factorise, substitute
+from separatrix.compute.jit import compiled, inlined
 
 _MOST_WORK = 1 << 29  # of a round's sweeps, and of its removals: a fifth of a second each
 
 
-@inlined
+@inlined(fuse=True)
 def coordinate_change(value: float, slope: float, curvature: float, l1: float) -> float:
     """The change that minimises slope × change + curvature/2 × change² + l1 |value + change|."""
     if slope + l1 < curvature * value:
@@ -23,7 +23,7 @@ def coordinate_change(value: float, slope: float, curvature: float, l1: float) -
     return -value
 
 
-@summing
+@compiled(reorder=True, allocates=False, from_python=False)
 def _sweep(
     matrix: np.ndarray,
     l1: np.ndarray,
@@ -51,7 +51,7 @@ def _sweep(
     return False
 
 
-@summing
+@compiled(reorder=True, allocates=False, from_python=False)
 def _remove_unknown(upper: np.ndarray, size: int, gone: int) -> None:
     """Delete a column of a Cholesky factor, and rotate it back into a triangle."""
     for row in range(size):
@@ -66,7 +66,7 @@ def _remove_unknown(upper: np.ndarray, size: int, gone: int) -> None:
             upper[row + 1, column] = cosine * below - sine * above
 
 
-@summing
+@compiled(reorder=True, allocates=False, from_python=False)
 def _descend_on_support(
     upper: np.ndarray,
     scales: np.ndarray,
@@ -101,7 +101,7 @@ def _descend_on_support(
             scales[place] = scales[place + 1]
 
 
-@summing
+@compiled(reorder=True, allocates=False, from_python=False)
 def _order_support(
     matrix: np.ndarray, l1: np.ndarray, values: np.ndarray, sizes: np.ndarray, support: np.ndarray
 ) -> int:
@@ -117,7 +117,7 @@ def _order_support(
     return count
 
 
-@vectorised
+@compiled(reorder=True)
 def minimise_quadratic(
     matrix: np.ndarray,
     l1: np.ndarray,

@@ -5,10 +5,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from separatrix.compute.crew import lead, part_of, ran_all_parts
-from separatrix.compute.jit import compiled, inlined, shared
+from separatrix.compute.jit import compiled, inlined
+from separatrix.compute.memory import LINE
 from separatrix.compute.row_access import SparseStorage, row_add, row_dot
-from separatrix.compute.scratch import LINE
+from separatrix.compute.threads.spinning import part_of, ran_all_parts, split_into
+from separatrix.data.blocks import MemoryRows
+from separatrix.data.passes.by_column import ColumnStore
+from separatrix.data.sampling import shuffle
 from separatrix.linear.dual_cd.lockstep import (
     BEST_WORK,
     LEAST_WORK,
@@ -16,11 +19,8 @@ from separatrix.linear.dual_cd.lockstep import (
     Exchange,
     next_batch,
 )
+from separatrix.linear.problem import Evaluation, Problem
 from separatrix.linear.prox_newton.quadratic import coordinate_change
-from separatrix.rows.blocks import MemoryRows
-from separatrix.rows.by_column import ColumnStore
-from separatrix.rows.problem import Evaluation, Problem
-from separatrix.rows.sampling import shuffle
 
 REVISITS = 16
 
@@ -46,7 +46,7 @@ class Coordinates(NamedTuple):
     gains: np.ndarray  # twice the decrease at the last visit
 
 
-@inlined
+@inlined(fuse=True)
 def _visit(coordinates: Coordinates, index: int, bend: float, curvature: float) -> float:
     """Returns the change. `bend` is what the moves so far have added to the loss's slope."""
     values, origin, gradient, l1, l2, gains = coordinates
@@ -87,14 +87,14 @@ class Sweeps(ABC):
     def so_far(self) -> Move: ...
 
 
-@shared
+@compiled(allocates=False)
 def _scale_columns(
-    ticket: int, halves: SparseStorage, slots: Any, roots: Any, scaled: Any, sums: np.ndarray
+    task: int, halves: SparseStorage, slots: Any, roots: Any, scaled: Any, sums: np.ndarray
 ) -> None:
     """Multiply by each row's root, and sum curvature × value and curvature × value²."""
-    if ran_all_parts(ticket):
+    if ran_all_parts(task):
         return
-    side, (values, rows, starts) = part_of(ticket), halves
+    side, (values, rows, starts) = part_of(task), halves
     for index, slot in enumerate(slots):
         mass = square = 0.0
         for position in range(starts[2 * slot + side], starts[2 * slot + side + 1]):
@@ -103,7 +103,7 @@ def _scale_columns(
         sums[side, 0, index], sums[side, 1, index] = mass, square
 
 
-@inlined
+@inlined(fuse=True)
 def _step(coordinates: Coordinates, columns: Any, index: int, dot: float, shifts: Any) -> float:
     """Returns the change, and lets the intercept follow it."""
     _, _, masses, curvatures, softness = columns
@@ -141,7 +141,7 @@ def _sweep_in_batches(
     exchange: Exchange,
     longest: int,
 ) -> float:
-    halves, (ticket, moves, dots) = columns[0], exchange
+    halves, (task, moves, dots) = columns[0], exchange
     decrease, slots = 0.0, np.empty(len(order), np.intp)
     for time in range(times):
         shuffle(order, seed * REVISITS + time)
@@ -153,7 +153,7 @@ def _sweep_in_batches(
             while stop < min(first + longest, len(order)) and work < BEST_WORK:
                 early, stop = 2 * slots[stop], stop + 1
                 work += np.float64(halves.starts[early + 2] - halves.starts[early])
-            next_batch(ticket, halves, shifts, slots, (earlier, first, stop), moves, dots)
+            next_batch(task, halves, shifts, slots, (earlier, first, stop), moves, dots)
             for at in range(stop - first):
                 index = order[first + at]
                 moves[at] = _step(coordinates, columns, index, dots[0, at] + dots[1, at], shifts)
@@ -171,14 +171,14 @@ class TwoClasses(Sweeps):
 
     def __init__(self, problem: Problem, here: Evaluation, store: ColumnStore, columns: np.ndarray):
         super().__init__(problem, here, store, columns, problem.rows.n_rows + LINE)
-        stiffness = problem.loss.curvatures(self._scores, self._block.labels, self._block.costs)
+        stiffness = problem.loss.curvatures(self._scores, self._block.targets, self._block.costs)
         self.n_free, self._roots = len(columns), np.sqrt(stiffness)
         softness = problem.fit_intercept / (stiffness.sum() or self._block.costs.sum())
         self._shifts = self.moving[len(self._slots) :]
         self._shifts[-1] = -softness * self.coordinates.gradient[-1]
-        self._ticket, sums = lead(2, store.is_halved), np.empty((2, 2, len(columns)))
+        self._task, sums = split_into(2, store.is_halved), np.empty((2, 2, len(columns)))
         scaled = store.halves._replace(values=store.spare_values)
-        _scale_columns(self._ticket, store.halves, self._slots[:-1], self._roots, scaled[0], sums)
+        _scale_columns(self._task, store.halves, self._slots[:-1], self._roots, scaled[0], sums)
         masses, squares = sums[0] + sums[1]
         curvatures = np.maximum(squares - masses * masses * softness, 1e-12 * squares)
         self._columns = scaled, self._slots, masses, curvatures, softness
@@ -188,7 +188,7 @@ class TwoClasses(Sweeps):
         longest = min(len(order) // _COORDINATES_A_BATCH, LONGEST_BATCH // 4)
         if self.may_batch and longest * self.work[order].sum() > LEAST_WORK * len(order):
             self.has_batched = True
-            return _sweep_in_batches(*arguments, Exchange.of(self._ticket, 1), longest)
+            return _sweep_in_batches(*arguments, Exchange.of(self._task, 1), longest)
         return _sweep_one_by_one(*arguments)
 
     def so_far(self) -> Move:
@@ -233,7 +233,7 @@ class ManyClasses(Sweeps):
         n_rows, n_classes = problem.rows.n_rows, problem.rows.n_classes
         super().__init__(problem, here, store, columns, (n_classes + 1) * n_rows)
         loss: Any = problem.loss
-        probabilities = loss.probabilities(self._scores, self._block.labels).T.copy()
+        probabilities = loss.probabilities(self._scores, self._block.targets).T.copy()
         size, self.n_free = len(self.work), (len(columns) + problem.fit_intercept) * n_classes
         # The scores' shifts, and each row's mean shift by its probabilities.
         shifts, common = self.moving[size:-n_rows].reshape(-1, n_rows), self.moving[-n_rows:]

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from separatrix.compute.jit import compiled, vectorised
+from separatrix.compute.jit import compiled
 
 
-@vectorised
-def survey_pulls(
+@compiled(reorder=True)
+def pull_sums(
     weights: np.ndarray, gradient: np.ndarray, l1: float, l2: float
 ) -> tuple[float, float, float, float]:
     """The penalty, pulls·weights, the largest pull or l1, and Σ (|pull| - l1)² over those above."""
@@ -23,7 +23,7 @@ def survey_pulls(
     return penalty, work, largest, squares
 
 
-@vectorised
+@compiled(reorder=True)
 def l1_growth(weights: np.ndarray, moves: np.ndarray) -> float:
     """What the moves add to ‖w‖₁."""
     growth = 0.0

@@ -3,18 +3,18 @@
 import numpy as np
 
 from separatrix.caching import cached_property
-from separatrix.linear import costs
+from separatrix.compute.cholesky import LARGEST_SYSTEM
+from separatrix.control import Control
+from separatrix.data.blocks import MemoryRows
+from separatrix.data.matrix import filled
+from separatrix.data.moments import Moments
+from separatrix.data.passes.by_column import ColumnStore
+from separatrix.linear import cost_model
+from separatrix.linear.hessian import Sampling
+from separatrix.linear.problem import Evaluation, Problem
 from separatrix.linear.prox_newton.by_columns import ColumnModel
 from separatrix.linear.prox_newton.by_hessian import HessianModel, excess_pulls, is_cheap
 from separatrix.linear.prox_newton.vectors import list_candidates
-from separatrix.rows.blocks import MemoryRows
-from separatrix.rows.by_column import ColumnStore
-from separatrix.rows.hessians import Sampling
-from separatrix.rows.matrix import filled
-from separatrix.rows.moments import Moments
-from separatrix.rows.problem import Evaluation, Problem
-from separatrix.solvers.cholesky import LARGEST_SYSTEM
-from separatrix.solvers.control import Control
 
 _LONGEST_MOVE = 5.0
 _FIRST_COLUMNS = 128
@@ -93,8 +93,10 @@ class Modeller:
         rows, size = self._problem.rows, (n_columns + 1) * self._outputs
         if size > LARGEST_SYSTEM:
             return np.inf
-        grams = costs.gram_cost(rows, min(10 * size, rows.n_rows * self._outputs), True, n_columns)
-        return grams + costs.factor_cost(size, single=False)
+        grams = cost_model.gram_cost(
+            rows, min(10 * size, rows.n_rows * self._outputs), True, n_columns
+        )
+        return grams + cost_model.factor_cost(size, single=False)
 
     @cached_property
     def _store(self) -> ColumnStore:

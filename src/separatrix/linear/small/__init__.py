@@ -6,8 +6,11 @@ solvers. This one may give up, and then they go on from where it ended.
 
 import numpy as np
 
-from separatrix.compute.jit import working_in_place
+from separatrix.compute.jit import compiled
+from separatrix.control import Control
+from separatrix.data.blocks import MemoryRows
 from separatrix.linear.iterate import Iterate, Iterates
+from separatrix.linear.problem import Problem, add_class_sums
 from separatrix.linear.small.descent import (
     POINT,
     SLOPES,
@@ -16,12 +19,9 @@ from separatrix.linear.small.descent import (
     room_for_descent,
     typed,
 )
-from separatrix.rows.blocks import MemoryRows
-from separatrix.rows.problem import Problem, add_flows
-from separatrix.solvers.control import Control
 
 _DEAREST_STEP = 130_000  # nanoseconds
-_descend = working_in_place(descend_small.py_func)
+_descend = compiled(reorder=True, allocates=False)(descend_small.py_func)
 
 
 def is_small(n_rows: int, n_columns: int, n_scores: int) -> bool:
@@ -40,15 +40,15 @@ def supports(problem: Problem) -> bool:
 def iterates(problem: Problem, control: Control, start: np.ndarray | None) -> Iterates:
     rows = problem.rows
     assert isinstance(rows, MemoryRows)
-    matrix, labels, row_costs, _ = rows.block
-    stated = problem.loss.shape, typed(problem.penalty), problem.fit_intercept
+    matrix, targets, row_costs, _ = rows.block
+    stated = problem.loss.traits, typed(problem.penalty), problem.fit_intercept
     room = room_for_descent(rows.n_rows, problem.shape[0], rows.n_scores, control.steps_left())
     per_row, vectors, trace, *_ = room
     vectors[STEP] = (problem.intercept_alone() if start is None else start).ravel()
     steps = _descend(
-        *stated, matrix.storage, labels, row_costs, room, problem.baseline, control.tol
+        *stated, matrix.storage, targets, row_costs, room, problem.baseline, control.tol
     )
     control.record_all(trace[:steps], problem.unit)
-    slopes, flows = per_row[SLOPES], np.zeros((rows.n_classes, rows.n_classes))
-    add_flows(slopes[0] if rows.n_scores == 1 else slopes.T.copy(), labels, flows)
-    yield Iterate(vectors[POINT].reshape(problem.shape), 0.0, 0.0, flows=flows)
+    slopes, class_sums = per_row[SLOPES], np.zeros((rows.n_classes, rows.n_classes))
+    add_class_sums(slopes[0] if rows.n_scores == 1 else slopes.T.copy(), targets, class_sums)
+    yield Iterate(vectors[POINT].reshape(problem.shape), 0.0, 0.0, class_sums=class_sums)

@@ -4,19 +4,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from separatrix.compute.cholesky import Cholesky, attempts_at_once, factorise, solve_in_place
 from separatrix.compute.dispatch import by_kind
 from separatrix.compute.elementary import dot
 from separatrix.compute.jit import pasted
+from separatrix.data.passes.small_columns import fill_column_scores, fill_columns, fill_gram
 from separatrix.linear.line_search import EXACT, advance, begin
+from separatrix.linear.problem import gap_to_reach, wants_every_digit
 from separatrix.linear.prox_newton.quadratic import minimise_quadratic
-from separatrix.problems.by_loss import curvature_at, two_class_terms
-from separatrix.problems.hinge import HingeShape
-from separatrix.problems.logistic import LogisticShape
+from separatrix.problems.losses.compiled import curvature_at, two_class_terms
+from separatrix.problems.losses.hinge import HingeTraits
+from separatrix.problems.losses.logistic import LogisticTraits
+from separatrix.problems.losses.softmax import SoftmaxTraits, terms_by_class
 from separatrix.problems.penalty import Penalty, l1_slope, weight_penalty
-from separatrix.problems.softmax import SoftmaxShape, terms_by_class
-from separatrix.rows.problem import gap_to_reach, wants_every_digit
-from separatrix.rows.small_columns import fill_column_scores, fill_columns, fill_gram
-from separatrix.solvers.cholesky import Cholesky, attempts_at_once, factorise, solve_in_place
 
 _MOST_STEPS = 40
 
@@ -46,35 +46,35 @@ def typed(penalty: Penalty) -> Smooth | Kinked:
     return Kinked(*penalty) if penalty.l1 else Smooth(*penalty)
 
 
-def _two_class_loss(shape: Any, labels: Any, row_costs: Any, per_row: Any) -> float:
-    return two_class_terms(shape, per_row[TRIAL, 0], labels, row_costs, per_row[SLOPES, 0])
+def _two_class_loss(traits: Any, targets: Any, row_costs: Any, per_row: Any) -> float:
+    return two_class_terms(traits, per_row[TRIAL, 0], targets, row_costs, per_row[SLOPES, 0])
 
 
-def _softmax_loss(shape: Any, labels: Any, row_costs: Any, per_row: Any) -> float:
-    return terms_by_class(per_row[TRIAL], labels, row_costs, per_row[SLOPES], per_row[SPARE])
+def _softmax_loss(traits: Any, targets: Any, row_costs: Any, per_row: Any) -> float:
+    return terms_by_class(per_row[TRIAL], targets, row_costs, per_row[SLOPES], per_row[SPARE])
 
 
 # The loss at the trial scores. It writes their slopes.
 _loss = by_kind(
-    {LogisticShape: _two_class_loss, HingeShape: _two_class_loss, SoftmaxShape: _softmax_loss}
+    {LogisticTraits: _two_class_loss, HingeTraits: _two_class_loss, SoftmaxTraits: _softmax_loss}
 )
 
 
 @pasted
 def _fill_hessian(
-    shape: Any, columns: Any, labels: Any, row_costs: Any, per_row: Any, hessian: np.ndarray
+    traits: Any, columns: Any, targets: Any, row_costs: Any, per_row: Any, hessian: np.ndarray
 ) -> None:
     """Its upper triangle."""
     n_scores, slopes = len(hessian) // len(columns), per_row[SLOPES]
     weights = per_row[MOVES, 0]
     for k in range(n_scores):
         for other in range(k, n_scores):
-            for row in range(len(labels)):
+            for row in range(len(targets)):
                 cost, slope = row_costs[row], slopes[k, row]
-                joint = (slope / cost + (labels[row] == k)) * (
-                    slopes[other, row] + cost * (labels[row] == other)
+                joint = (slope / cost + (targets[row] == k)) * (
+                    slopes[other, row] + cost * (targets[row] == other)
                 )  # cost × p_k × p_other
-                weights[row] = curvature_at(shape, slope, cost) if k == other else -joint
+                weights[row] = curvature_at(traits, slope, cost) if k == other else -joint
             fill_gram(columns, weights, per_row[SPARE], k, other, hessian)
 
 
@@ -127,18 +127,18 @@ def _penalty_along(penalty: Any, vectors: Any, n_weights: int, length: float) ->
 
 @pasted
 def _search_line(
-    shape: Any, penalty: Any, data: Any, vectors: Any, objective: float, decrease: float
+    traits: Any, penalty: Any, data: Any, vectors: Any, objective: float, decrease: float
 ) -> Any:
     """The length at which the slope has all but vanished, or 0, and the objective there."""
-    columns, labels, row_costs, per_row = data
+    columns, targets, row_costs, per_row = data
     n_scores, moves = vectors.shape[1] // len(columns), per_row[MOVES]
     search, value = begin(objective, -decrease), objective
     while not search.is_over:
         for k in range(n_scores):
-            for row in range(len(labels)):
+            for row in range(len(targets)):
                 per_row[TRIAL, k, row] = per_row[SCORES, k, row] + search.length * moves[k, row]
         value, slope = _penalty_along(penalty, vectors, vectors.shape[1] - n_scores, search.length)
-        value += _loss(shape, labels, row_costs, per_row)
+        value += _loss(traits, targets, row_costs, per_row)
         for k in range(n_scores):
             slope += dot(per_row[SLOPES, k], moves[k])
         if objective == np.inf:  # the step to the starting point
@@ -150,11 +150,11 @@ def _search_line(
 @pasted
 def _move(data: Any, vectors: Any, n_scores: int, length: float) -> Any:
     """Go to the last trial. Returns ‖w‖², and the squared gradients of w and of the intercept."""
-    columns, labels, _, per_row = data
+    columns, targets, _, per_row = data
     point, gradient, ridge = vectors[POINT], vectors[GRADIENT], vectors[RIDGE]
     squares = of_weights = of_intercept = 0.0
     for k in range(n_scores):
-        for row in range(len(labels)):
+        for row in range(len(targets)):
             per_row[SCORES, k, row] = per_row[TRIAL, k, row]
     for place in range(len(point)):
         point[place] += length * vectors[STEP, place]
@@ -178,11 +178,11 @@ def room_for_descent(n_rows: int, width: int, n_scores: int, most_steps: int) ->
 
 @pasted
 def descend_small(
-    shape: Any,
+    traits: Any,
     penalty: Any,
     fit_intercept: bool,
     storage: Any,
-    labels: np.ndarray,
+    targets: np.ndarray,
     row_costs: np.ndarray,
     room: Room,
     baseline: float,
@@ -194,9 +194,9 @@ def descend_small(
     An infinite `baseline` says that it is the objective at the starting point.
     """
     per_row, vectors, trace, columns, matrices = room
-    size, n_rows, n_scores = vectors.shape[1], len(labels), vectors.shape[1] // len(columns)
+    size, n_rows, n_scores = vectors.shape[1], len(targets), vectors.shape[1] // len(columns)
     fill_columns(storage, columns)
-    data = columns, labels, row_costs, per_row
+    data = columns, targets, row_costs, per_row
     point, step = vectors[POINT], vectors[STEP]
     for place in range(size):
         is_weight = place < size - n_scores
@@ -208,7 +208,7 @@ def descend_small(
     for steps in range(len(trace) + 1):
         for k in range(n_scores):
             fill_column_scores(columns, step, k, per_row[MOVES, k])
-        length, objective = _search_line(shape, penalty, data, vectors, objective, decrease)
+        length, objective = _search_line(traits, penalty, data, vectors, objective, decrease)
         if not length:
             return max(steps - 1, 0)
         baseline = objective if baseline == np.inf else baseline
@@ -224,7 +224,7 @@ def descend_small(
         goal = gap_to_reach(tol, objective, baseline, 0.5 * penalty.l2 * squares)
         if gap <= 0.5 * goal or decrease <= 1e-12 * min(objective, 1e3 * (baseline - objective)):
             break
-        _fill_hessian(shape, columns, labels, row_costs, per_row, matrices[0])
+        _fill_hessian(traits, columns, targets, row_costs, per_row, matrices[0])
         if matrices[0, -1, -1] == 0.0:  # no row has curvature: the line search finds the length
             matrices[0, -1, -1] = baseline
         if steps == len(trace) or not _fill_step(penalty, n_scores, vectors, matrices):

@@ -9,10 +9,13 @@ from typing import Any
 import numpy as np
 
 from separatrix.certificate import Certificate
-from separatrix.compute.jit import borrowing, compiled, working_in_place
+from separatrix.compute.jit import compiled, inlined
 from separatrix.compute.row_access import DenseStorage
+from separatrix.control import Control
+from separatrix.data.intake import fill_medians
+from separatrix.data.matrix import read_only
 from separatrix.linear import small as small
-from separatrix.linear.certificate.small import judge_small
+from separatrix.linear.certificate.small import small_bounds
 from separatrix.linear.hinge.intercept import middle_of, optimal_shifts
 from separatrix.linear.interior_point import compiled as interior_brief
 from separatrix.linear.interior_point.compiled import follow_path
@@ -29,23 +32,20 @@ from separatrix.linear.small.descent import (
     room_for_descent,
     typed,
 )
-from separatrix.problems.by_loss import best_intercept
-from separatrix.problems.hinge import HINGE
-from separatrix.problems.loss import Loss, sign_of
+from separatrix.problems.losses import Loss, sign_of
+from separatrix.problems.losses.compiled import best_intercept
+from separatrix.problems.losses.hinge import HINGE
 from separatrix.problems.penalty import Penalty
-from separatrix.rows.intake import fill_medians
-from separatrix.rows.matrix import read_only
-from separatrix.solvers.control import Control
 
 _LEAST_HINGE_GAIN = 1e-5  # of the objective. Below it, `tiny_c` solves at a larger C
 _MOST_HINGE_ROWS = 2000
 
-_HINGE = HINGE.shape
+_HINGE = HINGE.traits
 
 
 def solve_in_one_call(
     X: np.ndarray,
-    labels: np.ndarray,
+    targets: np.ndarray,
     costs: np.ndarray,
     loss: Loss,
     penalty: Penalty,
@@ -63,7 +63,7 @@ def solve_in_one_call(
         _suits_hinge(n_rows, n_columns) if loss is HINGE else small.is_small(n_rows, n_columns, 1)
     ):
         return None
-    data = fit_intercept, read_only(np.ascontiguousarray(X, np.float64)), labels, costs
+    data = fit_intercept, read_only(np.ascontiguousarray(X, np.float64)), targets, costs
     if loss is HINGE:
         model, slopes, trace, objective, bound = _solve_hinge(
             penalty.l2, *data, control.tol, control.steps_left()
@@ -71,7 +71,7 @@ def solve_in_one_call(
     else:
         room = room_for_descent(n_rows, n_columns + 1, 1, control.steps_left())
         steps, objective, bound = _solve_smooth(
-            loss.shape, typed(penalty), *data, room, control.tol
+            loss.traits, typed(penalty), *data, room, control.tol
         )
         per_row, vectors, trace, _, _ = room
         model, slopes, trace = vectors[POINT], per_row[SLOPES, 0], trace[:steps]
@@ -88,22 +88,22 @@ def _suits_hinge(n_rows: int, n_columns: int) -> bool:
     return interior_brief.is_brief(n_rows, n_columns)
 
 
-@borrowing
-def _intercept_alone(shape: Any, labels: np.ndarray, costs: np.ndarray) -> float:
+@inlined
+def _intercept_alone(traits: Any, targets: np.ndarray, costs: np.ndarray) -> float:
     negatives = positives = 0.0
-    for row in range(len(labels)):
-        negatives += costs[row] * (1 - labels[row])
-        positives += costs[row] * labels[row]
-    return best_intercept(shape, negatives, positives)
+    for row in range(len(targets)):
+        negatives += costs[row] * (1 - targets[row])
+        positives += costs[row] * targets[row]
+    return best_intercept(traits, negatives, positives)
 
 
-@working_in_place
+@compiled(reorder=True, allocates=False)
 def _solve_smooth(
-    shape: Any,
+    traits: Any,
     penalty: Any,
     fit_intercept: bool,
     values: Any,
-    labels: Any,
+    targets: Any,
     costs: Any,
     room: Room,
     tol: float,
@@ -112,10 +112,14 @@ def _solve_smooth(
     storage = DenseStorage(values, vectors[CENTRE, :-1])
     if fit_intercept:
         fill_medians(values, storage.centre)
-        vectors[STEP, -1] = _intercept_alone(shape, labels, costs)
-    steps = descend_small(shape, penalty, fit_intercept, storage, labels, costs, room, np.inf, tol)
+        vectors[STEP, -1] = _intercept_alone(traits, targets, costs)
+    steps = descend_small(
+        traits, penalty, fit_intercept, storage, targets, costs, room, np.inf, tol
+    )
     answer = vectors[POINT], per_row[SLOPES, 0], per_row[SPARE], vectors[SCRATCH]
-    objective, bound = judge_small(shape, penalty, fit_intercept, storage, labels, costs, *answer)
+    objective, bound = small_bounds(
+        traits, penalty, fit_intercept, storage, targets, costs, *answer
+    )
     return steps, objective, bound
 
 
@@ -124,7 +128,7 @@ def _solve_hinge(
     l2: float,
     fit_intercept: bool,
     values: Any,
-    labels: Any,
+    targets: Any,
     costs: Any,
     tol: float,
     most_steps: int,
@@ -132,19 +136,19 @@ def _solve_hinge(
     storage, start = DenseStorage(values, np.zeros(values.shape[1])), np.zeros(values.shape[1] + 1)
     if fit_intercept:
         fill_medians(values, storage.centre)
-        start[-1] = _intercept_alone(_HINGE, labels, costs)
-    signs, goals = np.empty(len(labels)), np.empty(len(labels))
-    for row, label in enumerate(labels):
+        start[-1] = _intercept_alone(_HINGE, targets, costs)
+    signs, goals = np.empty(len(targets)), np.empty(len(targets))
+    for row, label in enumerate(targets):
         signs[row], goals[row] = sign_of(label), _HINGE.goal
     points, all_slopes, trace, gain = follow_path(
         _HINGE, l2, fit_intercept, storage, signs, goals, costs, start, tol, most_steps
     )
     point, slopes = points[0], all_slopes[0]
     if fit_intercept:
-        point[-1] += middle_of(*optimal_shifts(storage, labels, costs, point, slopes))
-    answer = point, slopes, np.empty((2, len(labels))), np.empty(len(point))
-    objective, bound = judge_small(
-        _HINGE, (0.0, l2), fit_intercept, storage, labels, costs, *answer
+        point[-1] += middle_of(*optimal_shifts(storage, targets, costs, point, slopes))
+    answer = point, slopes, np.empty((2, len(targets))), np.empty(len(point))
+    objective, bound = small_bounds(
+        _HINGE, (0.0, l2), fit_intercept, storage, targets, costs, *answer
     )
     # A bound of zero leaves it to the plan. With a tiny C, a gap within `tol` says too little.
     is_vertex, is_close = len(points) == 2, objective - bound <= tol * gain * objective

@@ -1,0 +1,1 @@
+"""The data as blocks of rows, dense or sparse, wherever they lie."""

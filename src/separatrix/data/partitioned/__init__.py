@@ -1,0 +1,1 @@
+"""The same rows spooled to disk or on Dask workers."""

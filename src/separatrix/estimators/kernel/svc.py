@@ -1,0 +1,169 @@
+"""The support vector classifier with kernels."""
+
+from typing import Any, Self
+
+from separatrix.certificate import Certificate
+from separatrix.compute.threads import team
+from separatrix.estimators.kernel.base import KernelClassifier
+from separatrix.estimators.kernel.inputs import training_set
+from separatrix.estimators.kernel.kernels import GAMMA
+from separatrix.estimators.kernel.training import (
+    DEFAULT_TOL,
+    KERNEL_RULES,
+    fit_model,
+    refuse_unused,
+    warn_of_no_calibration,
+)
+from separatrix.estimators.reporting import control_for, hard_margin_limit, warn_if_stopped
+from separatrix.estimators.validation.parameters import (
+    BOOLEAN,
+    POSITIVE_OR_INFINITE,
+    check_parameters,
+)
+from separatrix.estimators.validation.rollback import all_or_nothing
+
+_RULES = KERNEL_RULES | {
+    "C": POSITIVE_OR_INFINITE,
+    "gamma": GAMMA,
+    "shrinking": BOOLEAN,
+    "break_ties": BOOLEAN,
+    "warm_start": BOOLEAN,
+}
+
+
+class SVC(KernelClassifier):
+    """The soft- or hard-margin SVM with a kernel, solved to a proven optimum.
+
+    Minimises ½‖w‖² + Σ c max(0, 1 - y f) in the kernel's feature space, where a row's cost c is
+    C × sample weight × class weight. Many classes go one against one.
+
+    Parameters
+    ----------
+    C : float, default=1.0
+        The cost of a margin violation. `inf` is the hard margin.
+    kernel : {"rbf", "poly", "sigmoid", "linear", "precomputed"} or callable, default="rbf"
+        A callable takes two sets of rows and returns the matrix of their kernel values. It is not
+        given `gamma`, `degree` or `coef0`, so one that it has an argument for is refused.
+    degree : int, default=3
+        Of the polynomial kernel.
+    gamma : {"scale", "auto"} or float, default="scale"
+        "scale" is 1 / (n_features × X.var()), with rows counted by their sample weights. "auto"
+        is 1 / n_features.
+    coef0 : float, default=0.0
+        The constant term of the polynomial and sigmoid kernels.
+    shrinking, break_ties : bool
+        Accepted for scikit-learn's sake, with no effect. `predict` is always the top score.
+    probability : bool, default=False
+        Calibrate the scores on five folds, which gives `predict_proba`.
+    tol : float, default=None
+        The relative duality gap to reach. None is 1e-4.
+    cache_size : float, default=1024
+        The most memory for kept kernel values, in MiB, over all threads.
+    class_weight : dict or "balanced", default=None
+    verbose : bool or int, default=False
+        Print the gap as it closes.
+    max_iter : int, default=-1
+        The most working sets for each pair of classes. -1 is no limit.
+    decision_function_shape : {"ovr", "ovo"}, default="ovr"
+        With many classes, a score for each class or for each pair.
+    random_state : int or RandomState, default=None
+        Deals the folds of `probability=True`. None is the same as 0.
+    max_time : float, default=None
+        Seconds after which to stop, and certify what was reached.
+    warm_start : bool, default=False
+        Start from the last fit's multipliers.
+    n_jobs : int, default=None
+        Threads. None is every core that the process may use. It never changes the result.
+
+    Attributes
+    ----------
+    certificate_ : Certificate
+        The objective, a lower bound on it, and the status, summed over the pairs.
+    support_, support_vectors_, n_support_, dual_coef_, intercept_
+        In scikit-learn's layout. They give `decision_function`, so with `probability=True` the
+        last two, like `coef_`, are in log odds. `model_` has the SVM's own.
+    coef_ : ndarray of shape (n_pairs, n_features)
+        For the linear kernel only.
+    margin_ : float, or ndarray of shape (n_pairs,)
+        2 / ‖w‖ in feature space.
+    method_ : str
+        The methods that gave the pairs' answers, such as "decomposition".
+    gamma_ : float
+        The value that `gamma` stood for.
+    model_ : KernelModel
+        The arrays that prediction needs.
+    classes_, class_weight_, n_iter_, fit_status_, shape_fit_, n_features_in_, feature_names_in_
+        As in scikit-learn.
+
+    Examples
+    --------
+    >>> from separatrix import SVC
+    >>> xor = SVC(C=float("inf")).fit([[0, 0], [1, 1], [0, 1], [1, 0]], [0, 0, 1, 1])
+    >>> xor.predict([[0.9, 0.1]]), xor.certificate_.status
+    (array([1]), 'optimal')
+    """
+
+    certificate_: Certificate
+    n_iter_: Any
+
+    def __init__(
+        self,
+        *,
+        C: float = 1.0,
+        kernel: Any = "rbf",
+        degree: int = 3,
+        gamma: float | str = "scale",
+        coef0: float = 0.0,
+        shrinking: bool = True,
+        probability: bool = False,
+        tol: float | None = None,
+        cache_size: float = 1024,
+        class_weight: Any = None,
+        verbose: bool | int = False,
+        max_iter: int | None = -1,
+        decision_function_shape: str = "ovr",
+        break_ties: bool = False,
+        random_state: Any = None,
+        max_time: float | None = None,
+        warm_start: bool = False,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.C = C
+        self.kernel = kernel
+        self.degree = degree
+        self.gamma = gamma
+        self.coef0 = coef0
+        self.shrinking = shrinking
+        self.probability = probability
+        self.tol = tol
+        self.cache_size = cache_size
+        self.class_weight = class_weight
+        self.verbose = verbose
+        self.max_iter = max_iter
+        self.decision_function_shape = decision_function_shape
+        self.break_ties = break_ties
+        self.random_state = random_state
+        self.max_time = max_time
+        self.warm_start = warm_start
+        self.n_jobs = n_jobs
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit to dense or sparse rows, or to a square matrix if the kernel is "precomputed".
+
+        Raises
+        ------
+        NotSeparableError
+            If C is infinite and two classes overlap in feature space.
+        """
+        check_parameters(self, _RULES)
+        refuse_unused(self)
+        control = control_for(self, DEFAULT_TOL)
+        with all_or_nothing(self), team(self.n_jobs):
+            data = training_set(self, X, y, sample_weight)
+            settings = self.C, self.gamma, control, self.random_state, self.warm_start
+            is_finished = fit_model(self, data, *settings)
+        if not is_finished:
+            warn_of_no_calibration(control.max_time)
+        limit = hard_margin_limit(self.C, *self.shape_fit_) if self.kernel == "linear" else None
+        warn_if_stopped(self.certificate_, control, self.n_iter_.max(), limit)
+        return self

@@ -1,0 +1,1 @@
+"""From an unpenalised logistic fit to its `summary`."""

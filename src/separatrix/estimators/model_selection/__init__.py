@@ -1,0 +1,1 @@
+"""The tuners: folds, grids, and the walk along C."""

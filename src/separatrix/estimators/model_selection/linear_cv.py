@@ -1,0 +1,82 @@
+"""What `LogisticRegressionCV` and `LinearSVCCV` share: the search, and the final fit."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from separatrix.compute.threads import team
+from separatrix.estimators.linear.base import LinearClassifier
+from separatrix.estimators.linear.fit import (
+    DEFAULT_TOLS,
+    Objective,
+    naming_bad_values,
+    rows_in_memory,
+)
+from separatrix.estimators.model_selection import tuning
+from separatrix.estimators.model_selection.linear_paths import Paths, automatic_axis
+from separatrix.estimators.model_selection.tuner import FitArguments, Tuner
+from separatrix.estimators.model_selection.tuning import Axis, Search
+from separatrix.estimators.reporting import control_for
+from separatrix.estimators.validation.inputs import as_features, as_targets
+from separatrix.models.checks import refuse_nonfinite
+
+
+class TunedLinearClassifier(Tuner, LinearClassifier):
+    verbose: int
+    best_params_: dict[str, float]
+
+    def _estimator_at(self, *candidate: float) -> Any:
+        """The plain estimator with these values of C and any other argument that is searched."""
+        raise NotImplementedError
+
+    def _shared_parameters(self, plain: Any) -> dict[str, Any]:
+        own = self.get_params(deep=False)
+        return {name: own[name] for name in plain.get_params() if name in own}
+
+    def _search(
+        self,
+        given: FitArguments,
+        objective: Objective,
+        Cs: Any,
+        l1_ratios: list[float],
+        keep_models: bool = False,
+    ) -> tuple[Search, Paths]:
+        control = control_for(self, DEFAULT_TOLS[objective.loss])
+        X = as_features(self, given.X, reset=True)
+        targets = as_targets(given.y, X.shape[0], given.sample_weight, self.class_weight)
+        refuse_nonfinite(X, self._column_names())  # here, while rows have the caller's numbers
+        trials = self._trials(given, targets, control)
+        with team(self.n_jobs), naming_bad_values(X, self._column_names()):
+            kept = X if targets.kept is None else X[targets.kept]
+
+            def automatic() -> Axis:
+                n_classes = len(targets.classes)
+                rows = rows_in_memory(kept, targets.codes, targets.weights, n_classes, True)
+                return automatic_axis(rows, objective.loss, l1_ratios)
+
+            axes = [tuning.make_axis("C", Cs, automatic)]
+            axes += [Axis("l1_ratio", l1_ratios)] * (len(l1_ratios) > 1)
+            paths = Paths(kept, targets, trials, objective, self._estimator_at, keep_models)
+            found = self._run_search(axes, partial(self._evaluate, paths, axes), trials)
+        self.Cs_ = np.array(found.axes[0].values)
+        return found, paths
+
+    def _evaluate(self, paths: Paths, axes: list[Axis], candidates: Any) -> list[np.ndarray]:
+        scores = paths.evaluate(candidates)
+        if self.verbose:
+            for candidate, by_fold in zip(candidates, scores, strict=True):
+                params = {axis.name: value for axis, value in zip(axes, candidate, strict=True)}
+                print(f"{params}  score {by_fold.mean():.6g}", flush=True)
+        return scores
+
+    def _refit(self, given: FitArguments, paths: Paths, **extras: Any) -> None:
+        """From a cold start, so that the model is the plain estimator's to the last digit."""
+        final = self._estimator_at(*self.best_params_.values())
+        final.max_time = self._time_left(paths.control)
+        self._adopt(final.fit(given.X, given.y, given.sample_weight, **extras))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, **metadata: Any) -> float:
+        """By `scoring` if one was chosen, as in `GridSearchCV`, and otherwise the accuracy."""
+        score = self._score_by_scoring(X, y, sample_weight, metadata)
+        return super().score(X, y, sample_weight) if score is None else score

@@ -1,0 +1,1 @@
+"""The door: arguments, features, labels and weights are checked here."""

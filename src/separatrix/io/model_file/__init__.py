@@ -1,0 +1,1 @@
+"""The model file: its bytes, its values and their checks."""

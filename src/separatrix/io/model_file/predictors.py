@@ -1,0 +1,56 @@
+"""A saved model as something that scores rows. A linear one needs no scikit-learn or Numba."""
+
+from functools import partial
+from typing import Any
+
+from separatrix.io.model_file.values import Saved
+from separatrix.models.linear import linear_scores
+from separatrix.tables.columns.encoder import Encoder
+from separatrix.tables.columns.numbered import NumberedEncoder
+from separatrix.tables.columns.predictor import Predictor
+from separatrix.tables.columns.quantities import Number
+
+_LINEAR_WITH_PROBABILITIES = {
+    "LinearSVC": False,
+    "LinearSVCCV": False,
+    "LogisticRegression": True,
+    "LogisticRegressionCV": True,
+    "SigmoidPerceptron": True,
+}
+
+
+def classifier_of(saved: Saved) -> Saved:
+    """The estimator that scores the features: the model itself, or the one inside it."""
+    return saved.attributes["estimator_"] if saved.kind == "TableClassifier" else saved
+
+
+def linear_parts(classifier: Saved) -> tuple[Any, Any] | None:
+    """The coefficients and intercepts, if the scores are just w·x + b."""
+    if classifier.kind not in _LINEAR_WITH_PROBABILITIES:
+        return None
+    coef = classifier.attributes["coef_"]
+    return coef.toarray() if hasattr(coef, "toarray") else coef, classifier.attributes["intercept_"]
+
+
+def predictor_of(saved: Saved) -> Predictor:
+    classifier = classifier_of(saved)
+    fitted = classifier.attributes
+    score: Any
+    if linear := linear_parts(classifier):
+        score = partial(linear_scores, coef=linear[0], intercept=linear[1])
+        probabilistic = _LINEAR_WITH_PROBABILITIES[classifier.kind]
+    else:
+        estimator = classifier.revived()
+        vars(estimator).pop("feature_names_in_", None)  # the encoder has matched them
+        estimator.decision_function_shape = "ovr"
+        score, probabilistic = estimator.decision_function, hasattr(estimator, "predict_proba")
+    if classifier is not saved:
+        return Predictor.of_table(saved.parameters | saved.attributes, score, probabilistic)
+    return Predictor(_unchanged_columns(fitted), score, fitted["classes_"], probabilistic)
+
+
+def _unchanged_columns(fitted: dict[str, Any]) -> Encoder | NumberedEncoder:
+    """For an estimator fitted in Python: a frame's columns by name, or an array's by number."""
+    if "feature_names_in_" in fitted:
+        return Encoder([Number(name, required=True) for name in fitted["feature_names_in_"]])
+    return NumberedEncoder(base=1, width=fitted["n_features_in_"])

@@ -1,0 +1,65 @@
+"""Saving a fitted estimator, and getting it back."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+import separatrix
+from separatrix.io.model_file.container import damaged, read_container, too_new, write_container
+from separatrix.io.model_file.shapes import check_shapes
+from separatrix.io.model_file.values import Saved, UnknownTypeError, decode, encode, is_ours
+
+_FAULTS = ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError
+
+
+def save(model: Any, path: str | os.PathLike[str]) -> None:
+    """Write a fitted separatrix estimator to one checksummed file, with no pickle in it.
+
+    The file is replaced in one step: after a failure, any earlier file is still there, unchanged.
+    A model whose arrays don't fit together is refused with a ValueError.
+    """
+    from sklearn.utils.validation import check_is_fitted
+
+    if not is_ours(model):
+        kind = f"{type(model).__module__}.{type(model).__name__}"
+        raise TypeError(f"save(model, path) takes one of separatrix's estimators, not a {kind}.")
+    check_is_fitted(model)
+    arrays: list[np.ndarray] = []
+    header = {"written_by": separatrix.__version__, "model": encode(model, arrays, "model")}
+    try:
+        check_shapes(decode(header["model"], arrays))
+    except _FAULTS as error:
+        raise ValueError(f"The model was not saved, since it would not load: {error}.") from None
+    write_container(path, header, arrays)
+
+
+def load(path: str | os.PathLike[str]) -> Any:
+    """The estimator that `save` or `separatrix train` wrote. Loading never runs the file's code.
+
+    Raises a ValueError that names the file if it is damaged or comes from a newer release.
+    """
+    saved = read_saved(path)
+    with _blaming(path):
+        return saved.revived()
+
+
+def read_saved(path: str | os.PathLike[str]) -> Saved:
+    """The file's contents, without importing scikit-learn or Numba."""
+    header, arrays = read_container(path)
+    with _blaming(path):
+        saved = decode(header["model"], arrays)
+        check_shapes(saved)
+    return saved
+
+
+@contextmanager
+def _blaming(path: Any) -> Iterator[None]:
+    try:
+        yield
+    except UnknownTypeError as error:
+        raise too_new(path, f"it holds a {error}") from None
+    except _FAULTS as error:
+        raise damaged(path, f"its contents don't make a model ({error})") from None

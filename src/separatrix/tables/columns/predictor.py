@@ -1,0 +1,99 @@
+"""From rows to scores, probabilities and labels. Python and the command line share this."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from separatrix.caching import cached_property
+from separatrix.models.scores import top_class
+from separatrix.tables.cells.numerals import numerals
+from separatrix.tables.cells.reading import Reading
+from separatrix.tables.cells.table import Rows, Table
+from separatrix.tables.columns.encoder import Encoder
+from separatrix.tables.columns.numbered import NumberedEncoder
+
+
+@dataclass(frozen=True)
+class Predictor:
+    """All that scoring needs.
+
+    `probabilistic` says that the sigmoid or softmax of the scores is a probability. `stakes`, if
+    any, are what it costs to miss each class: the label is then the one of least expected cost.
+    `classes` and all that goes by class are in the model's order, from the reference to the event.
+    """
+
+    encoder: Encoder | NumberedEncoder
+    score_features: Callable[[Any], np.ndarray]
+    classes: np.ndarray
+    probabilistic: bool
+    stakes: np.ndarray | None = None
+    target: str | None = None
+    weight: str | None = None
+
+    @classmethod
+    def of_table(
+        cls, model: Mapping[str, Any], score: Callable[[Any], np.ndarray], probabilistic: bool
+    ) -> Self:
+        """From the parameters and attributes of a `TableClassifier`."""
+        order = slice(None) if model.get("order_") is None else model["order_"]
+        stakes = None if model["stakes_"] is None else model["stakes_"][order]
+        roles = model["target_"], model["weight"]
+        return cls(
+            model["encoder_"], score, model["classes_"][order], probabilistic, stakes, *roles
+        )
+
+    @cached_property
+    def by_label(self) -> np.ndarray:
+        """The places of the sorted labels. Every output with a column for each has this order."""
+        return self.classes.argsort(kind="stable")
+
+    @property
+    def positive(self) -> Any:
+        """The event, to which a single score refers. None if there are many classes."""
+        return self.classes.tolist()[1] if len(self.classes) == 2 else None
+
+    def reading(
+        self,
+        missing: list[str] | None = None,
+        decimal: str | None = None,
+        date_order: str | None = None,
+        years_from: int | None = None,
+    ) -> Reading:
+        """A fresh reading, in which training's words for a missing value still hold."""
+        known = self.encoder.missing_words if isinstance(self.encoder, Encoder) else []
+        return Reading([*known, *(missing or ())], decimal, date_order, years_from)
+
+    def weights(self, rows: Rows, reading: Reading) -> np.ndarray:
+        """From the column that weighted the training rows. NaN where it has no number."""
+        if self.weight is None or not (isinstance(rows, Table) and rows.matches(self.weight)):
+            return np.broadcast_to(np.nan, len(rows))
+        return numerals(rows.cells(self.weight), reading).values
+
+    def scores(self, rows: Rows, reading: Reading) -> np.ndarray:
+        """One score a row for two classes, else one for each class."""
+        return self.scores_of(self.encoder.transform(rows, reading))
+
+    def scores_of(self, features: Any) -> np.ndarray:
+        if not features.shape[0]:
+            return np.empty((0,) if len(self.classes) == 2 else (0, len(self.classes)))
+        return self.score_features(features)
+
+    def decision_scores(self, scores: np.ndarray) -> np.ndarray:
+        """The scores moved by the stakes, so that the top one is the label."""
+        if self.stakes is None:
+            return scores
+        shift = np.log(self.stakes)
+        return scores + (shift[1] - shift[0] if scores.ndim == 1 else shift)
+
+    def decide(self, scores: np.ndarray) -> np.ndarray:
+        """Each row's place among the classes."""
+        return top_class(self.decision_scores(scores))
+
+    @property
+    def threshold(self) -> float | None:
+        """The probability from which the event is predicted."""
+        if not self.probabilistic or len(self.classes) != 2:
+            return None
+        return 0.5 if self.stakes is None else float(self.stakes[0] / self.stakes.sum())

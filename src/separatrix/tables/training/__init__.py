@@ -1,0 +1,1 @@
+"""An estimator that is fitted to a table, and its held-out figures."""
