@@ -1,7 +1,7 @@
 """Fit the linear plan's costs to timings, and measure how well it then chooses.
 
     python benchmarks/fit_costs.py time 0 600 --into timings.jsonl
-    python benchmarks/fit_costs.py fit timings.jsonl     # rewrites linear/fitted_costs.py
+    python benchmarks/fit_costs.py fit timings.jsonl     # rewrites linear/cost_model/fitted.py
     python benchmarks/fit_costs.py check 1000 1200       # on other seeds
 
 `time` forces every method on each drawn problem, and stops it at a few times the best so far.
@@ -129,11 +129,11 @@ def fit(path):
     records = [json.loads(line) for line in path.read_text().splitlines()]
     problems = [stated(draw(record["seed"])) for record in records]
     print("a pass:", fit_pass_times(problems, records))
-    table = "".join(f"    {key}: StepCounts{tuple(weights)},\n"
+    table = "".join(f"    {key}:\n        StepCounts{tuple(weights)},\n"
                     for key, weights in fit_step_counts(problems, records).items())  # fmt: skip
     source = Path(fitted.__file__)
     head = source.read_text().partition("STEP_COUNTS =")[0]
-    source.write_text(f"{head}STEP_COUNTS = {{\n{table}}}\n")
+    source.write_text(f"{head}STEP_COUNTS = {{\n{table}}}  # fmt: skip\n")
 
 
 def check(seeds):

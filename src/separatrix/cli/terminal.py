@@ -41,7 +41,7 @@ def say_beside(head: str, text: str) -> None:
     """Text that is too long for the terminal goes on below itself, after a clause if it can."""
     head, lines = _printable(head), [""]
     room = max(_LEAST_ROOM, terminal_width() - len(head))
-    for clause in re.split("(?<=[,;]) ", _printable(text)):
+    for clause in re.split(r"(?<=[,;]) | (?=\()", _printable(text)):
         if len(longer := f"{lines[-1]} {clause}" if lines[-1] else clause) <= room:
             lines[-1] = longer
         else:
