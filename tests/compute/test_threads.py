@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from separatrix import SVC, LogisticRegressionCV
 from separatrix.compute.precise import precise_dot
-from separatrix.compute.threads import team
+from separatrix.compute.threads import spinning, team
 from separatrix.data import matrix as matrices
 from separatrix.data.intake import as_matrix, find_centre
 from separatrix.data.sampling import spaced_rows
@@ -23,7 +23,7 @@ from separatrix.linear.prox_newton import sweeps as l1_sweeps
 
 @pytest.mark.parametrize("sparse", [False, True])
 @pytest.mark.parametrize("n_rows", [1, 9, 1003])
-@pytest.mark.parametrize("parts", [2, 16])
+@pytest.mark.parametrize("parts", [2, 64])
 def test_shared_loops_match_numpy_on_any_threads(sparse, n_rows, parts):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(n_rows, 1201)) * (rng.random((n_rows, 1201)) < 0.3)
@@ -42,6 +42,26 @@ def test_shared_loops_match_numpy_on_any_threads(sparse, n_rows, parts):
     with ThreadPoolExecutor(3) as pool:  # they compete for the helpers
         for result in pool.map(products, [2, 7, 16]):
             assert_array_equal(result, alone)
+
+
+@pytest.mark.parametrize(
+    ("loss", "options", "make"),
+    [
+        ("logistic", {}, lambda: noisy(0, 20_000, 30)),
+        ("logistic", {}, lambda: documents(0, 3000, 20_000, k=5, length=80)),
+        ("logistic", {"l1_ratio": 1}, lambda: documents(0, 3000, 20_000, length=80)),
+        ("hinge", {}, lambda: documents(0, 5000, 40_000, length=200)),
+    ],
+)
+def test_fits_do_without_workers_that_fail_their_trial(monkeypatch, loss, options, make):
+    X, y = make()
+    assert spinning.can_split()
+    usual = estimator(loss, n_jobs=2, **options).fit(X, y).certificate_
+    monkeypatch.setattr(spinning, "can_split", lambda: False)
+    assert spinning.split_into(2) == spinning.WHOLE
+    plain = estimator(loss, n_jobs=2, **options).fit(X, y).certificate_
+    assert plain.status == "optimal"
+    assert plain.lower_bound <= usual.objective and usual.lower_bound <= plain.objective
 
 
 @pytest.mark.parametrize("density", [0.03, 1])

@@ -8,7 +8,7 @@ import scipy.sparse as sp
 from kernel_reference import exact_gram, gram
 from numpy.testing import assert_allclose
 
-from separatrix.compute.registers import HAS_PAIR_PRODUCTS
+from separatrix.compute.lanes import HAS_PAIR_PRODUCTS
 from separatrix.control import Control
 from separatrix.kernel.matrix import U
 from separatrix.kernel.matrix.computed import ComputedKernel

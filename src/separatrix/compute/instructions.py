@@ -1,4 +1,4 @@
-"""The LLVM vector instructions that `lanes` and `registers` are built from, at any width."""
+"""The LLVM vector instructions that `lanes` is built from, at any width."""
 
 from collections.abc import Callable
 from typing import Any

@@ -7,17 +7,7 @@ import numpy as np
 
 from separatrix.compute.dispatch import by_kind
 from separatrix.compute.jit import inlined
-from separatrix.compute.lanes import (
-    LANES,
-    add_product,
-    load,
-    minus,
-    prefetch,
-    spread,
-    store,
-    times,
-    total,
-)
+from separatrix.compute.lanes import EIGHT, eight, fma, load_eight, prefetch, store_eight, total
 from separatrix.compute.precise import two_sum
 
 LONGEST_TILE = 256
@@ -81,32 +71,32 @@ def _sparse_entry_exactly(storage: SparseStorage, row: int, position: int) -> An
 
 
 def _dense_squares(storage: DenseStorage, first: int, stop: int) -> float:
-    width, sums, others = len(storage.centre), spread(0.0), spread(0.0)
+    width, sums, others = len(storage.centre), eight(0.0), eight(0.0)
     for row in range(first, stop):
-        for column in range(0, width, LANES):
+        for column in range(0, width, EIGHT):
             left = width - column
-            values = load(storage.values, row * width + column, left)
-            centred = minus(values, load(storage.centre, column, left))
-            sums, others = others, add_product(sums, centred, centred)
+            values = load_eight(storage.values, row * width + column, left)
+            centred = values - load_eight(storage.centre, column, left)
+            sums, others = others, fma(centred, centred, sums)
     return total(sums) + total(others)
 
 
 def _sparse_squares(storage: SparseStorage, first: int, stop: int) -> float:
-    end, sums, others = np.int64(storage.starts[stop]), spread(0.0), spread(0.0)
-    for position in range(np.int64(storage.starts[first]), end, LANES):
-        values = load(storage.values, position, end - position)
-        sums, others = others, add_product(sums, values, values)
+    end, sums, others = np.int64(storage.starts[stop]), eight(0.0), eight(0.0)
+    for position in range(np.int64(storage.starts[first]), end, EIGHT):
+        values = load_eight(storage.values, position, end - position)
+        sums, others = others, fma(values, values, sums)
     return total(sums) + total(others)
 
 
 def _dense_dot(storage: DenseStorage, row: int, weights: np.ndarray) -> float:
     width = len(storage.centre)
-    sums = spread(0.0)
-    for column in range(0, width, LANES):
+    sums = eight(0.0)
+    for column in range(0, width, EIGHT):
         left = width - column
-        values = load(storage.values, row * width + column, left)
-        centred = minus(values, load(storage.centre, column, left))
-        sums = add_product(sums, centred, load(weights, column, left))
+        values = load_eight(storage.values, row * width + column, left)
+        centred = values - load_eight(storage.centre, column, left)
+        sums = fma(centred, load_eight(weights, column, left), sums)
     return total(sums)
 
 
@@ -143,13 +133,11 @@ def _sparse_dot(storage: SparseStorage, row: int, weights: np.ndarray) -> float:
 def _dense_add(storage: DenseStorage, row: int, step: float, weights: np.ndarray) -> None:
     """Whole lanes are far quicker to store, so it adds zero to any weights past the row's end."""
     width = len(storage.centre)
-    for column in range(0, width, LANES):
+    for column in range(0, width, EIGHT):
         left, held = width - column, len(weights) - column
-        values = load(storage.values, row * width + column, left)
-        centred = minus(values, load(storage.centre, column, left))
-        store(
-            weights, column, held, add_product(load(weights, column, held), centred, spread(step))
-        )
+        values = load_eight(storage.values, row * width + column, left)
+        centred = values - load_eight(storage.centre, column, left)
+        store_eight(weights, column, held, fma(centred, step, load_eight(weights, column, held)))
 
 
 @inlined(fuse=True)
@@ -177,13 +165,12 @@ def _dense_add_rescaled(
     storage: DenseStorage, row: int, step: float, scales: np.ndarray, weights: np.ndarray
 ) -> None:
     width = len(storage.centre)
-    for column in range(0, width, LANES):
+    for column in range(0, width, EIGHT):
         left, held = width - column, len(weights) - column
-        values = load(storage.values, row * width + column, left)
-        scaled = times(
-            minus(values, load(storage.centre, column, left)), load(scales, column, left)
-        )
-        store(weights, column, held, add_product(load(weights, column, held), scaled, spread(step)))
+        values = load_eight(storage.values, row * width + column, left)
+        centred = values - load_eight(storage.centre, column, left)
+        scaled = centred * load_eight(scales, column, left)
+        store_eight(weights, column, held, fma(scaled, step, load_eight(weights, column, held)))
 
 
 def _sparse_add_rescaled(
@@ -196,11 +183,11 @@ def _sparse_add_rescaled(
 
 def _dense_copy(storage: DenseStorage, row: int, factor: float, out: np.ndarray) -> None:
     width = len(storage.centre)
-    for column in range(0, width, LANES):
+    for column in range(0, width, EIGHT):
         left = width - column
-        values = load(storage.values, row * width + column, left)
-        centred = minus(values, load(storage.centre, column, left))
-        store(out, column, left, times(centred, spread(factor)))
+        values = load_eight(storage.values, row * width + column, left)
+        centred = values - load_eight(storage.centre, column, left)
+        store_eight(out, column, left, centred * factor)
     out[width] = factor
 
 
@@ -284,13 +271,13 @@ def _half_dot_ahead(storage: DenseHalves, half: int, weights: np.ndarray, upcomi
     values, centre, middle = storage
     first, width = middle * (half & 1), len(centre) - middle if half & 1 else middle
     at, ahead = (half >> 1) * len(centre) + first, (upcoming >> 1) * len(centre) + first
-    sums = others = spread(0.0)
-    for column in range(0, width, LANES):
+    sums = others = eight(0.0)
+    for column in range(0, width, EIGHT):
         left = width - column
         prefetch(values, ahead + column)
-        centred = minus(load(values, at + column, left), load(centre, first + column, left))
+        centred = load_eight(values, at + column, left) - load_eight(centre, first + column, left)
         # Two sums take turns, so that each addition need not wait for the last.
-        sums, others = others, add_product(sums, centred, load(weights, column, left))
+        sums, others = others, fma(centred, load_eight(weights, column, left), sums)
     return total(sums) + total(others)
 
 
@@ -318,14 +305,14 @@ def _dense_tile_scores(
         b, c, d = min(a + 1, last), min(a + 2, last), min(a + 3, last)
         at_a, at_b = (first + a) * width, (first + b) * width
         at_c, at_d = (first + c) * width, (first + d) * width
-        sum_a = sum_b = sum_c = sum_d = spread(0.0)
-        for column in range(0, width, LANES):
+        sum_a = sum_b = sum_c = sum_d = eight(0.0)
+        for column in range(0, width, EIGHT):
             left = width - column
-            middle, weights = load(centre, column, left), load(parameters, column, left)
-            sum_a = add_product(sum_a, minus(load(values, at_a + column, left), middle), weights)
-            sum_b = add_product(sum_b, minus(load(values, at_b + column, left), middle), weights)
-            sum_c = add_product(sum_c, minus(load(values, at_c + column, left), middle), weights)
-            sum_d = add_product(sum_d, minus(load(values, at_d + column, left), middle), weights)
+            middle, weights = load_eight(centre, column, left), load_eight(parameters, column, left)
+            sum_a = fma(load_eight(values, at_a + column, left) - middle, weights, sum_a)
+            sum_b = fma(load_eight(values, at_b + column, left) - middle, weights, sum_b)
+            sum_c = fma(load_eight(values, at_c + column, left) - middle, weights, sum_c)
+            sum_d = fma(load_eight(values, at_d + column, left) - middle, weights, sum_d)
         scores[a], scores[b] = total(sum_a) + parameters[-1], total(sum_b) + parameters[-1]
         scores[c], scores[d] = total(sum_c) + parameters[-1], total(sum_d) + parameters[-1]
 
@@ -341,18 +328,18 @@ def _dense_tile_add(storage: DenseStorage, first: int, steps: np.ndarray, out: n
     values, centre = storage
     width = len(centre)
     upcoming = (first + len(steps)) * width  # memory fetches the next tile while we add this one
-    stride = LANES if width <= 4000 else 0  # unless the cache has no room for it
+    stride = EIGHT if width <= 4000 else 0  # unless the cache has no room for it
     for start in range(0, len(steps), 8):  # a few rows at a time, so the sums stay in registers
-        for column in range(0, width, LANES):
+        for column in range(0, width, EIGHT):
             left = width - column
-            middle, sums = load(centre, column, left), spread(0.0)
+            middle, sums = load_eight(centre, column, left), eight(0.0)
             for row in range(start, min(start + 8, len(steps))):
                 prefetch(values, upcoming)
                 upcoming += stride
-                centred = minus(load(values, (first + row) * width + column, left), middle)
-                sums = add_product(sums, centred, spread(steps[row]))
+                centred = load_eight(values, (first + row) * width + column, left) - middle
+                sums = fma(centred, steps[row], sums)
             # Added only now, which leaves each term an eighth of the roundings.
-            store(out, column, left, add_product(load(out, column, left), sums, spread(1.0)))
+            store_eight(out, column, left, load_eight(out, column, left) + sums)
 
 
 def _sparse_tile_add(
@@ -384,14 +371,14 @@ def row_dots(storage: Any, row: int, weights: np.ndarray, scores: np.ndarray, at
     """x·weights + the last row of weights, for each class, written to `scores` from `at`."""
     classes = weights.shape[1]
     start, stop = row_span(storage, row)
-    for first in range(0, classes, LANES):
+    for first in range(0, classes, EIGHT):
         left = classes - first
-        sums = load(weights, weights.size - left, left)
+        sums = load_eight(weights, weights.size - left, left)
         for position in range(start, stop):
             column, value = row_entry(storage, row, position)
-            column_weights = load(weights, np.int64(column) * classes + first, left)
-            sums = add_product(sums, spread(value), column_weights)
-        store(scores, at + first, left, sums)
+            column_weights = load_eight(weights, np.int64(column) * classes + first, left)
+            sums = fma(value, column_weights, sums)
+        store_eight(scores, at + first, left, sums)
 
 
 @inlined(fuse=True)
@@ -399,11 +386,11 @@ def row_adds(storage: Any, row: int, steps: np.ndarray, at: int, weights: np.nda
     """weights += x ⊗ steps, with a step for each class read from `at`."""
     classes = weights.shape[1]
     start, stop = row_span(storage, row)
-    for first in range(0, classes, LANES):
+    for first in range(0, classes, EIGHT):
         left = classes - first
-        class_steps = load(steps, at + first, left)
+        class_steps = load_eight(steps, at + first, left)
         for position in range(start, stop):
             column, value = row_entry(storage, row, position)
             target = np.int64(column) * classes + first
-            moved = add_product(load(weights, target, left), spread(value), class_steps)
-            store(weights, target, left, moved)
+            moved = fma(value, class_steps, load_eight(weights, target, left))
+            store_eight(weights, target, left, moved)

@@ -6,7 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from separatrix.compute.jit import compiled
-from separatrix.compute.lanes import LANES, add_product, load, minus, prefetch, spread, times, total
+from separatrix.compute.lanes import EIGHT, eight, fma, load_eight, prefetch, total
 from separatrix.compute.row_access import DenseStorage
 from separatrix.compute.threads import parallel_map, stop_if_abandoned
 from separatrix.compute.threads.spinning import parts_for, ran_all_parts, split_into, stretch
@@ -22,11 +22,12 @@ def _fill_norms(
     values, centre = storage
     width, (first, last) = len(centre), stretch(task, len(norms), 8)
     for row in range(first, last):
-        sums = spread(0.0)
-        for column in range(0, width, LANES):
+        sums = eight(0.0)
+        for column in range(0, width, EIGHT):
             left = width - column
-            centred = minus(load(values, row * width + column, left), load(centre, column, left))
-            sums = add_product(sums, centred, times(centred, load(column_weights, column, left)))
+            entries = load_eight(values, row * width + column, left)
+            centred = entries - load_eight(centre, column, left)
+            sums = fma(centred, centred * load_eight(column_weights, column, left), sums)
         norms[row] = total(sums)
 
 

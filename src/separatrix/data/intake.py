@@ -7,7 +7,7 @@ import scipy.sparse as sp
 
 from separatrix.compute.elementary import lowest_bit
 from separatrix.compute.jit import compiled, inlined
-from separatrix.compute.lanes import LANES, larger, load, smaller, store
+from separatrix.compute.lanes import EIGHT, load_eight, maximum, minimum, store_eight
 from separatrix.compute.memory import on_stack
 from separatrix.compute.row_access import SparseStorage
 from separatrix.compute.threads import parallel_map
@@ -17,7 +17,7 @@ from separatrix.data.sampling import spaced_row, spaced_rows
 from separatrix.data.sparse import SparseMatrix
 
 _PROBE_ROWS = 33
-_STRIP = _PROBE_ROWS * LANES
+_STRIP = _PROBE_ROWS * EIGHT
 _DENSEST_WORTH_COMPRESSING = 0.15  # compressed, this is under half the size of float32 input
 _LEAST_CELLS_WORTH_COMPRESSING = 1 << 17
 _CELLS_AT_ONCE = 1 << 18
@@ -46,18 +46,18 @@ def fill_medians(X: np.ndarray, centre: np.ndarray) -> bool:
     """Sorts a strip of columns at a time, with no branch, so that the columns share registers."""
     count = min(len(X), _PROBE_ROWS if len(X) > 300 else 11)
     strip, near_origin, quarter = on_stack(centre, _STRIP), True, count // 4
-    for first in range(0, len(centre), LANES):
+    for first in range(0, len(centre), EIGHT):
         left = len(centre) - first
         for index in range(count):
-            rising = load(X, spaced_row(len(X), count, index) * len(centre) + first, left)
+            rising = load_eight(X, spaced_row(len(X), count, index) * len(centre) + first, left)
             for place in range(index):
-                held = load(strip, place * LANES, LANES)
-                store(strip, place * LANES, LANES, smaller(held, rising))
-                rising = larger(held, rising)
-            store(strip, index * LANES, LANES, rising)
-        for lane in range(min(left, LANES)):
-            centre[first + lane] = middle = strip[count // 2 * LANES + lane]
-            spread = strip[(count - 1 - quarter) * LANES + lane] - strip[quarter * LANES + lane]
+                held = load_eight(strip, place * EIGHT, EIGHT)
+                store_eight(strip, place * EIGHT, EIGHT, minimum(held, rising))
+                rising = maximum(held, rising)
+            store_eight(strip, index * EIGHT, EIGHT, rising)
+        for lane in range(min(left, EIGHT)):
+            centre[first + lane] = middle = strip[count // 2 * EIGHT + lane]
+            spread = strip[(count - 1 - quarter) * EIGHT + lane] - strip[quarter * EIGHT + lane]
             near_origin &= abs(middle) <= _FAR * spread
     return near_origin
 

@@ -6,7 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from separatrix.compute.jit import compiled
-from separatrix.compute.lanes import LANES, add_product, load, spread, total
+from separatrix.compute.lanes import EIGHT, eight, fma, load_eight, total
 from separatrix.compute.memory import cleared
 from separatrix.compute.row_access import SparseStorage, row_adds, row_dots, row_prefetch
 from separatrix.compute.threads.spinning import (
@@ -49,10 +49,10 @@ def _fill_norms(
             for position in range(starts[row], starts[row + 1]):
                 norm += column_weights[columns[position]] * values[position] ** 2
         else:
-            sums, stop = spread(0.0), np.int64(starts[row + 1])
-            for position in range(np.int64(starts[row]), stop, LANES):
-                entries = load(values, position, stop - position)
-                sums = add_product(sums, entries, entries)
+            sums, stop = eight(0.0), np.int64(starts[row + 1])
+            for position in range(np.int64(starts[row]), stop, EIGHT):
+                entries = load_eight(values, position, stop - position)
+                sums = fma(entries, entries, sums)
             norm = total(sums)
         norms[row] = norm
 

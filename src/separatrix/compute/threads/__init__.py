@@ -23,7 +23,7 @@ _LONGEST_WAIT_AT_EXIT = 2.0  # seconds
 
 _n_jobs: ContextVar[int | None] = ContextVar("n_jobs", default=1)
 
-before_sharing: list[Callable[[], None]] = []  # `crew` frees its cores here, once it is imported
+before_sharing: list[Callable[[], None]] = []  # `spinning` frees its cores here, once imported
 
 
 class _Pool:

@@ -15,6 +15,9 @@ fall asleep when there has been none for a millisecond or less. A shared loop lo
 
 The number of parts comes from the data alone, and nobody waits for a worker that has not claimed a
 part. So results are the same with any number of threads.
+
+Only `ran_all_parts` and `_as_routine` know Numba's calling convention. If it is not the one that
+they expect, or a trial job comes out wrong, every loop runs whole on its caller's thread.
 """
 
 import atexit
@@ -22,8 +25,10 @@ import os
 import threading
 import time
 from contextlib import suppress
+from functools import cache
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
@@ -47,7 +52,7 @@ from separatrix.compute.threads.atomics import (
     write,
 )
 
-MOST_PARTS = 16
+MOST_PARTS = 64
 
 # A task has a byte each for its part, the number of parts, and (the caller's alone) the threads.
 _BYTE, _PARTS_UNIT, _THREADS_UNIT = 255, 1 << 8, 1 << 16
@@ -64,15 +69,15 @@ _LEAST_SHARED_TIME, _TIME_A_NUMBER = 25_000, 16  # nanoseconds: numbers are slow
 
 def parts_for(nanoseconds: float, numbers_a_part: int = 0) -> int:
     """How many parts to cut a job in, if each has that many numbers of its own to clear and add."""
-    parts, worth = 1, _LEAST_SHARED_TIME + _TIME_A_NUMBER * numbers_a_part
-    while nanoseconds > worth and parts < MOST_PARTS:
-        parts, worth = 2 * parts, 8 * worth
-    return parts
+    parts, waking, adding = 1, _LEAST_SHARED_TIME, _TIME_A_NUMBER * numbers_a_part
+    while nanoseconds > waking + adding and parts < MOST_PARTS:
+        parts, waking, adding = 2 * parts, 4 * waking, 8 * adding  # ever smaller shares of the job
+    return parts if parts == 1 or can_split() else 1
 
 
 def split_into(parts: int, helped: bool = True) -> int:
     """The task to call a shared loop with, so that the current team runs it in `parts`."""
-    if parts == 1:
+    if parts == 1 or not can_split():
         return WHOLE
     size = min(threads.team_size(), parts) if helped else 1
     if size - 1 > _workers.asked_for:
@@ -109,15 +114,23 @@ def ran_all_parts(typing: Any, task: Any) -> Any:
     distribute.get_call_type(typing, signature.args, {})
 
     def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        if not _has_known_convention(builder.function):
+            return cgutils.false_bit
         is_caller = builder.icmp_signed(">=", values[0], INT64(_THREADS_UNIT))
         with builder.if_then(is_caller):
-            others = context.call_conv.get_arguments(builder.function)[1:]
+            others = builder.function.args[3:]
             kept = cgutils.alloca_once_value(builder, cgutils.pack_struct(builder, others))
             addresses = [builder.ptrtoint(at, INT64) for at in (_as_routine(builder, kept), kept)]
             context.get_function(distribute, signature)(builder, [*addresses, values[0]])
         return is_caller
 
     return types.boolean(types.int64), generate
+
+
+def _has_known_convention(function: Any) -> bool:
+    """Places for the result and for an exception come first, and then the task."""
+    kinds = function.ftype.args
+    return kinds[2:3] == (INT64,) and all(kind.is_pointer for kind in kinds[:2])
 
 
 def _as_routine(asker: Any, kept: Any) -> Any:
@@ -128,9 +141,7 @@ def _as_routine(asker: Any, kept: Any) -> Any:
     builder = ir.IRBuilder(routine.append_basic_block())
     arguments = builder.load(builder.bitcast(routine.args[0], kept.type), typ=kept.allocated_type)
     others = cgutils.unpack_tuple(builder, arguments, len(arguments.type))
-    # Numba's functions begin with places for their result and for an exception.
-    places = function.args[: -1 - len(others)]
-    results = [builder.bitcast(builder.alloca(INT64, 2), place.type) for place in places]
+    results = [builder.bitcast(builder.alloca(INT64, 2), at.type) for at in function.args[:2]]
     builder.call(function, [*results, routine.args[1], *others])
     builder.ret_void()
     return routine
@@ -199,6 +210,20 @@ def _serve(worker: int) -> None:
             write(_ASLEEP + worker, 1)
             sleep_on(read(_SEMAPHORES + worker))
             idle = 0
+
+
+@compiled(allocates=False)
+def _trial_job(task: int, pair: tuple[float, np.ndarray], out: np.ndarray) -> None:
+    if not ran_all_parts(task):
+        out[part_of(task)] = pair[0] * pair[1][part_of(task)]
+
+
+@cache
+def can_split() -> bool:
+    """Whether each part of a job gets its arguments. No worker is started before this holds."""
+    out = np.zeros(2)
+    _trial_job(_THREADS_UNIT + 2 * _PARTS_UNIT, (0.5, np.array([6.0, 10.0])), out)
+    return out.tolist() == [3.0, 5.0]
 
 
 class _Workers:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from separatrix.compute.jit import compiled, inlined
+from separatrix.compute.lanes import fma, lane_count, lanes_of, load, spread, store, total
 from separatrix.compute.memory import (
     LINE,
     add_up,
@@ -19,7 +20,6 @@ from separatrix.compute.memory import (
     room_for,
     spares_for,
 )
-from separatrix.compute.registers import fma, lane_count, lanes_of, load, spread, store, total
 from separatrix.compute.row_access import DenseStorage
 from separatrix.compute.threads.spinning import (
     part_of,

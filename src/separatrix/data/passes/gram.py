@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from separatrix.compute.jit import compiled, inlined
+from separatrix.compute.lanes import MOST_LANES, fma, lane_count, load, spread, store
 from separatrix.compute.lapack import add_outer_products
 from separatrix.compute.memory import LINE, cleared, on_cache_line
-from separatrix.compute.registers import MOST_LANES, fma, lane_count, load, spread, store
 from separatrix.compute.row_access import row_copy, row_prefetch
 from separatrix.compute.threads.spinning import part_of, parts_of, ran_all_parts, split_into
 

@@ -5,8 +5,8 @@ from abc import ABC, abstractmethod
 import numpy as np
 import scipy.sparse as sp
 
+from separatrix.compute.lanes import padded
 from separatrix.compute.memory import room_for
-from separatrix.compute.registers import padded
 from separatrix.control import Control
 from separatrix.estimators.kernel.pairs import Pair
 from separatrix.estimators.kernel.scoring import tiled_pair_scores

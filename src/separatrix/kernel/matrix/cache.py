@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from separatrix.compute.jit import compiled
+from separatrix.compute.lanes import add_into, fma, lane_count, load, padded, store
 from separatrix.compute.memory import aligned, room_for
-from separatrix.compute.registers import add_into, fma, lane_count, load, padded, store
 from separatrix.compute.threads import parallel_map
 from separatrix.kernel.matrix.dense import CHUNK
 from separatrix.kernel.matrix.tiles import Tiles, split_rows

@@ -9,8 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from separatrix.compute.jit import compiled, inlined
-from separatrix.compute.memory import aligned
-from separatrix.compute.registers import (
+from separatrix.compute.lanes import (
     add_into,
     add_products,
     as_floats,
@@ -20,12 +19,13 @@ from separatrix.compute.registers import (
     load,
     maximum,
     minimum,
-    prefetch,
+    prefetch_far,
     spread,
     store,
     total,
     transpose_square,
 )
+from separatrix.compute.memory import aligned
 
 CHUNK = 48  # centres in a tile; also the most terms that are summed in single precision
 DEPTH = 128  # columns in one run of the dense product
@@ -124,7 +124,7 @@ def _dense_products(data: Any, panel: Any, centres: Any, first: int, count: int,
                     for column in range(
                         end, end + min(DEPTH, data.shape[1] - end), 64 // data.itemsize
                     ):
-                        prefetch(data, centre * data.shape[1] + column)
+                        prefetch_far(data, centre * data.shape[1] + column)
             for column in range(begin, end):
                 x, k = load(panel, column * width), np.uintp(column)
                 s0, s1 = add_products(x, data[c0, k], s0), add_products(x, data[c1, k], s1)

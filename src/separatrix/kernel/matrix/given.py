@@ -9,7 +9,7 @@ from scipy.linalg.lapack import dpotrf
 
 from separatrix.caching import cached_property
 from separatrix.compute.jit import compiled
-from separatrix.compute.registers import (
+from separatrix.compute.lanes import (
     MOST_LANES,
     fma,
     lane_count,

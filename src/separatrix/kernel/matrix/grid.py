@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from separatrix.compute.jit import compiled
-from separatrix.compute.registers import HAS_PAIR_PRODUCTS
+from separatrix.compute.lanes import HAS_PAIR_PRODUCTS
 from separatrix.compute.threads import parallel_map
 from separatrix.kernel.matrix.tiles import COPY_COST, split_rows
 

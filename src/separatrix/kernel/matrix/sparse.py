@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from separatrix.compute.jit import compiled, inlined
+from separatrix.compute.lanes import fma, lane_count, load, spread, store
 from separatrix.compute.memory import aligned
-from separatrix.compute.registers import fma, lane_count, load, spread, store
 from separatrix.kernel.matrix.dense import (
     CHUNK,
     apply_link,

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from separatrix.compute.jit import compiled, inlined
+from separatrix.compute.lanes import lane_count
 from separatrix.compute.memory import aligned
-from separatrix.compute.registers import lane_count
 from separatrix.kernel.matrix.dense import CHUNK, STORED, Form, apply_link, centres_needed, use_tile
 from separatrix.kernel.matrix.tiles import Tiles
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from separatrix.compute.clock import seconds_since
 from separatrix.compute.jit import compiled
+from separatrix.compute.lanes import MOST_LANES, lanes_of, padded
 from separatrix.compute.memory import room_for
-from separatrix.compute.registers import MOST_LANES, lanes_of, padded
 from separatrix.compute.threads import parallel_map, stop_if_abandoned
 from separatrix.control import Control
 from separatrix.kernel.matrix.dense import CHUNK, Form, Task

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from separatrix.compute.jit import compiled, inlined
-from separatrix.compute.registers import (
+from separatrix.compute.lanes import (
     fma,
     if_less,
     lane_count,

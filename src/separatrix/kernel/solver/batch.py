@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 
 from separatrix.compute.jit import compiled, inlined
+from separatrix.compute.lanes import padded
 from separatrix.compute.memory import room_for
-from separatrix.compute.registers import padded
 from separatrix.compute.threads import parallel_map, team_size
 from separatrix.control import Control
 from separatrix.kernel.certificate.bounds import (

@@ -10,8 +10,7 @@ from typing import Any
 import numpy as np
 
 from separatrix.compute.jit import compiled, inlined
-from separatrix.compute.memory import aligned
-from separatrix.compute.registers import (
+from separatrix.compute.lanes import (
     fma,
     lane_count,
     largest,
@@ -22,6 +21,7 @@ from separatrix.compute.registers import (
     tag_of_largest,
     tagged,
 )
+from separatrix.compute.memory import aligned
 
 
 @inlined

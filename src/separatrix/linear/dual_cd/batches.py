@@ -1,4 +1,4 @@
-"""How `dual_sweeps` shares its rows between two threads: their halves, and the batches' length."""
+"""How `sweeps` shares its rows between two threads: their halves, and the batches' length."""
 
 from math import sqrt
 from typing import Any, NamedTuple

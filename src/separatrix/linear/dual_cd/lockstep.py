@@ -20,7 +20,7 @@ from separatrix.compute.row_access import (
     row_prefetch,
     row_prefetch_span,
 )
-from separatrix.compute.threads.spinning import part_of, ran_all_parts
+from separatrix.compute.threads.spinning import part_of, parts_of, ran_all_parts
 
 LONGEST_BATCH = 64
 
@@ -56,27 +56,28 @@ def next_batch(
     """
     if ran_all_parts(task):
         return
-    side, (earlier, first, stop) = part_of(task), bounds
-    for place in range(earlier, first):
-        half, at = 2 * order[place] + side, place - earlier
-        if total.ndim == 3:
-            for k in range(total.shape[1]):
-                if moves[at * total.shape[1] + k] != 0.0:
-                    row_add(halves, half, moves[at * total.shape[1] + k], total[side, k])
-        elif total.ndim == 2:
-            row_adds(halves, half, moves, at * total.shape[1], total)
-        elif moves[at] != 0.0:
-            row_add(halves, half, moves[at], total)
-    for place in range(first, stop):
-        half, at = 2 * order[place] + side, place - first
-        row_prefetch_span(halves, 2 * order[min(place + 8, len(order) - 1)] + side)
-        later = 2 * order[min(place + 3, len(order) - 1)] + side
-        if total.ndim == 3:
-            for k in range(total.shape[1]):
-                product = row_dot_ahead(halves, half, total[side, k], later)
-                dots[side, at * total.shape[1] + k] = product
-        elif total.ndim == 2:
-            row_prefetch(halves, later)
-            row_dots(halves, half, total, dots[side], at * total.shape[1])
-        else:
-            dots[side, at] = row_dot_ahead(halves, half, total, later)
+    earlier, first, stop = bounds
+    for side in range(part_of(task), 2, parts_of(task)):
+        for place in range(earlier, first):
+            half, at = 2 * order[place] + side, place - earlier
+            if total.ndim == 3:
+                for k in range(total.shape[1]):
+                    if moves[at * total.shape[1] + k] != 0.0:
+                        row_add(halves, half, moves[at * total.shape[1] + k], total[side, k])
+            elif total.ndim == 2:
+                row_adds(halves, half, moves, at * total.shape[1], total)
+            elif moves[at] != 0.0:
+                row_add(halves, half, moves[at], total)
+        for place in range(first, stop):
+            half, at = 2 * order[place] + side, place - first
+            row_prefetch_span(halves, 2 * order[min(place + 8, len(order) - 1)] + side)
+            later = 2 * order[min(place + 3, len(order) - 1)] + side
+            if total.ndim == 3:
+                for k in range(total.shape[1]):
+                    product = row_dot_ahead(halves, half, total[side, k], later)
+                    dots[side, at * total.shape[1] + k] = product
+            elif total.ndim == 2:
+                row_prefetch(halves, later)
+                row_dots(halves, half, total, dots[side], at * total.shape[1])
+            else:
+                dots[side, at] = row_dot_ahead(halves, half, total, later)

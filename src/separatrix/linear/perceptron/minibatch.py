@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from separatrix.compute.jit import compiled, inlined
-from separatrix.compute.lanes import LANES, prefetch
+from separatrix.compute.lanes import EIGHT, prefetch
 from separatrix.compute.row_access import (
     SparseStorage,
     row_add,
@@ -90,7 +90,7 @@ def _two_class_epoch(
         pairs[:-1, 1] = steps.column_rates
         own, steps = pairs[:, 0], steps._replace(column_rates=pairs[:-1, 1])
     else:
-        own = np.zeros(n_weights + LANES + 1)  # so that the last weights fill whole lanes
+        own = np.zeros(n_weights + EIGHT + 1)  # so that the last weights fill whole lanes
     own[:n_weights], own[-1] = parameters[:-1], parameters[-1]
     _walk_rows(storage, targets, costs, order, steps, own, moves)
     parameters[:-1], parameters[-1] = own[:n_weights], own[-1]

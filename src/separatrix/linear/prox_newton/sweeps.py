@@ -8,7 +8,7 @@ import numpy as np
 from separatrix.compute.jit import compiled, inlined
 from separatrix.compute.memory import LINE
 from separatrix.compute.row_access import SparseStorage, row_add, row_dot
-from separatrix.compute.threads.spinning import part_of, ran_all_parts, split_into
+from separatrix.compute.threads.spinning import part_of, parts_of, ran_all_parts, split_into
 from separatrix.data.blocks import MemoryRows
 from separatrix.data.passes.by_column import ColumnStore
 from separatrix.data.sampling import shuffle
@@ -94,13 +94,14 @@ def _scale_columns(
     """Multiply by each row's root, and sum curvature × value and curvature × value²."""
     if ran_all_parts(task):
         return
-    side, (values, rows, starts) = part_of(task), halves
-    for index, slot in enumerate(slots):
-        mass = square = 0.0
-        for position in range(starts[2 * slot + side], starts[2 * slot + side + 1]):
-            scaled[position] = value = values[position] * roots[rows[position]]
-            mass, square = mass + value * roots[rows[position]], square + value * value
-        sums[side, 0, index], sums[side, 1, index] = mass, square
+    values, rows, starts = halves
+    for side in range(part_of(task), 2, parts_of(task)):
+        for index, slot in enumerate(slots):
+            mass = square = 0.0
+            for position in range(starts[2 * slot + side], starts[2 * slot + side + 1]):
+                scaled[position] = value = values[position] * roots[rows[position]]
+                mass, square = mass + value * roots[rows[position]], square + value * value
+            sums[side, 0, index], sums[side, 1, index] = mass, square
 
 
 @inlined(fuse=True)
