@@ -175,8 +175,9 @@ def test_scoring_a_linear_model_imports_little(trained, tmp_path):
         "import sys; from separatrix.cli import main; assert 'numpy' not in sys.modules;"
         "assert main(sys.argv[1:]) == 0; assert not {'sklearn', 'numba', 'scipy'} & {*sys.modules}"
     )
+    pl.concat([loans()] * 120).write_csv(data := tmp_path / "enough for threads.csv")
     subprocess.run(
-        [sys.executable, "-c", script, "predict", *trained], check=True, capture_output=True
+        [sys.executable, "-c", script, "predict", trained[0], data], check=True, capture_output=True
     )
 
 

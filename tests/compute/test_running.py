@@ -131,10 +131,12 @@ print("done")
 
 def test_a_thread_that_outlives_the_main_one_can_fit():
     run("""
-separatrix.SVC, separatrix.LogisticRegression
+separatrix.SVC, separatrix.LogisticRegression, separatrix.TableClassifier
+table = {"a": np.tile(X[:, 0], 10), "b": np.tile(X[:, 1], 10), "y": np.tile(y, 10)}
 def work():
     threading.main_thread().join()
     fit("SVC"), fit()
+    assert separatrix.TableClassifier().fit(table, "y").score(table, "y") > 0.6
     print("done")
 threading.Thread(target=work).start()
 """)

@@ -55,13 +55,13 @@ class _Pool:
                 self._threads.append(thread)
 
     def _serve(self) -> None:
-        blas.limit_this_thread()
         while True:
             self._run(self._tasks.get())
             self._idle.append(None)
 
     def _run(self, task: Callable[[], None]) -> None:
         self.busy.add(threading.get_ident())
+        blas.limit_this_thread()
         task()
         self.busy.discard(threading.get_ident())
 
@@ -207,3 +207,12 @@ def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> l
         abandoned.append(True)
         raise
     return results
+
+
+def map_without_blas(
+    function: Callable[[Item], Result], items: Sequence[Item], n_threads: int
+) -> list[Result]:
+    """`parallel_map` for tasks that need no `team`, whose hold on BLAS would import SciPy."""
+    context = copy_context()
+    context.run(_n_jobs.set, n_threads)
+    return context.run(parallel_map, function, items)

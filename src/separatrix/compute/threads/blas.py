@@ -69,7 +69,9 @@ _holders: set[weakref.ref["Hold"]] = set()
 
 
 def limit_this_thread() -> None:
-    _Limits(per_thread=True).lower()
+    """For good, once anything has held BLAS."""
+    if _process_limits:
+        _Limits(per_thread=True).lower()
 
 
 def _leave(holder: weakref.ref["Hold"] | None) -> None:

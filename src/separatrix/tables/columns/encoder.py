@@ -1,7 +1,7 @@
 """All of a table's columns together: learning them from tallies, and the feature matrix."""
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from separatrix.caching import cached_property
+from separatrix.compute.threads import map_without_blas
 from separatrix.tables.cells.marks import notice_decimal_mark
 from separatrix.tables.cells.reading import Reading
 from separatrix.tables.cells.table import DataError, Rows, Table, no_such_columns
@@ -50,11 +51,11 @@ class FileUnits(NamedTuple):
         return self.matrix @ np.column_stack([np.broadcast_to(intercept, len(coef)), coef]).T
 
 
-def _each(function: Callable[..., Any], n_rows: int, *arguments: Sequence[Any]) -> list[Any]:
-    if n_rows < _ROWS_WORTH_THREADS:
-        return list(map(function, *arguments))
-    with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
-        return list(pool.map(function, *arguments))
+def _each(function: Callable[[Any], Any], n_rows: int, items: Sequence[Any]) -> list[Any]:
+    if n_rows >= _ROWS_WORTH_THREADS:
+        with suppress(DataError):  # go again in order, so that the same fault is always named
+            return map_without_blas(function, items, pl.thread_pool_size())
+    return list(map(function, items))
 
 
 @dataclass(frozen=True)
