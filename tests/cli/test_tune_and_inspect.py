@@ -54,8 +54,27 @@ def test_tune(options, kind, searched, tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("options", "grid"),
+    [
+        (["-C", "10,0.1,1"], {"C": {0.1, 1, 10}}),
+        (["-C", 1, "--l1-ratio", "0,1"], {"C": {1}, "l1_ratio": {0, 1}}),
+        (
+            ["--model", "svm", "-C", "1, 4", "--gamma", "1e-2,.5"],
+            {"C": {1, 4}, "gamma": {0.01, 0.5}},
+        ),
+    ],
+)
+def test_tune_on_a_grid_of_ones_own(options, grid, tmp_path):
+    run("train", PENGUINS, "--target", "sex", "--tune", *options, "-o", tmp_path / "model")
+    results = separatrix.load(tmp_path / "model").estimator_.cv_results_
+    assert {name: set(results[f"param_{name}"]) for name in grid} == grid
+
+
+@pytest.mark.parametrize(
     ("options", "message"),
     [
+        (["-C", "1,10"], "-C has several values. Add --tune"),
+        (["--tune", "-C", "0,5"], "must be above 0"),
         (["--tune", "--model", "perceptron"], "no C to tune"),
         (["--tune", "--firth"], "no C to tune"),
         (["--tune", "-C", 1], "nothing to choose"),

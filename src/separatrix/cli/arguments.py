@@ -18,8 +18,18 @@ MODELS = {
 _TAKE_A_CELL = ("--cost", "--positive", "--missing", "--coef0")
 
 
-def _gamma(text: str) -> str | float:
-    return text if text in ("scale", "auto") else float(text)
+def _numbers(text: str) -> float | list[float]:
+    """One value, or a grid of them for --tune."""
+    try:
+        values = sorted(set(map(float, text.split(","))))
+    except ValueError:
+        problem = f"give a number, or with --tune several, as in 0.1,1,10, not {text!r}"
+        raise ArgumentTypeError(problem) from None
+    return values if len(values) > 1 else values[0]
+
+
+def _gamma(text: str) -> str | float | list[float]:
+    return text if text in ("scale", "auto") else _numbers(text)
 
 
 def _learning_rate(text: str) -> str | float:
@@ -55,8 +65,8 @@ def _encoding(text: str) -> str:
 
 # Each is the estimator's parameter of the same name, and is passed on only if it is given.
 MODEL_OPTIONS: dict[str, dict[str, Any]] = {
-    "-C": {"type": float, "help": "the cost of errors; inf: no penalty or a hard margin (1)"},
-    "--l1-ratio": {"type": float, "help": "logistic: from 0 (L2, the default) to 1 (L1)"},
+    "-C": {"type": _numbers, "help": "the cost of errors; inf: no penalty or a hard margin (1)"},
+    "--l1-ratio": {"type": _numbers, "help": "logistic: from 0 (L2, the default) to 1 (L1)"},
     "--firth": {"action": "store_const", "const": True, "help": "logistic: Firth's correction"},
     "--loss": {"choices": ["hinge", "squared_hinge"], "help": "linear-svm (squared_hinge)"},
     "--penalty": {"choices": ["l1", "l2"], "help": "linear-svm (l2)"},
@@ -184,7 +194,8 @@ def _add_training(train: ArgumentParser) -> None:
     purpose = "the cost of misclassifying a row that has this label (1)"
     add("--cost", type=_cost, action="append", default=[], metavar="LABEL=COST", help=purpose)
 
-    add = train.add_argument_group("tuning").add_argument
+    purpose = "For a grid of your own, list an option's values, as in -C 0.1,1,10."
+    add = train.add_argument_group("tuning", purpose).add_argument
     add("--tune", action="store_true", help="choose C, and a kernel's gamma, by cross-validation")
     add("--folds", type=_folds, metavar="N", help="how many (5)")
     purpose = "a scikit-learn scorer (neg_log_loss for logistic, else accuracy)"
