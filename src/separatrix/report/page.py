@@ -15,7 +15,7 @@ from separatrix.report.effects import Sample, largest_effects
 from separatrix.tables.cells.table import counted
 from separatrix.tables.columns.predictor import Predictor
 from separatrix.tables.training.evaluation import TITLES, Outcomes, measure
-from separatrix.tables.training.examples import class_costs
+from separatrix.tables.training.stakes import class_costs
 
 _SMALL, _MEDIUM = (3.4, 3.2), (5.6, 3.6)
 _MOST_CLASSES, _MOST_MISTAKES, _MOST_COSTS = 30, 20, 5

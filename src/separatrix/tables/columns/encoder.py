@@ -24,7 +24,7 @@ _NARROW, _DENSE_RATIO = 64, 4
 
 
 class NoFeaturesError(DataError):
-    """Every column was left out."""
+    """Every column was left out, or the target never varies."""
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 
@@ -13,6 +13,13 @@ from separatrix.tables.cells.reading import Reading
 from separatrix.tables.cells.table import Rows, Table
 from separatrix.tables.columns.encoder import Encoder
 from separatrix.tables.columns.numbered import NumberedEncoder
+from separatrix.tables.columns.quantities import Number
+
+Task = Literal["classification", "regression", "one class"]
+Score = Callable[[Any], np.ndarray]
+
+OUTLIER, INLIER = -1, 1
+_AS_IT_STANDS = Number("", fractions=True)
 
 
 @dataclass(frozen=True)
@@ -22,27 +29,40 @@ class Predictor:
     `probabilistic` says that the sigmoid or softmax of the scores is a probability. `stakes`, if
     any, are what it costs to miss each class: the label is then the one of least expected cost.
     `classes` and all that goes by class are in the model's order, from the reference to the event.
+
+    A regression has no classes. Its score is its prediction, once the standardising of
+    `target_column` is undone. A one-class model scores as if its classes were outlier and inlier.
     """
 
     encoder: Encoder | NumberedEncoder
-    score_features: Callable[[Any], np.ndarray]
+    score_features: Score
     classes: np.ndarray
     probabilistic: bool
     stakes: np.ndarray | None = None
     target: str | None = None
     weight: str | None = None
+    task: Task = "classification"
+    target_column: Number = _AS_IT_STANDS
 
     @classmethod
-    def of_table(
-        cls, model: Mapping[str, Any], score: Callable[[Any], np.ndarray], probabilistic: bool
-    ) -> Self:
-        """From the parameters and attributes of a `TableClassifier`."""
+    def of_regression(cls, encoder: Encoder | NumberedEncoder, score: Score, **rest: Any) -> Self:
+        return cls(encoder, score, np.empty(0), False, task="regression", **rest)
+
+    @classmethod
+    def of_one_class(cls, encoder: Encoder | NumberedEncoder, score: Score, **rest: Any) -> Self:
+        return cls(encoder, score, np.array([OUTLIER, INLIER]), False, task="one class", **rest)
+
+    @classmethod
+    def of_table(cls, model: Mapping[str, Any], score: Score, probabilistic: bool = False) -> Self:
+        """From the parameters and attributes of a table model."""
+        encoder, roles = model["encoder_"], {"target": model["target_"], "weight": model["weight"]}
+        if "target_column_" in model:
+            return cls.of_regression(encoder, score, target_column=model["target_column_"], **roles)
+        if "classes_" not in model:
+            return cls.of_one_class(encoder, score, **roles)
         order = slice(None) if model.get("order_") is None else model["order_"]
         stakes = None if model["stakes_"] is None else model["stakes_"][order]
-        roles = model["target_"], model["weight"]
-        return cls(
-            model["encoder_"], score, model["classes_"][order], probabilistic, stakes, *roles
-        )
+        return cls(encoder, score, model["classes_"][order], probabilistic, stakes, **roles)
 
     @cached_property
     def by_label(self) -> np.ndarray:
@@ -72,13 +92,24 @@ class Predictor:
         return numerals(rows.cells(self.weight), reading).values
 
     def scores(self, rows: Rows, reading: Reading) -> np.ndarray:
-        """One score a row for two classes, else one for each class."""
+        """One score a row, or with many classes one for each."""
         return self.scores_of(self.encoder.transform(rows, reading))
 
     def scores_of(self, features: Any) -> np.ndarray:
         if not features.shape[0]:
-            return np.empty((0,) if len(self.classes) == 2 else (0, len(self.classes)))
-        return self.score_features(features)
+            return np.empty((0,) if len(self.classes) <= 2 else (0, len(self.classes)))
+        scores = self.score_features(features)
+        if self.task == "regression":
+            return self.target_column.offset + self.target_column.scale * scores
+        return scores
+
+    def coefficients(self, estimator: Any) -> np.ndarray:
+        """A linear one's: a row for each name in `file_units`, and a column for each score."""
+        coef = estimator.coef_.toarray() if hasattr(estimator.coef_, "toarray") else estimator.coef_
+        values = self.encoder.file_units().in_file_units(estimator.intercept_, np.atleast_2d(coef))
+        values *= self.target_column.scale
+        values[0] += self.target_column.offset
+        return values
 
     def decision_scores(self, scores: np.ndarray) -> np.ndarray:
         """The scores moved by the stakes, so that the top one is the label."""

@@ -1,4 +1,4 @@
-"""Fitting any of the classifiers to a table's features, with its weights, stakes and groups."""
+"""Fitting any of the estimators to a table's features, with its weights, stakes and groups."""
 
 from math import inf
 from typing import Any
@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.utils.validation import has_fit_parameter
 
 from separatrix.estimators.model_selection.folds import ShuffledSplits, is_number
-from separatrix.tables.training.examples import Examples, labels_for_fit
+from separatrix.tables.training.examples import Encoded, Examples, labels_for_fit
 
 
 def is_unpenalised(estimator: Any) -> bool:
@@ -23,8 +23,27 @@ def is_tuner(estimator: Any) -> bool:
     return hasattr(estimator, "Cs") and hasattr(estimator, "cv")
 
 
+def fit_estimator(
+    estimator: Any, encoded: Encoded, examples: Examples, weights: np.ndarray | None, seed: Any
+) -> None:
+    extras: dict[str, Any] = {} if weights is None else {"sample_weight": weights}
+    if not is_tuner(estimator):
+        if getattr(examples, "groups", None) is not None and has_fit_parameter(estimator, "groups"):
+            extras["groups"] = examples.groups  # for its standard errors
+        estimator.fit(encoded.features, encoded.y, **extras)
+        return
+    if is_number(cv := estimator.cv):
+        # Files are often sorted, and folds of consecutive rows would then differ in kind.
+        counts = np.ones(examples.n_rows) if examples.copies is None else examples.copies
+        estimator.cv = ShuffledSplits(cv, examples.codes, examples.groups, seed, counts)
+    elif examples.groups is not None:
+        extras["groups"] = examples.groups
+    estimator.fit(encoded.features, encoded.y, **extras)
+    estimator.cv = cv  # the model should not carry the splits
+
+
 def fit_classifier(
-    estimator: Any, features: Any, examples: Examples, stakes: np.ndarray | None, seed: Any
+    estimator: Any, encoded: Encoded, examples: Examples, stakes: np.ndarray | None, seed: Any
 ) -> None:
     """`stakes`, if any, weight the classes."""
     settings, weights = estimator.get_params(), examples.weights
@@ -42,20 +61,7 @@ def fit_classifier(
         estimator.class_weight = {own.get(label, label): w for label, w in class_weight.items()}
     if "decision_function_shape" in settings:
         estimator.set_params(decision_function_shape="ovr")
-    extras: dict[str, Any] = {} if weights is None else {"sample_weight": weights}
-    if is_tuner(estimator):
-        if is_number(estimator.cv):
-            # Files are often sorted, and folds of consecutive rows would then differ in kind.
-            codes, groups = examples.codes, examples.groups
-            counts = np.ones(len(codes)) if examples.copies is None else examples.copies
-            estimator.cv = ShuffledSplits(estimator.cv, codes, groups, seed, counts)
-        elif examples.groups is not None:
-            extras["groups"] = examples.groups
-    elif getattr(examples, "groups", None) is not None and has_fit_parameter(estimator, "groups"):
-        extras["groups"] = examples.groups  # for its standard errors
-    estimator.fit(features, labels[examples.codes], **extras)
-    if is_tuner(estimator):
-        estimator.cv = settings["cv"]  # the model should not carry the splits
+    fit_estimator(estimator, encoded, examples, weights, seed)
     if isinstance(class_weight, dict):
         estimator.class_weight = class_weight
     if labels is not classes and "classes_" in vars(estimator):

@@ -1,6 +1,7 @@
 """Holding rows out of a table's training rows, and scoring a trial fit on them."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.utils import check_random_state
@@ -8,12 +9,28 @@ from sklearn.utils import check_random_state
 from separatrix.tables.cells.reading import Reading
 from separatrix.tables.cells.table import Rows, Table, counted
 from separatrix.tables.columns.encoder import Encoder
-from separatrix.tables.columns.predictor import Predictor
+from separatrix.tables.columns.predictor import Predictor, Task
 from separatrix.tables.training.examples import Examples
+from separatrix.tables.training.residuals import amount, error_figures
 
 # Past these sizes, more rows would lengthen a trial and hardly change its figure.
 _MOST_TRIAL_ROWS, _MOST_HELD_ROWS = 200_000, 50_000
 ROWS_FOR_A_TRIAL = _MOST_TRIAL_ROWS + _MOST_HELD_ROWS
+
+
+class Headline(NamedTuple):
+    """The figure by which a trial is judged."""
+
+    key: str
+    name: str
+    form: Callable[[float], str]
+
+
+HEADLINES: dict[Task, Headline] = {
+    "classification": Headline("accuracy", "accuracy", "{:.4f}".format),
+    "regression": Headline("rmse", "RMSE", amount),
+    "one class": Headline("outlier_share", "share of outliers", "{:.2%}".format),
+}
 
 
 def split_trial(examples: Examples, share: float, seed: Any) -> tuple[Examples, Examples]:
@@ -77,19 +94,33 @@ def score_trial(
     """The `plan` reads the held-out cells, as it did the others: they are of the same file."""
     encoder = predictor.encoder
     features = encoder.encode(plan.parse(held.rows, reading), len(held.rows), reading)
-    right = predictor.decide(predictor.scores_of(features)) == held.codes
-    weights = np.ones(len(right)) if held.weights is None else held.weights
-    totals, hits = np.bincount(held.codes, weights), np.bincount(held.codes, weights * right)
+    scores = predictor.scores_of(features)
+    truth = held.codes if held.targets is None else held.targets.values(reading)
+    weights = np.ones(len(truth)) if held.weights is None else held.weights
     is_new = ~np.isin(_fingerprints(held.rows, encoder), _fingerprints(training.rows, encoder))
-    return {
-        "accuracy": float(hits.sum() / totals.sum()),
-        "balanced_accuracy": float(np.mean(hits[totals > 0] / totals[totals > 0])),
+    key, without_copies = HEADLINES[predictor.task].key, None
+    if is_new.any():
+        without_copies = _figures(predictor, scores[is_new], truth[is_new], weights[is_new])[key]
+    return _figures(predictor, scores, truth, weights) | {
         "rows": int(held.counts().sum()),
         "trained_on": int(training.counts().sum()),
         "copies": int(held.take(np.flatnonzero(~is_new)).counts().sum()),
-        "accuracy_without_copies": (
-            float(np.average(right[is_new], weights=weights[is_new])) if is_new.any() else None
-        ),
+        f"{key}_without_copies": without_copies,
+    }
+
+
+def _figures(
+    predictor: Predictor, scores: np.ndarray, truth: np.ndarray, weights: np.ndarray
+) -> dict[str, float | None]:
+    if predictor.task == "regression":
+        return error_figures(truth, scores, weights)
+    if predictor.task == "one class":
+        return {"outlier_share": float(np.average(scores < 0, weights=weights))}
+    right = predictor.decide(scores) == truth
+    totals, hits = np.bincount(truth, weights), np.bincount(truth, weights * right)
+    return {
+        "accuracy": float(hits.sum() / totals.sum()),
+        "balanced_accuracy": float(np.mean(hits[totals > 0] / totals[totals > 0])),
     }
 
 
@@ -105,10 +136,11 @@ def _fingerprints(rows: Rows, encoder: Any) -> np.ndarray:
     return np.diff(sums[matrix.indptr])
 
 
-def note_on_copies(trial: dict[str, Any] | None) -> list[str]:
+def note_on_copies(trial: dict[str, Any] | None, task: Task) -> list[str]:
     if trial is None or not (copies := trial["copies"]):
         return []
+    key, name, form = HEADLINES[task]
     note = f"Of {counted(trial['rows'], 'held-out row')}, {copies:,} had a copy among the others."
-    if (accuracy := trial["accuracy_without_copies"]) is None:
-        return [f"{note} So the held-out accuracy holds only for rows like those seen before."]
-    return [f"{note} Without them the accuracy is {accuracy:.4f}, not {trial['accuracy']:.4f}."]
+    if (figure := trial[f"{key}_without_copies"]) is None:
+        return [f"{note} So the held-out {name} holds only for rows like those seen before."]
+    return [f"{note} Without them the {name} is {form(figure)}, not {form(trial[key])}."]

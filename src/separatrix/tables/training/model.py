@@ -1,0 +1,268 @@
+"""What every model of a table does, whatever it predicts: read, encode, fit, and try itself out."""
+
+import warnings
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from numbers import Integral
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import polars as pl
+from sklearn.base import BaseEstimator, clone
+from sklearn.utils.validation import check_array
+
+from separatrix.data.partitioned.base import Parts
+from separatrix.errors import NoFoldsError
+from separatrix.estimators.validation import parameters as rules
+from separatrix.estimators.validation.inputs import sound
+from separatrix.estimators.validation.rollback import all_or_nothing
+from separatrix.tables.cells.frames import as_rows
+from separatrix.tables.cells.reading import Reading
+from separatrix.tables.cells.table import DataError, NumberedRows, Rows, Table, listing
+from separatrix.tables.columns.encoder import Encoder, NoFeaturesError
+from separatrix.tables.columns.kinds import Style
+from separatrix.tables.columns.labels import label_cells
+from separatrix.tables.columns.numbered import NumberedEncoder
+from separatrix.tables.columns.planning import REPEATED, Roles, plan_columns
+from separatrix.tables.columns.predictor import Predictor
+from separatrix.tables.training.batches import gather_batches
+from separatrix.tables.training.examples import Encoded, Examples, as_copies
+from separatrix.tables.training.fit import is_tuner, is_unpenalised
+from separatrix.tables.training.gathering import (
+    Aim,
+    Origin,
+    gather_examples,
+    given_labels,
+    with_groups,
+)
+from separatrix.tables.training.hold_out import note_on_copies, score_trial, split_trial
+
+_MOST_WEIGHTS = 1 << 29
+
+_NAMES = rules.Rule(
+    "a column's name or a list of names",
+    lambda value: isinstance(value, Iterable) and all(isinstance(name, str) for name in value),
+)
+_NAME = rules.NONE | rules.Rule("a column's name", lambda value: isinstance(value, str))
+COMMON_RULES = {
+    "text": _NAMES,
+    "categorical": _NAMES,
+    "numeric": _NAMES,
+    "drop": _NAMES,
+    "weight": _NAME,
+    "group": _NAME,
+    "scale": rules.BOOLEAN,
+    "missing": rules.NONE | rules.Rule("a list of words", _NAMES.accepts),
+    "decimal": rules.one_of(None, ".", ","),
+    "date_order": rules.one_of(None, "day-first", "month-first"),
+    "years_from": rules.NONE
+    | rules.number("a year, such as 1930", lambda year: 1000 <= year < 9900, Integral),
+    "holdout": rules.number("a share from 0 to below 1", lambda value: 0 <= value < 1),
+    "random_state": rules.SEED,
+}
+
+
+def _as_list(names: Any) -> list[str]:
+    return [names] if isinstance(names, str) else list(names)
+
+
+class _Fit(NamedTuple):
+    estimator: Any
+    predictor: Predictor
+
+
+def cells_of(rows: Rows, y: Any) -> pl.Series:
+    """`y` is the labels or targets, or the name of their column."""
+    return label_cells(rows, y) if isinstance(y, str) else given_labels(y, len(rows))[0]
+
+
+class TableModel(BaseEstimator, ABC):
+    """`TableClassifier` describes the parameters."""
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        *,
+        text: Any = (),
+        categorical: Any = (),
+        numeric: Any = (),
+        drop: Any = (),
+        weight: str | None = None,
+        group: str | None = None,
+        scale: bool = True,
+        missing: Any = None,
+        decimal: str | None = None,
+        date_order: str | None = None,
+        years_from: int | None = None,
+        holdout: float = 0.0,
+        random_state: Any = 0,
+    ) -> None:
+        self.estimator = estimator
+        self.text = text
+        self.categorical = categorical
+        self.numeric = numeric
+        self.drop = drop
+        self.weight = weight
+        self.group = group
+        self.scale = scale
+        self.missing = missing
+        self.decimal = decimal
+        self.date_order = date_order
+        self.years_from = years_from
+        self.holdout = holdout
+        self.random_state = random_state
+
+    @abstractmethod
+    def _template(self) -> Any:
+        """The estimator, or the default one."""
+
+    @abstractmethod
+    def _fit_encoded(
+        self, estimator: Any, encoded: Encoded, examples: Examples, is_trial: bool
+    ) -> Predictor: ...
+
+    @abstractmethod
+    def _record(self, predictor: Predictor, examples: Examples, origin: Origin) -> None:
+        """Set the fitted attributes that only this kind of model has."""
+
+    @abstractmethod
+    def _predictor(self) -> Predictor: ...
+
+    def _fit_table(self, X: Any, y: Any, sample_weight: Any, aim: Aim) -> Self:
+        missing = None if self.missing is None else _as_list(self.missing)
+        reading = Reading(missing, self.decimal, self.date_order, self.years_from)
+        if isinstance(X, Parts):  # a table's batches, from the command line
+            examples, origin = gather_batches(X, y, aim, reading, self.random_state)
+        else:
+            examples, origin = gather_examples(as_rows(X), y, sample_weight, aim, reading)
+        if aim.positive is not None and len(examples.classes) > 2:
+            labels = listing(sorted(examples.classes.tolist()))
+            raise DataError(f"A positive label is one of two, and the labels are {labels}.")
+        if self.group is not None:
+            examples = with_groups(examples, self.group, origin.reserved, reading)
+        with all_or_nothing(self):
+            self._fit_examples(examples, origin, reading)
+            for note in self.notes_:
+                warnings.warn(note, UserWarning, stacklevel=3)
+        return self
+
+    def _fit_examples(self, examples: Examples, origin: Origin, reading: Reading) -> None:
+        plan = self._plan(examples, origin.reserved, reading)
+        self.estimator_, predictor = self._fit_rows(plan, examples, reading)
+        self.encoder_, self.target_ = predictor.encoder, origin.target
+        self._record(predictor, examples, origin)
+        if isinstance(self.encoder_, NumberedEncoder):
+            plan = self.encoder_  # for its base, which only the held-out rows may show
+        self.held_out_ = self._trial(plan, examples, reading) if self.holdout else None
+        on_copies = note_on_copies(self.held_out_, predictor.task)
+        self.notes_ = origin.notes + self._notes(reading) + on_copies
+
+    def _notes(self, reading: Reading) -> list[str]:
+        notes = [
+            f"Column {name!r} has years of two digits, which were read as from 1970 on. For "
+            "earlier ones, give the first year that they could mean, as in --years-from 1900."
+            for name in sorted(reading.short_years)
+        ]
+        repeated = [name for name, treatment in self.encoder_.describe() if REPEATED in treatment]
+        if repeated and self.group is None and (self.holdout or is_tuner(self.estimator_)):
+            notes.append(
+                f"Rows share an identifier in {listing(repeated)}. If such rows are alike, "
+                "held-out figures flatter the model unless --group keeps them together."
+            )
+        return notes
+
+    def _plan(
+        self, examples: Examples, reserved: dict[str, str], reading: Reading
+    ) -> Encoder | NumberedEncoder:
+        roles = Roles(*(_as_list(getattr(self, role)) for role in Roles._fields))
+        if isinstance(examples.rows, Table):
+            return Encoder(plan_columns(examples.rows, roles, reserved, reading, examples.n_rows))
+        if any(roles):
+            raise DataError("A LIBSVM file has no named columns to drop or to give a kind.")
+        return NumberedEncoder.planned(examples.rows)
+
+    def _fit_rows(
+        self, plan: Any, examples: Examples, reading: Reading, is_trial: bool = False
+    ) -> _Fit:
+        """Learn the preprocessing and the estimator from these rows alone."""
+        estimator = clone(self._template())
+        style = Style(self.scale, drop_reference=is_unpenalised(estimator))
+        encoded = examples.encoded(plan, reading, style)
+        if (width := encoded.encoder.width) * len(examples.classes) > _MOST_WEIGHTS:
+            raise DataError(
+                f"{width:,} features for each of {len(examples.classes):,} classes are "
+                f"more than the {_MOST_WEIGHTS:,} weights that a model may have."
+            )
+        return _Fit(estimator, self._fit_encoded(estimator, encoded, examples, is_trial))
+
+    def _trial(self, plan: Any, examples: Examples, reading: Reading) -> dict[str, Any] | None:
+        """Fit again without some rows, and score those. None if there are too few for that."""
+        training, held = split_trial(examples.for_trial(), self.holdout, self.random_state)
+        if not len(held.rows):
+            return None
+        try:
+            with warnings.catch_warnings(action="ignore"):  # the model's own fit has given them
+                predictor = self._fit_rows(plan, training, reading, is_trial=True).predictor
+        except (NoFeaturesError, NoFoldsError):
+            return None
+        return score_trial(predictor, plan, training, held, reading)
+
+    def _reading(self, predictor: Predictor) -> Reading:
+        reading = predictor.reading(years_from=self.years_from)
+        reading.usual_decimal = self.decimal
+        return reading
+
+    def _rows(self, X: Any) -> Rows:
+        """A model of a LIBSVM file takes the matrix of one, as `load_svmlight_file` gives it."""
+        if isinstance(self.encoder_, NumberedEncoder) and not isinstance(X, NumberedRows):
+            return self.encoder_.rows_of(
+                check_array(sound(X), accept_sparse="csr", dtype=np.float64)
+            )
+        return as_rows(X)
+
+    def _scores(self, X: Any, reading: Reading | None = None) -> np.ndarray:
+        predictor = self._predictor()
+        reading = reading or self._reading(predictor)
+        scores = predictor.scores(self._rows(X), reading)
+        for note in reading.notes():
+            warnings.warn(note, UserWarning, stacklevel=3)
+        return scores
+
+    def _score_weights(self, rows: Rows, known: np.ndarray, sample_weight: Any) -> np.ndarray:
+        """0 for a row whose label is not `known`. Counts in the `weight` column multiply them."""
+        predictor = self._predictor()
+        weights = known * np.asarray(1 if sample_weight is None else sample_weight, float)
+        in_column = predictor.weights(rows, self._reading(predictor))
+        if (copies := as_copies(in_column[known])) is not None:
+            weights[known] *= copies
+        if not weights.any():
+            raise DataError("No row has a label and a weight above zero, so none can be scored.")
+        return weights
+
+    def features(self, X: Any) -> Any:
+        """The matrix that `estimator_` sees. `get_feature_names_out` names its columns."""
+        predictor = self._predictor()
+        return predictor.encoder.transform(self._rows(X), self._reading(predictor))
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        return np.array(self._predictor().encoder.features(), dtype=object)
+
+    @property
+    def feature_names_in_(self) -> np.ndarray:
+        if not isinstance(encoder := self.encoder_, Encoder):
+            raise AttributeError("A LIBSVM file's columns have no names.")
+        return np.array([column.name for column in encoder.columns], dtype=object)
+
+    @property
+    def n_features_in_(self) -> int:
+        encoder = self.encoder_
+        return len(encoder.columns) if isinstance(encoder, Encoder) else encoder.width
+
+    @property
+    def certificate_(self) -> Any:
+        return self.estimator_.certificate_
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.categorical = True
+        return tags
