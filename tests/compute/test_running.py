@@ -12,7 +12,8 @@ import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from separatrix.caching import cached_property
-from separatrix.compute import jit
+from separatrix.compute import clock
+from separatrix.compute.jit import locking
 from separatrix.compute.threads import blas, parallel_map, team
 from separatrix.control import Control
 from separatrix.data.partitioned import spool
@@ -193,16 +194,16 @@ def test_each_item_is_mapped_once_and_a_helpers_error_comes_back():
 
 def test_compiling_takes_none_of_max_time(monkeypatch):
     now = [time.perf_counter()]
-    monkeypatch.setattr(jit.clock, "perf_counter", lambda: now[0])
-    monkeypatch.setattr(jit.clock, "_pauses", [])
+    monkeypatch.setattr(clock, "perf_counter", lambda: now[0])
+    monkeypatch.setattr(clock, "_pauses", [])
 
     def spend(seconds):
         now[0] += seconds
 
-    jit._compile_safely(spend, 100)
+    locking.compile_safely(spend, 100)
     control = Control(1e-4, max_time=5, started=now[0])
     spend(3)
-    jit._compile_safely(lambda seconds: jit._compile_safely(spend, seconds), 100)
+    locking.compile_safely(lambda seconds: locking.compile_safely(spend, seconds), 100)
     spend(1)
     assert not control.out_of_time()
     spend(2)

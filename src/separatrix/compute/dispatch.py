@@ -3,7 +3,6 @@
 Passing functions or classes to a compiled loop would defeat Numba's cache. This keeps it.
 """
 
-import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -11,6 +10,7 @@ from numba import types
 from numba.extending import overload
 
 from separatrix.compute.jit import REORDERING
+from separatrix.compute.jit.digests import read_source
 
 _NUMBERS: dict[type, type] = {types.Integer: int, types.Float: float}
 
@@ -23,8 +23,9 @@ def by_kind(
     def either(first: Any, *arguments: Any) -> Any:
         raise TypeError("only compiled code can call this")
 
-    # Whoever takes this name from the module that made it must notice when that module changes.
-    either.__module__ = sys._getframe(1).f_globals["__name__"]
+    vars(either).update(versions=versions, reordering=reordering)  # for its callers' digests
+    for version in filter(None, versions.values()):
+        read_source(version)
     fastmath = set(REORDERING) if reordering else {"contract"}
     options: Any = {
         "forceinline": True,

@@ -18,7 +18,6 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.core.codegen import get_host_cpu_features
 from numba.extending import lower_builtin, models, register_model, type_callable
 
 from separatrix.compute.instructions import (
@@ -35,10 +34,11 @@ from separatrix.compute.instructions import (
     shuffle,
 )
 from separatrix.compute.jit import compiled
+from separatrix.compute.jit.target import HAS_AVX2, HAS_AVX512
 
 # Six values and one more must fit in the registers together.
-_BITS = 2048 if "+avx512f" in get_host_cpu_features() else 512
-HAS_PAIR_PRODUCTS = "+avx2" in get_host_cpu_features()  # at twice the rate of float32's
+_BITS = 2048 if HAS_AVX512 else 512
+HAS_PAIR_PRODUCTS = HAS_AVX2  # at twice the rate of float32's
 
 MOST_LANES = 64  # a multiple of the lane count for every machine and precision
 
