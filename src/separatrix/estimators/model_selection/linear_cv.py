@@ -1,6 +1,5 @@
 """What `LogisticRegressionCV` and `LinearSVCCV` share: the search, and the final fit."""
 
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,16 +13,22 @@ from separatrix.estimators.linear.fit import (
     rows_in_memory,
 )
 from separatrix.estimators.model_selection import tuning
-from separatrix.estimators.model_selection.linear_paths import Paths, automatic_axis
+from separatrix.estimators.model_selection.fold_scoring import Scorer
+from separatrix.estimators.model_selection.linear_paths import (
+    LEAST_ENTRIES_FOR_THREADS,
+    FoldModels,
+    LinearPath,
+    automatic_axis,
+)
 from separatrix.estimators.model_selection.tuner import FitArguments, Tuner
 from separatrix.estimators.model_selection.tuning import Axis, Search
+from separatrix.estimators.model_selection.walk import Walk
 from separatrix.estimators.reporting import control_for
 from separatrix.estimators.validation.inputs import as_features, as_targets
 from separatrix.models.checks import refuse_nonfinite
 
 
 class TunedLinearClassifier(Tuner, LinearClassifier):
-    verbose: int
     best_params_: dict[str, float]
 
     def _estimator_at(self, *candidate: float) -> Any:
@@ -41,7 +46,7 @@ class TunedLinearClassifier(Tuner, LinearClassifier):
         Cs: Any,
         l1_ratios: list[float],
         keep_models: bool = False,
-    ) -> tuple[Search, Paths]:
+    ) -> tuple[Search, LinearPath]:
         control = control_for(self, DEFAULT_TOLS[objective.loss])
         X = as_features(self, given.X, reset=True)
         targets = as_targets(given.y, X.shape[0], given.sample_weight, self.class_weight)
@@ -57,23 +62,21 @@ class TunedLinearClassifier(Tuner, LinearClassifier):
 
             axes = [tuning.make_axis("C", Cs, automatic)]
             axes += [Axis("l1_ratio", l1_ratios)] * (len(l1_ratios) > 1)
-            paths = Paths(kept, targets, trials, objective, self._estimator_at, keep_models)
-            found = self._run_search(axes, partial(self._evaluate, paths, axes), trials)
+            scorer, models = (
+                Scorer(trials.scoring, targets, kept.__getitem__),
+                FoldModels(not keep_models),
+            )
+            path = LinearPath(kept, targets, trials, scorer, objective, self._estimator_at, models)
+            names, is_large = [axis.name for axis in axes], kept.size >= LEAST_ENTRIES_FOR_THREADS
+            walk = Walk(trials, names, path.at_l1_ratio, len(l1_ratios), is_large)
+            found = self._run_search(axes, walk.evaluate, trials)
         self.Cs_ = np.array(found.axes[0].values)
-        return found, paths
+        return found, path
 
-    def _evaluate(self, paths: Paths, axes: list[Axis], candidates: Any) -> list[np.ndarray]:
-        scores = paths.evaluate(candidates)
-        if self.verbose:
-            for candidate, by_fold in zip(candidates, scores, strict=True):
-                params = {axis.name: value for axis, value in zip(axes, candidate, strict=True)}
-                print(f"{params}  score {by_fold.mean():.6g}", flush=True)
-        return scores
-
-    def _refit(self, given: FitArguments, paths: Paths, **extras: Any) -> None:
+    def _refit(self, given: FitArguments, path: LinearPath, **extras: Any) -> None:
         """From a cold start, so that the model is the plain estimator's to the last digit."""
         final = self._estimator_at(*self.best_params_.values())
-        final.max_time = self._time_left(paths.control)
+        final.max_time = self._time_left(path.trials.control)
         self._adopt(final.fit(given.X, given.y, given.sample_weight, **extras))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, **metadata: Any) -> float:

@@ -1,15 +1,11 @@
 """The fits of a linear model's search: each fold walks up the values of C from its last answer."""
 
-from collections import deque
 from collections.abc import Callable, Iterator
-from functools import partial
-from itertools import groupby
 from math import ceil, floor, log10
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from separatrix.compute.threads import parallel_map, team_size
 from separatrix.data.blocks import Rows
 from separatrix.data.moments import Moments
 from separatrix.estimators.linear.fit import LinearFit, Objective, fit_linear, rows_in_memory
@@ -18,13 +14,14 @@ from separatrix.estimators.model_selection.fold_scoring import Scorer
 from separatrix.estimators.model_selection.folds import Fold
 from separatrix.estimators.model_selection.tuner import Trials
 from separatrix.estimators.model_selection.tuning import Axis, Candidate
+from separatrix.estimators.model_selection.walk import FoldFit
 from separatrix.estimators.validation.inputs import Targets
 from separatrix.models.linear import linear_scores
 from separatrix.models.scores import probabilities
 
 _STEPS_A_DECADE = 2
 _MOST_DECADES = 8
-_LEAST_ENTRIES_FOR_THREADS = 50_000  # smaller fits are mostly Python, and would queue for its lock
+LEAST_ENTRIES_FOR_THREADS = 50_000  # smaller fits are mostly Python, and would queue for its lock
 _MOST_KEPT_WEIGHTS = 1 << 21  # of all folds and candidates: 16 MB in every saved model
 
 # C × a row's squared length, from where the weights are too small to where they seldom gain more.
@@ -70,105 +67,63 @@ def _next_start(trail: list[_Step], C: float) -> tuple[np.ndarray, np.ndarray] |
     return model[:, :-1], model[:, -1]
 
 
-def _run_together(walks: list[Iterator[float]]) -> list[list[float]]:
-    """Each walk's scores. The last walks take turns, so that no thread is left with one alone."""
-    results: list[list[float]] = [[] for _ in walks]
-    waiting, threads = deque(range(len(walks))), min(team_size(), len(walks))
+class FoldModels:
+    """What a search keeps of its fits, by candidate and fold."""
 
-    def work(_: int) -> None:
-        while True:
-            try:
-                index = waiting.popleft()
-            except IndexError:
-                return
-            for score in walks[index]:
-                results[index].append(score)
-                if 0 < len(waiting) < threads:  # not sooner: a walk holds a copy of its rows
-                    waiting.append(index)
-                    break
-
-    parallel_map(work, range(threads))
-    return results
-
-
-class Paths:
-    """`evaluate` is for `tuning.search`. A candidate is (C,) or (C, l1_ratio).
-
-    No fold starts from another's model, which has seen its test rows.
-    """
-
-    def __init__(
-        self,
-        X: Any,
-        targets: Targets,
-        trials: Trials,
-        objective: Objective,
-        estimator_at: Callable[..., Any],
-        keep_models: bool,
-    ) -> None:
-        self.X, self.targets, self.folds, self.objective = X, targets, trials.folds, objective
-        self.control, self.stopped = trials.control, trials.stopped
-        self.scorer = Scorer(trials.scoring, targets, X.__getitem__)
-        self.estimator_at, self.keep_models = estimator_at, keep_models
+    def __init__(self, may_drop: bool) -> None:
         self.iterations: dict[tuple[Candidate, int], int] = {}
         self.models: dict[tuple[Candidate, int], np.ndarray] | None = {}
-        self._trails: dict[tuple[Candidate, int], list[_Step]] = {}
-        self._n_candidates = 0
+        self.trails: dict[tuple[Candidate, int], list[_Step]] = {}
+        self._may_drop = may_drop
 
-    def evaluate(self, candidates: list[Candidate]) -> list[np.ndarray]:
-        self._n_candidates += len(candidates)
-        n_classes = len(self.targets.classes)
-        size = (1 if n_classes == 2 else n_classes) * (self.X.shape[1] + 1) * len(self.folds)
-        if size * self._n_candidates > _MOST_KEPT_WEIGHTS and not self.keep_models:
+    def keep(self, candidate: Candidate, index: int, model: np.ndarray, iterations: int) -> None:
+        self.iterations[candidate, index] = iterations
+        if self._may_drop and model.size * len(self.iterations) > _MOST_KEPT_WEIGHTS:
             self.models = None
-        ordered = sorted(candidates, key=lambda candidate: candidate[::-1])
-        walks = [self._walk(ordered, index) for index in range(len(self.folds))]
-        is_small = self.X.size < _LEAST_ENTRIES_FOR_THREADS
-        by_fold = list(map(list, walks)) if is_small else _run_together(walks)
-        by_fold = [each + [np.nan] * (len(ordered) - len(each)) for each in by_fold]
-        scores = dict(zip(ordered, np.transpose(by_fold), strict=True))
-        return [scores[candidate] for candidate in candidates]
+        if (models := self.models) is not None:
+            models[candidate, index] = model
 
-    def _walk(self, candidates: list[Candidate], index: int) -> Iterator[float]:
-        """It ends early when the time is up."""
-        if self.control.out_of_time():
-            return
-        fold, centred = self.folds[index], self.objective.fit_intercept
+
+class LinearPath(NamedTuple):
+    """A `walk.Path`. `rest` is what its candidates have besides C."""
+
+    X: Any
+    targets: Targets
+    trials: Trials
+    scorer: Scorer
+    objective: Objective
+    estimator_at: Callable[..., Any]
+    kept: FoldModels
+    rest: Candidate = ()
+
+    def at_l1_ratio(self, *rest: float) -> "LinearPath":
+        l1_ratio = rest[0] if rest else self.objective.l1_ratio
+        return self._replace(objective=self.objective._replace(l1_ratio=l1_ratio), rest=rest)
+
+    def fits(self, Cs: list[float], index: int) -> Iterator[FoldFit]:
+        fold, centred = self.trials.folds[index], self.objective.fit_intercept
         codes, weights = fold.targets.codes, fold.targets.weights
         rows = rows_in_memory(self.X[fold.train], codes, weights, len(fold.present), centred)
-        held = self.X[fold.test]
+        held, top = self.X[fold.test], self.kept.trails.setdefault((self.rest, index), [])
         to_probabilities = probabilities if self.objective.loss == "logistic" else None
-        for rest, path in groupby(candidates, lambda candidate: candidate[1:]):
-            top = self._trails.setdefault((rest, index), [])
-            for candidate in path:
-                C = candidate[0]
-                trail = top if not top or top[-1].C < C else []  # the grid may grow downwards
-                model = self._fit(rows, candidate, index, _next_start(trail, C))
-                if model is None:
-                    return
-                trail[:] = [*trail[-1:], _Step(C, model)]
-                scores = linear_scores(held, model[:, :-1], model[:, -1])
-                fitted = partial(self._fitted, candidate, fold)
-                yield self.scorer(fold, scores, fitted, to_probabilities)
-
-    def _fit(self, rows: Rows, candidate: Candidate, index: int, start: Any) -> np.ndarray | None:
-        l1_ratio = candidate[1] if len(candidate) > 1 else self.objective.l1_ratio
-        objective = self.objective._replace(C=candidate[0], l1_ratio=l1_ratio)
-        control, fold = self.control.sibling(of_many=True), self.folds[index]
-        fits: list[LinearFit]
-        if objective.loss == "logistic":
-            fits = [fit_linear(rows, objective, control, start)]
-        else:
-            fits = fit_each_against_rest(rows, fold.targets, objective, control, start)
-        if control.out_of_time():
-            return None
-        if any(fit.certificate.status == "stopped" for fit in fits):
-            self.stopped.append(objective.C)
-        self.iterations[candidate, index] = max(fit.iterations for fit in fits)
-        model = np.concatenate([np.column_stack([fit.coef, fit.intercept]) for fit in fits])
-        if self.models is not None:
-            self.models[candidate, index] = self._for_all_classes(model, fold)
-        return model
+        for C in Cs:
+            trail = top if not top or top[-1].C < C else []  # the grid may grow downwards
+            objective, start = self.objective._replace(C=C), _next_start(trail, C)
+            control = self.trials.control.sibling(of_many=True)
+            fits: list[LinearFit]
+            if objective.loss == "logistic":
+                fits = [fit_linear(rows, objective, control, start)]
+            else:
+                fits = fit_each_against_rest(rows, fold.targets, objective, control, start)
+            if control.out_of_time():
+                return
+            model = np.concatenate([np.column_stack([fit.coef, fit.intercept]) for fit in fits])
+            iterations = max(fit.iterations for fit in fits)
+            self.kept.keep((C, *self.rest), index, self._for_all_classes(model, fold), iterations)
+            trail[:] = [*trail[-1:], _Step(C, model)]
+            is_stopped = any(fit.certificate.status == "stopped" for fit in fits)
+            scores = linear_scores(held, model[:, :-1], model[:, -1])
+            yield FoldFit(scores, is_stopped, to_probabilities)
 
     def _for_all_classes(self, model: np.ndarray, fold: Fold) -> np.ndarray:
         """NaN for a class that the fold's training rows lack."""
@@ -180,8 +135,7 @@ class Paths:
         widened[fold.present] = model
         return widened
 
-    def _fitted(self, candidate: Candidate, fold: Fold) -> Any:
-        """For a scorer that wants more than the held-out scores."""
-        estimator = self.estimator_at(*candidate).set_params(verbose=0, n_jobs=1)
+    def fitted(self, C: float, fold: Fold) -> Any:
+        estimator = self.estimator_at(C, *self.rest).set_params(verbose=0, n_jobs=1)
         labels = fold.targets.classes[fold.targets.codes]
         return estimator.fit(self.X[fold.train], labels, fold.targets.sample_weights)

@@ -86,11 +86,11 @@ class LinearSVCCV(TunedLinearClassifier, LinearSVC):
         objective = self._estimator_at(1.0)._objective()
         given = FitArguments(X, y, sample_weight, groups, metadata)
         with all_or_nothing(self):
-            _, paths = self._search(given, objective, self.Cs, [objective.l1_ratio])
+            _, path = self._search(given, objective, self.Cs, [objective.l1_ratio])
             self.C_ = self.best_params_["C"]
             for name in ("support_", "dual_coef_"):
                 self.__dict__.pop(name, None)
-            self._refit(given, paths)
+            self._refit(given, path)
         return self
 
     def _estimator_at(self, *candidate: float) -> LinearSVC:

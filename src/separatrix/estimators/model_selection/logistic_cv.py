@@ -16,7 +16,7 @@ from separatrix.estimators.linear.logistic import LogisticRegression
 from separatrix.estimators.linear.weightless import lags, widened
 from separatrix.estimators.model_selection import tuning
 from separatrix.estimators.model_selection.linear_cv import TunedLinearClassifier
-from separatrix.estimators.model_selection.linear_paths import Paths
+from separatrix.estimators.model_selection.linear_paths import LinearPath
 from separatrix.estimators.model_selection.tuner import FitArguments
 from separatrix.estimators.validation import parameters as rules
 from separatrix.estimators.validation.rollback import all_or_nothing
@@ -169,17 +169,17 @@ class LogisticRegressionCV(TunedLinearClassifier, LogisticRegression):
         objective = Objective("logistic", 1.0, l1_ratios[0], bool(self.fit_intercept))
         given = FitArguments(X, y, sample_weight, groups, metadata)
         with all_or_nothing(self):
-            found, paths = self._search(given, objective, Cs, l1_ratios, not self.refit)
+            found, path = self._search(given, objective, Cs, l1_ratios, not self.refit)
             self.l1_ratios_, self.alphas_ = np.array(l1_ratios), 1 / self.Cs_
             grid = list(product(*(axis.values for axis in found.axes)))
             if self.refit or found.is_cut_short:
-                self._refit(given, paths, groups=groups)
+                self._refit(given, path, groups=groups)
                 self.C_, self.alpha_ = self.best_params_["C"], 1 / self.best_params_["C"]
                 self.l1_ratio_ = self.best_params_.get("l1_ratio", l1_ratios[0])
             else:
                 winners = np.nan_to_num(found.scores, nan=-np.inf).argmax(axis=0)
-                self._average(paths, objective, [grid[winner] for winner in winners])
-            self._lay_out(found, paths, grid)
+                self._average(path, objective, [grid[winner] for winner in winners])
+            self._lay_out(found, path, grid)
         return self
 
     def _costs(self) -> Any:
@@ -205,13 +205,13 @@ class LogisticRegressionCV(TunedLinearClassifier, LogisticRegression):
         return plain.set_params(**self._shared_parameters(plain) | {"penalty": "deprecated"})
 
     def _average(
-        self, paths: Paths, objective: Objective, winners: list[tuple[float, ...]]
+        self, path: LinearPath, objective: Objective, winners: list[tuple[float, ...]]
     ) -> None:
-        assert paths.models is not None
-        models = np.array([paths.models[winner, fold] for fold, winner in enumerate(winners)])
+        assert path.kept.models is not None
+        models = np.array([path.kept.models[winner, fold] for fold, winner in enumerate(winners)])
         if np.isnan(models).all(axis=0).any():
             raise ValueError("Some class is in no fold's training rows. Use refit=True.")
-        model, targets = np.nanmean(models, axis=0), paths.targets
+        model, targets = np.nanmean(models, axis=0), path.targets
         self._set_model(model[:, :-1], model[:, -1], targets.given)
         self.alpha_ = float(np.mean([1 / winner[0] for winner in winners]))
         means = [float(np.mean(values)) for values in zip(*winners, strict=True)]
@@ -219,13 +219,15 @@ class LogisticRegressionCV(TunedLinearClassifier, LogisticRegression):
         self.inference_, self.separating_columns_ = "penalised", np.zeros(0, np.intp)
         with team(self.n_jobs):
             rows = rows_in_memory(
-                paths.X, targets.codes, targets.weights, len(targets.classes), self._may_centre()
+                path.X, targets.codes, targets.weights, len(targets.classes), self._may_centre()
             )
             problem = objective._replace(C=self.C_, l1_ratio=self.l1_ratio_).on(rows)
             parameters = problem.start_from(model[:, :-1], model[:, -1])
-            self.certificate_ = certify(problem, parameters, paths.control.tol).certificate
+            self.certificate_ = certify(problem, parameters, path.trials.control.tol).certificate
 
-    def _lay_out(self, found: tuning.Search, paths: Paths, grid: list[tuple[float, ...]]) -> None:
+    def _lay_out(
+        self, found: tuning.Search, path: LinearPath, grid: list[tuple[float, ...]]
+    ) -> None:
         """The search's results in scikit-learn's arrays."""
 
         def arranged(values: np.ndarray) -> np.ndarray:
@@ -233,14 +235,14 @@ class LogisticRegressionCV(TunedLinearClassifier, LogisticRegression):
             return by_axis.swapaxes(0, 2)
 
         def gathered(values: dict[Any, Any], not_fitted: Any) -> np.ndarray:
-            folds = range(len(paths.folds))
+            folds = range(len(path.trials.folds))
             table = [[values.get((each, fold), not_fitted) for fold in folds] for each in grid]
             return arranged(np.array(table))
 
-        self.scores_, self.n_iter_ = arranged(found.scores), gathered(paths.iterations, 0)
-        self.coefs_paths_, given = None, paths.targets.given
-        if paths.models:
-            models = gathered(paths.models, np.nan * next(iter(paths.models.values())))
+        self.scores_, self.n_iter_ = arranged(found.scores), gathered(path.kept.iterations, 0)
+        self.coefs_paths_, given = None, path.targets.given
+        if path.kept.models:
+            models = gathered(path.kept.models, np.nan * next(iter(path.kept.models.values())))
             models = np.moveaxis(widened(np.moveaxis(models, 3, 0), given, self._score_share), 0, 3)
             models[..., -1] -= lags(given.present, len(given.classes))
             self.coefs_paths_ = models[..., : self.coef_.shape[1] + bool(self.fit_intercept)]

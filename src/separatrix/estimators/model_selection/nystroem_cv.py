@@ -2,10 +2,7 @@
 
 from copy import copy
 from functools import partial
-from itertools import groupby
 from typing import Any, Self
-
-import numpy as np
 
 from separatrix.compute.threads import team
 from separatrix.control import Control
@@ -15,9 +12,10 @@ from separatrix.estimators.kernel.nystroem import NystroemSVC
 from separatrix.estimators.linear.fit import DEFAULT_TOLS, Objective
 from separatrix.estimators.linear.svc import LinearSVC
 from separatrix.estimators.model_selection import tuning
-from separatrix.estimators.model_selection.linear_paths import Paths
+from separatrix.estimators.model_selection.fold_scoring import Scorer
+from separatrix.estimators.model_selection.linear_paths import FoldModels, LinearPath
 from separatrix.estimators.model_selection.tuner import FitArguments, Trials, Tuner
-from separatrix.estimators.model_selection.tuning import Candidate
+from separatrix.estimators.model_selection.walk import Walk
 from separatrix.estimators.reporting import control_for
 from separatrix.estimators.validation.inputs import Targets, as_features, as_targets
 from separatrix.estimators.validation.parameters import check_parameters, fixed_seed
@@ -117,23 +115,22 @@ class NystroemSVCCV(Tuner, NystroemSVC):
                 tuning.make_axis("C", self.Cs, Cs),
                 tuning.make_axis("gamma", self.gammas, gammas, gamma),
             ]
-            self._run_search(axes, partial(_evaluate, template, X, targets, trials), trials)
+            walk = Walk(trials, ["C", "gamma"], partial(_path_at, template, X, targets, trials))
+            self._run_search(axes, walk.evaluate, trials)
 
 
-def _evaluate(
-    template: NystroemSVC, X: Any, targets: Targets, trials: Trials, candidates: list[Candidate]
-) -> list[np.ndarray]:
+def _path_at(
+    template: NystroemSVC, X: Any, targets: Targets, trials: Trials, gamma: float
+) -> LinearPath:
     def linear_at(C: float) -> LinearSVC:
         return template._linear_model().set_params(C=C)
 
-    scores = dict.fromkeys(candidates, np.full(len(trials.folds), np.nan))
-    for gamma, group in groupby(sorted(candidates, key=lambda c: c[::-1]), lambda c: c[1]):
-        if trials.control.out_of_time():
-            break
-        path, plain = list(group), copy(template).set_params(gamma=gamma)
-        plain._choose_basis(X, targets.sample_weights)
-        dtype = plain._feature_type(X.shape[0])
-        features = nystroem_features(X, plain.landmarks_, gamma, plain.basis_, dtype)
-        paths = Paths(features, targets, trials, Objective(plain.loss, 1.0), linear_at, False)
-        scores.update(zip(path, paths.evaluate([each[:1] for each in path]), strict=True))
-    return list(scores.values())
+    plain = copy(template).set_params(gamma=gamma)
+    plain._choose_basis(X, targets.sample_weights)
+    dtype = plain._feature_type(X.shape[0])
+    features = nystroem_features(X, plain.landmarks_, gamma, plain.basis_, dtype)
+    scorer, objective = (
+        Scorer(trials.scoring, targets, features.__getitem__),
+        Objective(plain.loss, 1.0),
+    )
+    return LinearPath(features, targets, trials, scorer, objective, linear_at, FoldModels(True))

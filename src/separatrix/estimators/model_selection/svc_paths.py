@@ -1,16 +1,14 @@
 """The fits and held-out scores behind `SVCCV`'s search."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from itertools import groupby, product
-from math import nan
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 from sklearn.utils.sparsefuncs import mean_variance_axis
 
-from separatrix.compute.threads import parallel_map
 from separatrix.estimators.kernel import training
 from separatrix.estimators.kernel.calibration import calibrations
 from separatrix.estimators.kernel.inputs import TrainingSet
@@ -24,6 +22,7 @@ from separatrix.estimators.model_selection.fold_scoring import Scorer
 from separatrix.estimators.model_selection.folds import Fold
 from separatrix.estimators.model_selection.tuner import Trials
 from separatrix.estimators.model_selection.tuning import Axis, Candidate
+from separatrix.estimators.model_selection.walk import FoldFit, Walk
 from separatrix.kernel.matrix.family import KernelFamily
 from separatrix.models.scores import probabilities
 
@@ -32,13 +31,13 @@ _GAMMAS_AT_ONCE = 2  # so that an odd number of folds leaves no thread idle
 
 
 class Paths:
-    """The fits of one search. A path is one fold and gamma, with C ascending."""
+    """What all the fits of one search share."""
 
     def __init__(self, estimator: Any, data: TrainingSet, trials: Trials, seed: int) -> None:
-        self.estimator, self.data, self.folds = estimator, data, trials.folds
-        self.control, self.stopped, self.seed = trials.control, trials.stopped, seed
+        self.estimator, self.data, self.trials = estimator, data, trials
+        self.control, self.seed = trials.control, seed
         each = training.CALIBRATED_FITS if training.is_calibrated(estimator) else 1
-        self.repeats = max(each * len(self.folds), 1)  # of each pair's fit, on one machine
+        self.repeats = max(each * len(trials.folds), 1)  # of each pair's fit, on one machine
         self.scorer = Scorer(trials.scoring, data.targets, partial(take_rows, data.X))
         self.family = None
         if training.uses_gamma(estimator):
@@ -70,81 +69,58 @@ class Paths:
         return tuning.make_axis("C", self.estimator.Cs, automatic)
 
     def evaluate(self, candidates: list[Candidate]) -> list[np.ndarray]:
-        ordered = sorted(candidates, key=lambda candidate: candidate[::-1])
-        paths = [list(group) for _, group in groupby(ordered, lambda candidate: candidate[1:])]
-        scores = dict.fromkeys(candidates, np.full(len(self.folds), nan))
-        for first in range(0, len(paths), _GAMMAS_AT_ONCE):
-            if self.control.out_of_time():
-                break
-            scores |= self._evaluate_paths(paths[first : first + _GAMMAS_AT_ONCE])
-        return [scores[candidate] for candidate in candidates]
+        names = [axis.name for axis in self.axes]
+        return Walk(self.trials, names, self._path_at, _GAMMAS_AT_ONCE).evaluate(candidates)
 
-    def _evaluate_paths(self, paths: list[list[Candidate]]) -> dict[Candidate, np.ndarray]:
-        machines = [self._machine_for(path) for path in paths]
-        walks = list(product(range(len(paths)), self.folds))
-        results = parallel_map(lambda w: self._walk(machines[w[0]], paths[w[0]], w[1]), walks)
-        scores: dict[Candidate, np.ndarray] = {}
-        for index, path in enumerate(paths):
-            by_fold = results[index * len(self.folds) :][: len(self.folds)]
-            scores.update(zip(path, np.transpose(by_fold), strict=True))
-        for candidate, row in scores.items() if self.estimator.verbose else ():
-            print(f"{self._params(candidate)}  score {row.mean():.6g}", flush=True)
-        return scores
-
-    def _machine_for(self, path: list[Candidate]) -> Machine:
+    def _path_at(self, gamma: float = 1.0) -> "_Path":
         if self.family is None:
-            return self.machine
+            return _Path(self, self.machine, self.scorer, {})
         repeats = _GAMMAS_AT_ONCE * self.repeats
         cache_bytes = (self.estimator.cache_size * 2.0**20 - self.family.n_bytes) / _GAMMAS_AT_ONCE
-        return KernelMachine(
-            self.family.at(path[0][1]), self.data.targets.codes, repeats, cache_bytes, self.control
+        machine = KernelMachine(
+            self.family.at(gamma), self.data.targets.codes, repeats, cache_bytes, self.control
         )
+        return _Path(self, machine, self.scorer, {"gamma": gamma})
 
-    def _walk(self, machine: Machine, path: list[Candidate], fold: Fold) -> list[float]:
-        """NaN if the time runs out."""
-        Cs, control, unscored = (
-            [each[0] for each in path],
-            self.control.sibling(),
-            [nan] * len(path),
-        )
-        if control.out_of_time():
-            return unscored
+
+class _Path(NamedTuple):
+    """A `walk.Path`: one gamma."""
+
+    search: Paths
+    machine: Machine
+    scorer: Scorer
+    params: dict[str, float]
+
+    def fits(self, Cs: list[float], index: int) -> Iterator[FoldFit]:
+        search, machine = self.search, self.machine
+        fold, control = search.trials.folds[index], search.control.sibling()
         own = fold.targets
         sample = Sample(fold.train, own.codes, own.weights, own.sample_weights, len(own.classes))
-        solved = fit_pairs(machine, self.kernel, sample, Cs, control)
+        solved = fit_pairs(machine, search.kernel, sample, Cs, control)
         models, to_probabilities = [each.model for each in solved], None
-        if training.is_calibrated(self.estimator):
-            if not (found := calibrations(machine, sample, Cs, models, self.seed, control)):
-                return unscored
+        if training.is_calibrated(search.estimator):
+            if not (found := calibrations(machine, sample, Cs, models, search.seed, control)):
+                return
             models = [replace(m, calibration=each) for m, each in zip(models, found, strict=True)]
             to_probabilities = probabilities
         if (by_model := machine.class_scores(models, fold.test, control)) is None:
-            return unscored
-        results = []
-        for candidate, each, scores in zip(path, solved, by_model, strict=True):
-            if each.certificate.status == "stopped":
-                self.stopped.append(candidate[0])
-            fitted = partial(self._fitted, candidate, fold)
-            results.append(self.scorer(fold, scores, fitted, to_probabilities))
-        return results
+            return
+        for each, scores in zip(solved, by_model, strict=True):
+            yield FoldFit(scores, each.certificate.status == "stopped", to_probabilities)
 
-    def _params(self, candidate: Candidate) -> dict[str, float]:
-        return {axis.name: value for axis, value in zip(self.axes, candidate, strict=True)}
-
-    def _fitted(self, candidate: Candidate, fold: Fold) -> SVC:
-        """For a scorer that wants more than the held-out scores."""
-        shared = {name: getattr(self.estimator, name) for name in training.KERNEL_RULES}
+    def fitted(self, C: float, fold: Fold) -> SVC:
+        estimator, X, targets = self.search.estimator, self.search.data.X, self.search.data.targets
+        shared = {name: getattr(estimator, name) for name in training.KERNEL_RULES}
         shared |= {"verbose": False, "n_jobs": 1, "decision_function_shape": "ovr"}
-        shared["random_state"] = self.seed
-        X, targets = self.data.X, self.data.targets
+        shared["random_state"] = self.search.seed
         data: tuple[Any, ...]
-        if self.estimator.kernel == "precomputed":  # keeps the columns that test rows come with
+        if estimator.kernel == "precomputed":  # keeps the columns that test rows come with
             weights = np.bincount(fold.train, fold.targets.sample_weights, len(X))
             data = X, targets.classes[targets.codes], weights
         else:
             labels = fold.targets.classes[fold.targets.codes]
             data = take_rows(X, fold.train), labels, fold.targets.sample_weights
-        return SVC(**shared).set_params(**self._params(candidate)).fit(*data)
+        return SVC(**shared).set_params(C=C, **self.params).fit(*data)
 
 
 def _mean_square(data: TrainingSet, about_mean: bool) -> float:

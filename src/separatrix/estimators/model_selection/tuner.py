@@ -37,6 +37,7 @@ class Trials(NamedTuple):
     scoring: Scoring
     control: Control
     stopped: list[float]
+    is_verbose: bool
 
 
 def _is_routing() -> bool:
@@ -57,6 +58,7 @@ class Tuner:
     scoring: Any
     class_weight: Any
     max_time: float | None
+    verbose: int
 
     def get_metadata_routing(self) -> MetadataRouter:
         """The tuner's own requests, and those of its splitter and its scorer."""
@@ -93,7 +95,7 @@ class Tuner:
             groups = to_splitter.pop("groups", None)
         folds = make_folds(self.cv, X, y, groups, targets, self.class_weight, **to_splitter)
         limits = replace(control, listener=None, max_time=_SEARCH_SHARE * control.max_time)
-        return Trials(folds, scoring, limits, [])
+        return Trials(folds, scoring, limits, [], bool(self.verbose))
 
     def _run_search(
         self, axes: list[Axis], evaluate: Callable[[list[Candidate]], Any], trials: Trials
