@@ -8,11 +8,16 @@ from separatrix import forking  # noqa: F401  (its hooks must be there before an
 if TYPE_CHECKING:
     from separatrix.errors import NotSeparableError as NotSeparableError
     from separatrix.errors import SeparationWarning as SeparationWarning
+    from separatrix.estimators.kernel.expansion.one_class import OneClassSVM as OneClassSVM
+    from separatrix.estimators.kernel.expansion.svr import SVR as SVR
+    from separatrix.estimators.kernel.expansion.svr import NuSVR as NuSVR
     from separatrix.estimators.kernel.nystroem import NystroemSVC as NystroemSVC
     from separatrix.estimators.kernel.svc import SVC as SVC
+    from separatrix.estimators.kernel.svc import NuSVC as NuSVC
     from separatrix.estimators.linear.logistic import LogisticRegression as LogisticRegression
     from separatrix.estimators.linear.perceptron import SigmoidPerceptron as SigmoidPerceptron
     from separatrix.estimators.linear.svc import LinearSVC as LinearSVC
+    from separatrix.estimators.linear.svr import LinearSVR as LinearSVR
     from separatrix.estimators.model_selection.linear_svc_cv import LinearSVCCV as LinearSVCCV
     from separatrix.estimators.model_selection.logistic_cv import (
         LogisticRegressionCV as LogisticRegressionCV,
@@ -29,15 +34,20 @@ __version__ = "0.1.0"
 _HOMES = {
     "LinearSVC": "estimators.linear.svc",
     "LinearSVCCV": "estimators.model_selection.linear_svc_cv",
+    "LinearSVR": "estimators.linear.svr",
     "LogisticRegression": "estimators.linear.logistic",
     "LogisticRegressionCV": "estimators.model_selection.logistic_cv",
     "SigmoidPerceptron": "estimators.linear.perceptron",
     "NotSeparableError": "errors",
     "SeparationWarning": "errors",
+    "NuSVC": "estimators.kernel.svc",
+    "NuSVR": "estimators.kernel.expansion.svr",
     "NystroemSVC": "estimators.kernel.nystroem",
     "NystroemSVCCV": "estimators.model_selection.nystroem_cv",
+    "OneClassSVM": "estimators.kernel.expansion.one_class",
     "SVC": "estimators.kernel.svc",
     "SVCCV": "estimators.model_selection.svc_cv",
+    "SVR": "estimators.kernel.expansion.svr",
     "TableClassifier": "tables.training.classifier",
     "load": "io.model_file.saving",
     "save": "io.model_file.saving",

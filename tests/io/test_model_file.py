@@ -103,7 +103,8 @@ def test_models_from_earlier_releases_still_open(name):
     model = load(KEPT / name)
     rows = pd.read_csv(PENGUINS).assign(seen="2008-11-09") if "table" in name else X
     expected = json.loads((KEPT / "scores.json").read_text())[name]
-    np.testing.assert_allclose(model.decision_function(rows[::70]), expected, rtol=1e-9)
+    score = getattr(model, "decision_function", model.predict)
+    np.testing.assert_allclose(score(rows[::70]), expected, rtol=1e-9)
     status = "stationary" if "firth" in name else "optimal"  # Firth's objective is not convex
     assert "perceptron" in name or model.certificate_.status == status
 

@@ -81,6 +81,9 @@ class Block(NamedTuple):
     def one_against_rest(self, label: int) -> "Block":
         return self._replace(targets=(self.targets == label).astype(np.int32))
 
+    def in_units_of(self, unit: float) -> "Block":
+        return self._replace(targets=self.targets / unit)
+
     @staticmethod
     def stack(blocks: list["Block"]) -> "Block":
         if len(blocks) == 1:
@@ -181,6 +184,10 @@ class Rows(ABC):
     def one_against_rest(self, label: int) -> "Rows":
         """The same rows in two classes: 1 for `label`, and 0 for all the others."""
 
+    @abstractmethod
+    def in_units_of(self, unit: float) -> "Rows":
+        """The same rows, with their real targets divided by `unit`."""
+
     @property
     def n_scores(self) -> int:
         """For each row."""
@@ -262,6 +269,9 @@ class MemoryRows(Rows):
 
     def one_against_rest(self, label: int) -> "MemoryRows":
         return MemoryRows(self.block.one_against_rest(label), 2)
+
+    def in_units_of(self, unit: float) -> "MemoryRows":
+        return MemoryRows(self.block.in_units_of(unit), 2)
 
     @cached_property
     def class_costs(self) -> np.ndarray:  # type: ignore[override]

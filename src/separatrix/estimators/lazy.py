@@ -6,7 +6,7 @@ from functools import partial, wraps
 from typing import Any, TypeVar
 
 import numpy as np
-from sklearn.base import ClassifierMixin
+from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
 from separatrix.estimators.validation.inputs import (
@@ -16,6 +16,7 @@ from separatrix.estimators.validation.inputs import (
     usable_weights,
 )
 from separatrix.estimators.validation.partitioned import dask_features, examined_parts
+from separatrix.estimators.validation.real_targets import real_values
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -81,3 +82,35 @@ def _count_hits(predictions: np.ndarray, y: Any, sample_weight: Any) -> tuple[No
         return None, (0.0, 0.0)
     hits = accuracy_score(y, predictions, normalize=False, sample_weight=weights)
     return None, (hits, weights.sum())
+
+
+class RegressionScoring(RegressorMixin):
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R²: the share of the targets' variance, by weight, that the predictions explain."""
+        refuse_masked(y, "y")
+        refuse_masked(sample_weight, "sample_weight")
+        return super().score(X, y, sample_weight)
+
+
+class DaskRegressionScoring(RegressionScoring):
+    """Sums the squares where they lie."""
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R²: the share of the targets' variance, by weight, that the predictions explain."""
+        if not is_dask(X):
+            return super().score(X, y, sample_weight)
+        predictions = _lazily(self, "predict", X, in_step=True)
+        _, examined = examined_parts(predictions, y, sample_weight, _sum_squares)
+        totals, means, spreads, errors = np.transpose([part.summary for part in examined.values()])
+        if not totals.any():
+            raise ValueError("Sample weights must contain at least one non-zero number.")
+        spread = spreads.sum() + totals @ (means - np.average(means, weights=totals)) ** 2
+        return float(1 - errors.sum() / spread if spread else not errors.any())
+
+
+def _sum_squares(predictions: np.ndarray, y: Any, sample_weight: Any) -> tuple[None, Any]:
+    values = real_values(y, len(predictions))
+    weights = usable_weights(1.0 if sample_weight is None else sample_weight, len(values))
+    mean = np.average(values, weights=weights) if weights.any() else 0.0
+    spread, error = weights @ (values - mean) ** 2, weights @ (values - predictions) ** 2
+    return None, (weights.sum(), mean, spread, error)

@@ -55,6 +55,36 @@ def classification(rows: np.ndarray, signs: np.ndarray, weights: np.ndarray) -> 
     return Dual(rows, signs, lower, limits - lower, np.zeros(len(rows), np.intp), _NO_TOTAL)
 
 
+def nu_classification(dual: Dual, nu: float) -> Dual:
+    """ν-SVC, from C-SVC's dual. Each class's multipliers sum to ν/2 of all weight, or to its own.
+
+    The intercepts are b + ρ for the negative class and b - ρ for the positive, where y f ≥ ρ is
+    the margin.
+    """
+    sides = dual.upper.sum(), -dual.lower.sum()
+    total, groups = min(nu * sum(sides) / 2, *sides), (dual.linear > 0).astype(np.intp)
+    return dual._replace(linear=0 * dual.upper, groups=groups, totals=np.array([-total, total]))
+
+
+def regression(rows: np.ndarray, targets: np.ndarray, weights: np.ndarray, epsilon: float) -> Dual:
+    """SVR at C = 1. A row's first coefficient pushes its score up, and its second pushes down."""
+    signs = np.repeat([1.0, -1.0], len(rows))
+    dual = classification(np.tile(rows, 2), signs, np.tile(weights, 2))
+    return dual._replace(linear=np.tile(targets, 2) - epsilon * signs)
+
+
+def nu_regression(rows: np.ndarray, targets: np.ndarray, weights: np.ndarray, nu: float) -> Dual:
+    """ν-SVR at C = 1. The intercepts are the tube's edges, b + ε and b - ε."""
+    dual, total = regression(rows, targets, weights, 0.0), nu * weights.sum() / 2
+    return dual._replace(groups=np.arange(2).repeat(len(rows)), totals=np.array([total, -total]))
+
+
+def one_class(rows: np.ndarray, weights: np.ndarray, nu: float) -> Dual:
+    """In LIBSVM's scaling: 0 ≤ β ≤ weight, and Σβ is the share ν of all weight."""
+    zeros, groups = np.zeros(len(rows)), np.zeros(len(rows), np.intp)
+    return Dual(rows, zeros, zeros, weights.copy(), groups, np.array([nu * weights.sum()]))
+
+
 class Solution(NamedTuple):
     support: np.ndarray  # the rows of the coefficients that are not zero
     dual_coef: np.ndarray

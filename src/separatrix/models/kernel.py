@@ -25,7 +25,8 @@ class KernelModel:
     """One classifier for each pair of classes, in scikit-learn's layout.
 
     Pairs run (0, 1), (0, 2), ..., (1, 2), ..., and a positive score favours the first class.
-    With only two classes it favours the second.
+    With only two classes it favours the second. A regression or a one-class model has one score
+    too, and is laid out as two classes, of which the first has all the support vectors.
 
     Attributes
     ----------

@@ -93,6 +93,10 @@ def _one_against_rest(label: int, block: Block, key: Key) -> Block:
     return block.one_against_rest(label)
 
 
+def _in_units_of(unit: float, block: Block, key: Key) -> Block:
+    return block.in_units_of(unit)
+
+
 class PartedRows(Rows):
     """Each part is a `Block` in `form`, whose `first_id` counts the rows before it."""
 
@@ -117,4 +121,11 @@ class PartedRows(Rows):
         rows.parts = self.parts.mapped(partial(_one_against_rest, label))
         rest = np.delete(self.class_costs, label).sum()
         rows.class_costs, rows.n_classes = np.array([rest, self.class_costs[label]]), 2
+        return rows
+
+    def in_units_of(self, unit: float) -> "PartedRows":
+        rows = copy(self)
+        rows.parts = self.parts.mapped(partial(_in_units_of, unit))
+        for name in ("stand_ins", "extent"):  # which were cached for the old targets
+            vars(rows).pop(name, None)
         return rows

@@ -1,4 +1,4 @@
-"""The methods of a fitted kernel SVM, which `SVC` and `SVCCV` share."""
+"""What every fitted kernel SVM has, and what the classifiers add."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -11,6 +11,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import check_array
 from sklearn.utils.metaestimators import available_if
 
+from separatrix.certificate import Certificate
 from separatrix.estimators.kernel import kernels as svc_kernels
 from separatrix.estimators.kernel import scoring as svc_scoring
 from separatrix.estimators.kernel.training import is_calibrated
@@ -29,48 +30,13 @@ def _asks_for_probabilities(estimator: Any) -> bool:
     return True
 
 
-class KernelClassifier(UnmaskedScoring, BaseEstimator):
-    """The methods and attributes of a fitted kernel SVM. All but a few read from `model_`."""
+class KernelEstimator(BaseEstimator):
+    """The attributes and the scores of a fitted kernel SVM. All but a few read from `model_`."""
 
     kernel: Any
-    probability: bool
-    decision_function_shape: str
     n_jobs: int | None
-    classes_: np.ndarray
+    certificate_: Certificate
     model_: KernelModel
-    margin_: Any
-
-    def decision_function(self, X: Any) -> np.ndarray:
-        """The scores: one a row for two classes, else one for each class ("ovr") or pair ("ovo").
-
-        With `probability=True` they are log odds, or log probabilities up to a constant.
-        """
-        model = self._fitted_model()
-        if self.decision_function_shape == "ovo" and len(self.classes_) > 2:
-            return self._map_pair_scores(X, model.calibrated)
-        return self._map_pair_scores(X, model.class_scores)
-
-    def predict(self, X: Any) -> np.ndarray:
-        """The class with the top score. A tie in votes goes to the class with the wider leads."""
-        model = self._fitted_model()
-        codes = self._map_pair_scores(X, lambda scores: top_class(model.class_scores(scores)))
-        return self.classes_[codes]
-
-    @available_if(_asks_for_probabilities)
-    def predict_proba(self, X: Any) -> np.ndarray:
-        """Probabilities, a column for each class. The largest is the predicted class's."""
-        return probabilities(self._calibrated_scores(X))
-
-    @available_if(_asks_for_probabilities)
-    def predict_log_proba(self, X: Any) -> np.ndarray:
-        """The logarithms of `predict_proba`, without underflow."""
-        return log_probabilities(self._calibrated_scores(X))
-
-    def distance(self, X: Any) -> np.ndarray:
-        """|f| / ‖w‖: each row's distance from the boundary in feature space, a column a pair."""
-        self._fitted_model()
-        distances = self._map_pair_scores(X, np.abs) * (self.margin_ / 2)
-        return distances[:, 0] if len(self.classes_) == 2 else distances
 
     @property
     def support_(self) -> np.ndarray:
@@ -119,16 +85,8 @@ class KernelClassifier(UnmaskedScoring, BaseEstimator):
                 f"This {type(self).__name__} instance is not fitted yet. Call 'fit' first."
             ) from None
 
-    def _calibrated_scores(self, X: Any) -> np.ndarray:
-        model = self._fitted_model()
-        if model.calibration is None:
-            raise NotFittedError(
-                "predict_proba is not available when fitted with probability=False"
-            )
-        return self._map_pair_scores(X, model.class_scores)
-
     def _map_pair_scores(self, X: Any, finish: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
-        model = self.model_
+        model = self._fitted_model()
         if callable(self.kernel):
             return self._map_called_scores(svc_kernels.as_rows(self, X, reset=False), finish)
         if model.kernel.name == "precomputed":
@@ -158,3 +116,50 @@ class KernelClassifier(UnmaskedScoring, BaseEstimator):
         tags.input_tags.pairwise = self.kernel == "precomputed"
         tags.input_tags.sparse = self.kernel != "precomputed"
         return tags
+
+
+class KernelClassifier(UnmaskedScoring, KernelEstimator):
+    probability: bool
+    decision_function_shape: str
+    classes_: np.ndarray
+    margin_: Any
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """The scores: one a row for two classes, else one for each class ("ovr") or pair ("ovo").
+
+        With `probability=True` they are log odds, or log probabilities up to a constant.
+        """
+        model = self._fitted_model()
+        if self.decision_function_shape == "ovo" and len(self.classes_) > 2:
+            return self._map_pair_scores(X, model.calibrated)
+        return self._map_pair_scores(X, model.class_scores)
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The class with the top score. A tie in votes goes to the class with the wider leads."""
+        model = self._fitted_model()
+        codes = self._map_pair_scores(X, lambda scores: top_class(model.class_scores(scores)))
+        return self.classes_[codes]
+
+    @available_if(_asks_for_probabilities)
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Probabilities, a column for each class. The largest is the predicted class's."""
+        return probabilities(self._calibrated_scores(X))
+
+    @available_if(_asks_for_probabilities)
+    def predict_log_proba(self, X: Any) -> np.ndarray:
+        """The logarithms of `predict_proba`, without underflow."""
+        return log_probabilities(self._calibrated_scores(X))
+
+    def distance(self, X: Any) -> np.ndarray:
+        """|f| / ‖w‖: each row's distance from the boundary in feature space, a column a pair."""
+        self._fitted_model()
+        distances = self._map_pair_scores(X, np.abs) * (self.margin_ / 2)
+        return distances[:, 0] if len(self.classes_) == 2 else distances
+
+    def _calibrated_scores(self, X: Any) -> np.ndarray:
+        model = self._fitted_model()
+        if model.calibration is None:
+            raise NotFittedError(
+                "predict_proba is not available when fitted with probability=False"
+            )
+        return self._map_pair_scores(X, model.class_scores)

@@ -25,6 +25,21 @@ class TrainingSet(NamedTuple):
 
 
 def training_set(estimator: Any, X: Any, y: Any, sample_weight: Any) -> TrainingSet:
+    """A classifier's."""
+    X = checked_rows(estimator, X)
+    targets = as_targets(y, row_count(X), sample_weight, estimator.class_weight)
+    if (n_classes := len(targets.given.classes)) > _MOST_CLASSES:
+        raise ValueError(
+            f"y has {n_classes:,} classes. A kernel SVM fits every pair of them, and "
+            f"takes at most {_MOST_CLASSES:,}. LinearSVC and LogisticRegression take more."
+        )
+    data = rows_with_weight(estimator, X, targets)
+    if estimator.kernel == "precomputed" and len(targets.classes) == 1:  # no pair uses a value
+        return data._replace(X=np.zeros(data.X.shape))
+    return data
+
+
+def checked_rows(estimator: Any, X: Any) -> Any:
     is_precomputed = estimator.kernel == "precomputed"
     if callable(estimator.kernel):
         X = svc_kernels.as_rows(estimator, X, reset=True)
@@ -37,18 +52,15 @@ def training_set(estimator: Any, X: Any, y: Any, sample_weight: Any) -> Training
         raise ValueError(
             f"Precomputed matrix must be a square matrix. Input is a {len(X)}x{X.shape[1]} matrix."
         )
-    targets = as_targets(y, row_count(X), sample_weight, estimator.class_weight)
-    if (n_classes := len(targets.given.classes)) > _MOST_CLASSES:
-        raise ValueError(
-            f"y has {n_classes:,} classes. A kernel SVM fits every pair of them, and "
-            f"takes at most {_MOST_CLASSES:,}. LinearSVC and LogisticRegression take more."
-        )
+    return X
+
+
+def rows_with_weight(estimator: Any, X: Any, targets: Targets) -> TrainingSet:
+    is_precomputed = estimator.kernel == "precomputed"
     # A whole precomputed matrix is checked in the pass that tests its symmetry.
     if not (callable(estimator.kernel) or (is_precomputed and targets.kept is None)):
         refuse_nonfinite(X, getattr(estimator, "feature_names_in_", None))
-    if is_precomputed and len(targets.classes) == 1:  # there is no pair to use a value
-        X = np.zeros((len(targets.codes),) * 2)
-    elif (kept := targets.kept) is not None:
+    if (kept := targets.kept) is not None:
         X = X[np.ix_(kept, kept)] if is_precomputed else svc_kernels.take_rows(X, kept)
     if isinstance(X, np.ndarray):  # sums take the order of the memory, and their last bits follow
         X = np.ascontiguousarray(X)

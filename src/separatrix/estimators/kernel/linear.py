@@ -17,7 +17,7 @@ from separatrix.estimators.linear.fit import (
 from separatrix.kernel.dual import Dual, Solution
 from separatrix.kernel.matrix import KernelMatrix, U
 from separatrix.kernel.matrix.computed import ComputedKernel
-from separatrix.kernel.plan import BATCH_METHODS, Method, Plan
+from separatrix.kernel.plan import BATCH_METHODS, METHODS, Method, Plan
 from separatrix.kernel.solver.workload import Workload, one_by_one
 from separatrix.models.kernel import KernelModel
 from separatrix.problems.kernels import Kernel
@@ -26,22 +26,36 @@ _MOST_DUAL_ROWS = 1000  # in the smallest pair
 _PRIMAL_COST, _HESSIAN_COST = 1e7, 20  # of a fit, and of each product in its Hessian
 
 
+def linear_matrix(X: Any, most_rows: int) -> KernelMatrix:
+    """For duals of up to n = `most_rows`."""
+    matrix = ComputedKernel(X, Kernel("poly", 1.0, 1, 0.0))
+    # The model is w = Σ βx as rounded, which is off by at most n u Σ |β| ‖x‖. That moves a score
+    # by n u times its terms' sizes, and ‖w‖² by twice as much.
+    matrix.rounding += 2 * most_rows * U
+    return matrix
+
+
 class LinearMachine(Machine):
     """Many small pairs try batched SMO first, which on well-scaled rows is far quicker."""
 
     def __init__(
-        self, X: Any, codes: np.ndarray, repeats: int, cache_bytes: float, control: Control
+        self,
+        X: Any,
+        codes: np.ndarray,
+        repeats: int,
+        cache_bytes: float,
+        control: Control,
+        nu: float | None = None,
     ) -> None:
-        self.X, self._are_many = X, bool(repeats > 1 or codes.max() > 1)
+        self.X, self.nu, self._are_many = X, nu, bool(repeats > 1 or codes.max() > 1)
         self.n_rows, self.n_weights = X.shape
         work = workload_of(KernelMatrix(), codes, repeats, cache_bytes)
         methods = [Method("linear", lambda _: True, self._cost, lambda _: one_by_one(self._solve))]
-        if np.sort(np.bincount(codes))[:2].sum() <= _MOST_DUAL_ROWS:
+        if nu is not None:
+            work, methods = work._replace(matrix=linear_matrix(X, work.most_rows)), list(METHODS)
+        elif np.sort(np.bincount(codes))[:2].sum() <= _MOST_DUAL_ROWS:
             with suppress(ValueError):  # values too large for a kernel matrix
-                matrix = ComputedKernel(X, Kernel("poly", 1.0, 1, 0.0))
-                # The model is w = Σ βx as rounded, which is off by at most n u Σ |β| ‖x‖. That
-                # moves a score by n u times its terms' sizes, and ‖w‖² by twice as much.
-                matrix.rounding += 2 * work.most_batch_rows * U
+                matrix = linear_matrix(X, work.most_batch_rows)
                 work, methods = work._replace(matrix=matrix), [*BATCH_METHODS, *methods]
         self.plan = Plan(work, methods, control)
 

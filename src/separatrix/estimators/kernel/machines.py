@@ -1,13 +1,16 @@
 """Fitting and scoring two-class SVMs among the rows of one training set."""
 
 from abc import ABC, abstractmethod
+from math import inf
 
 import numpy as np
 import scipy.sparse as sp
 
+from separatrix.certificate import Certificate
 from separatrix.compute.lanes import padded
 from separatrix.compute.memory import room_for
 from separatrix.control import Control
+from separatrix.estimators.kernel.nu_form import solve_in_nu_form
 from separatrix.estimators.kernel.pairs import Pair
 from separatrix.estimators.kernel.scoring import tiled_pair_scores
 from separatrix.kernel.dual import Solution, classification
@@ -35,6 +38,7 @@ class Machine(ABC):
     n_rows: int
     n_weights = 0  # that each pair has, for the linear kernel
     is_convex = True
+    nu: float | None = None  # for ν-SVC, whose only C is 1
 
     def fit_paths(
         self,
@@ -48,7 +52,16 @@ class Machine(ABC):
         rows = np.concatenate([pair.rows for pair in pairs])
         joined = classification(rows, np.concatenate([pair.signs for pair in pairs]), weights[rows])
         duals = joined.split([len(pair.rows) for pair in pairs])
+        if self.nu is not None:
+            return solve_in_nu_form(self.plan, duals, self.nu, control, starts)
         return self.plan.solve(duals, Cs, control, starts)
+
+    def unfitted(self, objective: float) -> Certificate:
+        """Of pairs that have only an intercept, with this objective as C-SVC counts it."""
+        if self.nu is not None:  # a margin of no width costs nothing
+            return Certificate(0.0, -inf, inf, "stopped")
+        bound, gap = (0.0, 1.0) if self.is_convex else (-inf, inf)
+        return Certificate(objective, bound, gap, "stopped")
 
     @abstractmethod
     def pair_scores(self, models: list[KernelModel], rows: np.ndarray) -> list[np.ndarray]:
@@ -106,7 +119,9 @@ class KernelMachine(Machine):
         repeats: int,
         cache_bytes: float,
         control: Control,
+        nu: float | None = None,
     ) -> None:
+        self.nu = nu
         self.matrix, self.n_rows, self.is_convex = matrix, len(codes), matrix.positive_semidefinite
         self.plan = Plan(workload_of(matrix, codes, repeats, cache_bytes), METHODS, control)
 

@@ -5,7 +5,6 @@ has no weight, and what it is left with once the time is up.
 """
 
 from itertools import accumulate, combinations_with_replacement, pairwise
-from math import inf
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -129,8 +128,7 @@ class _Table:
         )
         if not (loss := 2 * float(np.minimum(first, second).sum())):
             return [Certificate(0.0, 0.0, 0.0, "optimal")] * len(self.Cs)
-        bound, gap = (0.0, 1.0) if machine.is_convex else (-inf, inf)
-        return [Certificate(C * loss, bound, gap, "stopped") for C in self.Cs]
+        return [machine.unfitted(C * loss) for C in self.Cs]
 
     def models(self, kernel: Kernel, certificates: list[Certificate]) -> list[Solved]:
         columns = self.is_support.nonzero()[0]

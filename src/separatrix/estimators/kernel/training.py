@@ -18,18 +18,19 @@ from separatrix.errors import NotSeparableError
 from separatrix.estimators.kernel import kernels as svc_kernels
 from separatrix.estimators.kernel.calibration import calibrations, uncalibrated
 from separatrix.estimators.kernel.inputs import TrainingSet, check_hard_margin, not_separable
-from separatrix.estimators.kernel.linear import LinearMachine
+from separatrix.estimators.kernel.linear import LinearMachine, linear_matrix
 from separatrix.estimators.kernel.machines import KernelMachine, Machine
 from separatrix.estimators.kernel.one_against_one import Solved, fit_pairs
 from separatrix.estimators.kernel.pairs import Pair, Sample, earlier_fit
 from separatrix.estimators.validation import parameters as rules
 from separatrix.kernel.dual import Solution
+from separatrix.kernel.matrix import KernelMatrix
 from separatrix.problems.kernels import Kernel
 
 DEFAULT_TOL = 1e-4
 CALIBRATED_FITS = 6  # of each pair: the model's own, and five folds
 
-KERNEL_RULES = {name: rule for name, rule in rules.COMMON_RULES.items() if name != "warm_start"} | {
+KERNEL_RULES = rules.without(rules.COMMON_RULES, "warm_start") | {
     "kernel": rules.one_of("rbf", "poly", "sigmoid", "linear", "precomputed")
     | rules.Rule("a callable", callable),
     "degree": rules.COUNT,
@@ -37,6 +38,11 @@ KERNEL_RULES = {name: rule for name, rule in rules.COMMON_RULES.items() if name 
     "probability": rules.or_unset(rules.BOOLEAN),
     "cache_size": rules.POSITIVE,
     "decision_function_shape": rules.one_of("ovr", "ovo"),
+}
+ONE_FIT_RULES = {  # which a tuner lacks
+    "gamma": svc_kernels.GAMMA,
+    "shrinking": rules.BOOLEAN,
+    "warm_start": rules.BOOLEAN,
 }
 
 
@@ -75,12 +81,18 @@ def machine_for(
     estimator: Any, kernel: Kernel, data: TrainingSet, repeats: int, control: Control
 ) -> Machine:
     """For fitting every pair about `repeats` times."""
-    cache_bytes = estimator.cache_size * 2.0**20
+    settings = data.targets.codes, repeats, estimator.cache_size * 2.0**20, control
+    nu = getattr(estimator, "nu", None)
     if kernel.name == "linear":
-        return LinearMachine(data.X, data.targets.codes, repeats, cache_bytes, control)
+        return LinearMachine(data.X, *settings, nu)
+    return KernelMachine(matrix_for(estimator, kernel, data.X), *settings, nu)
+
+
+def matrix_for(estimator: Any, kernel: Kernel, X: Any) -> KernelMatrix:
+    if kernel.name == "linear":
+        return linear_matrix(X, X.shape[0])
     function = estimator.kernel if callable(estimator.kernel) else None
-    matrix = svc_kernels.training_matrix(kernel, function, data.X, cache_bytes)
-    return KernelMachine(matrix, data.targets.codes, repeats, cache_bytes, control)
+    return svc_kernels.training_matrix(kernel, function, X, estimator.cache_size * 2.0**20)
 
 
 def fit_model(
@@ -104,7 +116,7 @@ def fit_model(
         check_hard_margin(kernel, data)
     repeats = CALIBRATED_FITS if is_calibrated(estimator) else 1
     machine = machine_for(estimator, kernel, data, repeats, control)
-    start_for = _starts(estimator, data) if warm else None
+    start_for = earlier_fits(estimator, data) if warm else None
     try:
         (solved,) = fit_pairs(machine, kernel, sample, Cs, control, start_for)
     except NotSeparableError as error:
@@ -132,6 +144,16 @@ def warn_of_no_calibration(max_time: float) -> None:
 def _publish(
     estimator: Any, data: TrainingSet, solved: Solved, calibration: np.ndarray | None
 ) -> None:
+    publish(estimator, data, solved._replace(model=replace(solved.model, calibration=calibration)))
+    with np.errstate(divide="ignore", over="ignore"):
+        margins = 2 / solved.norms
+    estimator.margin_ = margins.item() if len(margins) == 1 else margins
+    given = data.targets.given
+    estimator.classes_, estimator.class_weight_ = given.classes, given.class_weights
+
+
+def publish(estimator: Any, data: TrainingSet, solved: Solved) -> None:
+    """Set the fitted attributes that every kernel SVM has."""
     model, given = solved.model, data.targets.given
     if callable(estimator.kernel):
         vectors = svc_kernels.take_rows(data.X, model.support)
@@ -140,13 +162,7 @@ def _publish(
     else:
         vectors = data.X[model.support].astype(np.float64, copy=False)
     support = data.as_given(model.support).astype(np.int32)
-    estimator.model_ = replace(
-        model, support=support, support_vectors=vectors, calibration=calibration
-    )
-    with np.errstate(divide="ignore", over="ignore"):
-        margins = 2 / solved.norms
-    estimator.margin_ = margins.item() if len(margins) == 1 else margins
-    estimator.classes_, estimator.class_weight_ = given.classes, given.class_weights
+    estimator.model_ = replace(model, support=support, support_vectors=vectors)
     estimator.certificate_, estimator.n_iter_ = solved.certificate, solved.iterations
     estimator.method_ = solved.method
     estimator.fit_status_ = int(solved.certificate.status == "stopped")
@@ -156,10 +172,11 @@ def _publish(
     estimator.gamma_ = model.kernel.gamma
 
 
-def _starts(estimator: Any, data: TrainingSet) -> Callable[[Pair], Solution] | None:
+def earlier_fits(estimator: Any, data: TrainingSet) -> Callable[[Pair], Solution] | None:
     """The last fit's multipliers, on the rows that have the same numbers."""
     model, given = getattr(estimator, "model_", None), data.targets.given
-    if model is None or not np.array_equal(estimator.classes_, given.classes):
+    classes = getattr(estimator, "classes_", given.classes)
+    if model is None or not np.array_equal(classes, given.classes):
         return None
     positions = np.full(max(given.n_rows, estimator.shape_fit_[0]), -1)
     rows = np.arange(len(data.targets.codes))

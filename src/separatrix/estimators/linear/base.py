@@ -32,17 +32,12 @@ class Inputs(NamedTuple):
     targets: Targets | None  # None for rows in parts, which are checked as they are read
 
 
-class LinearClassifier(DaskScoring, BaseEstimator):
-    classes_: np.ndarray
+class LinearEstimator(BaseEstimator):
     coef_: Any
     intercept_: np.ndarray
-    class_weight: Any
     fit_intercept: bool
     n_jobs: int | None
     warm_start: bool
-
-    _present: np.ndarray | None = None  # as in `Given`
-    _score_share = 1.0  # see `widened`
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -53,13 +48,14 @@ class LinearClassifier(DaskScoring, BaseEstimator):
         return hasattr(self, "coef_")
 
     def _checked(self, X: Any, y: Any, sample_weight: Any) -> Inputs:
-        if comes_in_parts(X, sample_weight, self.class_weight):
+        if comes_in_parts(X, sample_weight, getattr(self, "class_weight", None)):
             return Inputs(X, y, sample_weight, None)
         forget_traffic(self)
         X = as_features(self, X, reset=True)
-        return Inputs(
-            X, y, sample_weight, as_targets(y, X.shape[0], sample_weight, self.class_weight)
-        )
+        return Inputs(X, y, sample_weight, self._targets(y, X.shape[0], sample_weight))
+
+    def _targets(self, y: Any, n_rows: int, sample_weight: Any) -> Targets:
+        raise NotImplementedError
 
     @contextmanager
     def _training_rows(self, inputs: Inputs) -> Iterator[tuple[Rows, Targets]]:
@@ -74,10 +70,10 @@ class LinearClassifier(DaskScoring, BaseEstimator):
             if targets.kept is not None:
                 refuse_nonfinite(X, self._column_names())
             kept = X if targets.kept is None else X[targets.kept]
-            n_classes = len(targets.classes)
-            rows = rows_in_memory(
-                kept, targets.codes, targets.weights, n_classes, self._may_centre()
-            )
+            labels, n_classes = targets.codes, len(targets.classes)
+            if targets.values is not None:
+                labels, n_classes = targets.values, 2  # as `Rows` counts them
+            rows = rows_in_memory(kept, labels, targets.weights, n_classes, self._may_centre())
             yield rows, targets
 
     def _may_centre(self) -> bool:
@@ -88,6 +84,17 @@ class LinearClassifier(DaskScoring, BaseEstimator):
 
     def _column_names(self) -> Any:
         return getattr(self, "feature_names_in_", None)
+
+
+class LinearClassifier(DaskScoring, LinearEstimator):
+    classes_: np.ndarray
+    class_weight: Any
+
+    _present: np.ndarray | None = None  # as in `Given`
+    _score_share = 1.0  # see `widened`
+
+    def _targets(self, y: Any, n_rows: int, sample_weight: Any) -> Targets:
+        return as_targets(y, n_rows, sample_weight, self.class_weight)
 
     def _set_model(self, coef: np.ndarray, intercept: np.ndarray, given: Given) -> None:
         """From the model of the classes that have weight."""

@@ -122,7 +122,7 @@ def fit_if_small(
     X: Any, targets: Targets, objective: Objective, control: Control
 ) -> LinearFit | None:
     """A shortcut past `Rows` and the threads, from a cold start. None if it is not taken."""
-    classes, labels, costs, _, _, kept, _ = targets
+    classes, labels, costs, _, _, kept, *_ = targets
     if type(X) is not np.ndarray or len(classes) > 2 or kept is not None or inf == objective.C:
         return None
     loss, penalty, fit_intercept, C = objective.parts(2)
@@ -155,7 +155,15 @@ def fit_linear(
 
     Call it inside `threads.team` and `naming_bad_values`.
     """
-    problem = objective.on(rows)
+    return fit_problem(objective.on(rows), objective.has_support_vectors, control, start)
+
+
+def fit_problem(
+    problem: Problem,
+    has_support_vectors: bool,
+    control: Control,
+    start: tuple[np.ndarray, np.ndarray] | None,
+) -> LinearFit:
     first = None if start is None else problem.start_from(*start)
     if first is not None and first.ndim == 2 and not problem.penalty.l1:
         first -= first.mean(axis=1, keepdims=True)  # softmax ignores what all classes share
@@ -164,8 +172,8 @@ def fit_linear(
         control.cancelling.update(cancelling_columns(problem).tolist())
     coef, intercept = problem.model_of(answer.parameters)
     support = dual_coef = None
-    if objective.has_support_vectors and isinstance(rows, MemoryRows):
-        supports, coefs = rows.sum(_support, problem, answer)
+    if has_support_vectors and isinstance(problem.rows, MemoryRows):
+        supports, coefs = problem.rows.sum(_support, problem, answer)
         support, dual_coef = np.concatenate(supports), np.concatenate(coefs)
     return LinearFit(
         coef,

@@ -29,6 +29,7 @@ from separatrix.estimators.validation.partitioned import (
     examined_parts,
     renumbered,
 )
+from separatrix.estimators.validation.real_targets import real_values, unlabelled
 from separatrix.models.checks import refuse_nonfinite
 
 
@@ -54,10 +55,10 @@ class _Summary(NamedTuple):
 
 
 def _summarise(
-    centred: bool, may_drop: bool, names: Any, X: Any, y: Any, sample_weight: Any
+    centred: bool, may_drop: bool, names: Any, has_classes: bool, X: Any, y: Any, sample_weight: Any
 ) -> tuple[Any, _Summary]:
     X, n_rows = block_features(X), X.shape[0]
-    classes, codes = classes_in(y, n_rows)
+    classes, codes = classes_in(y, n_rows) if has_classes else unlabelled(n_rows)[:2]
     check_class_count(len(classes), n_rows, warn=False)
     weights = None if sample_weight is None else usable_weights(sample_weight, n_rows)
     if len(classes) == 2:  # several times quicker than bincount
@@ -72,7 +73,7 @@ def _summarise(
     matrix = as_matrix(X, centred=False)
     form = Form.suiting(matrix, centred)
     summary = _Summary(classes, counts, totals, form, matrix.n_columns, matrix.entries)
-    return (matrix, codes, weights), summary
+    return (matrix, codes if has_classes else real_values(y, n_rows), weights), summary
 
 
 class _Place(NamedTuple):
@@ -111,7 +112,7 @@ def _block_of(part: _Placed, key: Key) -> Block:
 
 
 def _survey(
-    examined: dict[Key, Examined], class_weight: Any
+    examined: dict[Key, Examined], class_weight: Any, has_classes: bool
 ) -> tuple[Targets, dict[Key, _Place], int]:
     """The targets of a stand-in with a row for each class of each part; places; the rows kept."""
     summaries = [part.summary for part in examined.values()]
@@ -124,7 +125,10 @@ def _survey(
     check_class_count(len(classes), n_given)
     if not totals.any():
         raise ValueError("Sample weights must contain at least one non-zero number.")
-    targets = weighed_targets(classes, codes, totals, class_weight)
+    if has_classes:
+        targets = weighed_targets(classes, codes, totals, class_weight)
+    else:
+        targets = unlabelled(len(totals), totals)
     kept = slice(None) if targets.kept is None else targets.kept
     codes, class_weights = np.zeros(len(totals), np.int32), np.zeros(len(totals))
     codes[kept], class_weights[kept] = targets.codes, targets.class_weights[targets.codes]
@@ -148,9 +152,10 @@ def _survey(
 def _prepare(
     estimator: Any, X: Any, y: Any, weight: Any, centred: bool
 ) -> tuple[Parts, PartedRows, Targets]:
-    class_weight = estimator.class_weight
+    has_classes = hasattr(estimator, "class_weight")
+    class_weight = estimator.class_weight if has_classes else None
     names = getattr(estimator, "feature_names_in_", None)
-    summarise = partial(_summarise, centred, drops_classes(class_weight), names)
+    summarise = partial(_summarise, centred, drops_classes(class_weight), names, has_classes)
     parts, examined = examined_parts(X, y, weight, summarise)
     _, _, _, forms, widths, entries = zip(
         *(each.summary for each in examined.values()), strict=True
@@ -158,14 +163,15 @@ def _prepare(
     width = vars(estimator).setdefault("n_features_in_", widths[0])
     if others := set(widths) - {width}:
         raise ValueError(f"X has {width} columns, but one of its blocks has {others.pop()}.")
-    targets, places, n_rows = _survey(examined, class_weight)
+    targets, places, n_rows = _survey(examined, class_weight, has_classes)
     check_model_size(width, len(targets.classes))
     form = Form.shared(forms, [part.length for part in examined.values()])
     copies = n_rows < targets.given.n_rows or (form.sparse and len(form.columns))
     parts = parts.mapped(partial(_place, form, places)).stored(views=not copies)
-    costs = np.bincount(targets.codes, targets.weights)
+    costs = np.bincount(targets.codes, targets.weights).repeat(1 if has_classes else 2)
     entries_kept = sum(entries) * n_rows // targets.given.n_rows
     rows = PartedRows(parts.mapped(_block_of), form, (n_rows, width), entries_kept, costs)
+    rows.has_classes = has_classes
     return parts, rows, targets
 
 

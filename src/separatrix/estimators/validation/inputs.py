@@ -35,8 +35,8 @@ def as_features(estimator: Any, X: Any, *, reset: bool) -> Any:
     if is_dask(X):  # scikit-learn's checks would gather it, however large it is
         raise TypeError(
             f"{type(estimator).__name__} needs its rows in memory, and X is a Dask collection. If "
-            "it fits, pass X.compute(). LogisticRegression, LinearSVC, SigmoidPerceptron and "
-            "NystroemSVC take Dask input as it is."
+            "it fits, pass X.compute(). LogisticRegression, LinearSVC, LinearSVR, "
+            "SigmoidPerceptron and NystroemSVC take Dask input as it is."
         )
     X = validate_data(
         estimator,
@@ -135,7 +135,10 @@ class Given(NamedTuple):
 
 
 class Targets(NamedTuple):
-    """The labels and weights of the rows that count. A row of weight zero is a deleted row."""
+    """The labels and weights of the rows that count. A row of weight zero is a deleted row.
+
+    In a regression, or without labels, all the rows are of one class.
+    """
 
     classes: np.ndarray  # those with weight, of which there may be only one
     codes: np.ndarray  # int32 positions in `classes`
@@ -144,6 +147,7 @@ class Targets(NamedTuple):
     class_weights: np.ndarray
     kept: np.ndarray | None  # the caller's indices of these rows; None when all count
     given: Given
+    values: np.ndarray | None = None  # a regression's targets
 
 
 def as_targets(y: Any, n_rows: int, sample_weight: Any = None, class_weight: Any = None) -> Targets:
@@ -223,8 +227,15 @@ def encode_labels(y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def classes_in(y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
+    classes, codes = _unique(as_column(y, n_rows))
+    if classes.dtype.kind not in "iubUSM":
+        _check_classes(classes, codes)
+    return classes, codes
+
+
+def as_column(y: Any, n_rows: int) -> np.ndarray:
     if y is None:
-        raise ValueError("This classifier requires y to be passed, but the target y is None.")
+        raise ValueError("This estimator requires y to be passed, but the target y is None.")
     if type(y).__name__ == "Series" and isinstance(y.dtype, np.dtype) and y.dtype.kind in "iubf":
         y = np.asarray(y)
     if not (type(y) is np.ndarray and y.ndim == 1):
@@ -235,10 +246,7 @@ def classes_in(y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
             f"Found input variables with inconsistent numbers of samples: X has {n_rows} rows "
             f"and y has {len(y)}."
         )
-    classes, codes = _unique(y)
-    if classes.dtype.kind not in "iubUSM":
-        _check_classes(classes, codes)
-    return classes, codes
+    return y
 
 
 def check_class_count(n_classes: int, n_rows: int, warn: bool = True) -> None:

@@ -48,6 +48,7 @@ BOOLEAN = Rule("True or False", lambda value: isinstance(value, (bool, np.bool_)
 POSITIVE = number("a number above 0", lambda value: 0 < value < inf)
 POSITIVE_OR_INFINITE = number("a number above 0 (inf is allowed)", lambda value: value > 0)
 NOT_NEGATIVE = number("a number of at least 0", lambda value: 0 <= value < inf)
+SHARE = number("a number above 0 and at most 1", lambda value: 0 < value <= 1)
 COUNT = number("an integer of at least 0", lambda value: value >= 0, Integral)
 POSITIVE_COUNT = number("an integer of at least 1", lambda value: value >= 1, Integral)
 SEED = COUNT | NONE | Rule("a RandomState", lambda value: isinstance(value, np.random.RandomState))
@@ -62,6 +63,10 @@ COMMON_RULES = {
     "verbose": BOOLEAN | COUNT,
     "warm_start": BOOLEAN,
 }
+
+
+def without(rules: dict[str, Rule], *names: str) -> dict[str, Rule]:
+    return {name: rule for name, rule in rules.items() if name not in names}
 
 
 @cache

@@ -53,7 +53,7 @@ def examined_parts(
     if isinstance(X, Parts):
         parts = X.mapped(step).stored()
     elif y is None:
-        raise ValueError("This classifier requires y to be passed, but the target y is None.")
+        raise ValueError("This estimator requires y to be passed, but the target y is None.")
     elif isinstance(X, np.ndarray):
         parts = parts_of_memmap(X, y, sample_weight, step)
     else:

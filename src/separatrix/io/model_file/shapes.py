@@ -7,10 +7,14 @@ import numpy as np
 from separatrix.io.model_file.values import Saved
 from separatrix.models.estimates import Estimates
 
+WITHOUT_CLASSES = frozenset({"LinearSVR", "NuSVR", "OneClassSVM", "SVR", "SVRCV"})
+
 
 def check_shapes(saved: Saved) -> int:
     """The number of features. Raises a ValueError that names any part that disagrees."""
     fitted = saved.attributes
+    if saved.kind in WITHOUT_CLASSES:
+        return _check_one_score(fitted)
     n_classes = len(fitted["classes_"])
     if np.ndim(fitted["classes_"]) != 1 or n_classes < 2:
         raise ValueError("classes_ is not a list of 2 or more classes")
@@ -37,6 +41,16 @@ def check_shapes(saved: Saved) -> int:
         _expect_any(fitted, dual_coef_=(n_scores, len(fitted.get("support_", ()))))
         _expect_margins(fitted, n_scores)
         _check_estimates(fitted, n_classes, width)
+    return width
+
+
+def _check_one_score(fitted: dict[str, Any]) -> int:
+    width = fitted["n_features_in_"]
+    _expect_any(fitted, feature_names_in_=(width,))
+    if "model_" in fitted:
+        _check_kernel_model(fitted["model_"], 2, width)
+    else:
+        _expect(fitted, coef_=(width,), intercept_=(1,))
     return width
 
 

@@ -1,0 +1,72 @@
+"""ν-SVC's pairs (Schölkopf et al., Neural Computation 12, 2000), and the ν that they allow."""
+
+import warnings
+from decimal import ROUND_DOWN, Context
+
+import numpy as np
+
+from separatrix.control import Control
+from separatrix.estimators.validation.inputs import Targets
+from separatrix.kernel.dual import Dual, Solution, nu_classification
+from separatrix.kernel.plan import Plan
+
+_ROUNDING = 1 + 1e-14
+
+
+def check_nu(nu: float, targets: Targets) -> None:
+    """Each class of a pair must hold at least ν/2 of its weight."""
+    most, pair = _largest_nu(targets, targets.weights)
+    if nu <= _ROUNDING * most:
+        return
+    limit = f"at most {Context(6, ROUND_DOWN).create_decimal(repr(most)):f}"
+    # LIBSVM and scikit-learn ignore class weights here, and a program of theirs must still run.
+    if nu <= _ROUNDING * _largest_nu(targets, targets.sample_weights)[0]:
+        warnings.warn(
+            f"With these class weights, {pair} allow a nu of {limit}. A pair that cannot have "
+            f"nu={nu:g} gets the largest that it allows.",
+            stacklevel=3,
+        )
+        return
+    raise ValueError(
+        f"The specified nu is infeasible: nu={nu:g}, but {pair} allow {limit}, which is twice the "
+        "lighter one's share of their weight. Lower nu, or use class_weight='balanced'."
+    )
+
+
+def _largest_nu(targets: Targets, weights: np.ndarray | None) -> tuple[float, str]:
+    totals, labels = np.bincount(targets.codes, weights), targets.classes.tolist()
+    light, heavy = totals.argmin(), totals.argmax()
+    most = float(2 * totals[light] / (totals[light] + totals[heavy]))
+    return most, f"classes {labels[light]!r} and {labels[heavy]!r}"
+
+
+def solve_in_nu_form(
+    plan: Plan, duals: list[Dual], nu: float, control: Control, starts: list[Solution] | None
+) -> list[list[Solution]]:
+    """From C-SVC's duals, the models in LIBSVM's scaling: their margins lie at y f = 1."""
+    duals = [nu_classification(dual, nu) for dual in duals]
+    starts = starts and list(map(_as_start, duals, starts))
+    paths = plan.solve(duals, [1.0], control, starts)
+    return [
+        [_with_unit_margin(dual, solution) for solution in path]
+        for dual, path in zip(duals, paths, strict=True)
+    ]
+
+
+def _as_start(dual: Dual, earlier: Solution) -> Solution:
+    coef, limits = earlier.guess_for(dual.rows, dual.rows.max() + 1), dual.lower + dual.upper
+    coef *= 2 * dual.totals[1] / (np.abs(coef).sum() or 1.0)
+    coef = np.where(np.isclose(coef, limits, 1e-9, 0.0), limits, coef)  # as before the division
+    return earlier._replace(support=dual.rows, dual_coef=coef)
+
+
+def _with_unit_margin(dual: Dual, solution: Solution) -> Solution:
+    negative, positive = solution.intercepts
+    margin = (negative - positive) / 2
+    if not margin > 0:  # as in an unfinished fit; the optimum's is at least ‖w‖² / Σλ
+        margin = solution.norm**2 / (2 * dual.totals[1]) or 1.0
+    return solution._replace(
+        dual_coef=solution.dual_coef / margin,
+        intercepts=[(negative + positive) / 2 / margin],
+        norm=solution.norm / margin,
+    )
