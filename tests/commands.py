@@ -88,3 +88,11 @@ def write_libsvm(path, X, y):
     )
     path.write_text("".join(f"{line}\n" for line in lines))
     return path
+
+
+def homes(n=240, seed=0):
+    """Prices near 1e7 that are linear in the columns, but for noise of 50,000."""
+    rng = np.random.default_rng(seed)
+    area, town = np.round(rng.uniform(40, 200, n), 1), rng.choice(["Aix", "Bern", "Cork"], n)
+    price = 5e6 + 40_000 * area + 1e6 * (town == "Bern") + rng.normal(0, 50_000, n)
+    return pl.DataFrame({"area": area, "town": town, "price": price.round(2)})

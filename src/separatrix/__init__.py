@@ -27,6 +27,10 @@ if TYPE_CHECKING:
     from separatrix.io.model_file.saving import load as load
     from separatrix.io.model_file.saving import save as save
     from separatrix.tables.training.classifier import TableClassifier as TableClassifier
+    from separatrix.tables.training.outlier_detector import (
+        TableOutlierDetector as TableOutlierDetector,
+    )
+    from separatrix.tables.training.regressor import TableRegressor as TableRegressor
 
 __version__ = "0.1.0"
 
@@ -49,6 +53,8 @@ _HOMES = {
     "SVCCV": "estimators.model_selection.svc_cv",
     "SVR": "estimators.kernel.expansion.svr",
     "TableClassifier": "tables.training.classifier",
+    "TableOutlierDetector": "tables.training.outlier_detector",
+    "TableRegressor": "tables.training.regressor",
     "load": "io.model_file.saving",
     "save": "io.model_file.saving",
 }

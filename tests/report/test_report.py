@@ -11,7 +11,7 @@ from xml.etree import ElementTree
 import numpy as np
 import polars as pl
 import pytest
-from commands import PENGUINS, loans, refusal, run, write_libsvm
+from commands import PENGUINS, homes, loans, refusal, run, write_libsvm
 
 import separatrix
 
@@ -194,3 +194,22 @@ def test_the_curves_are_of_the_positive_label(tmp_path):
     assert "predicted probability of no" in page.pictures["Calibration"]
     assert "change in log odds towards no" in page.pictures["The largest effects"]
     assert "Log odds of no against yes" in page.text and "flatter it" in page.text
+
+
+@pytest.mark.parametrize("kind", ["svr", "linear-svr"])
+def test_a_regression(kind, tmp_path):
+    frame = homes().rename({"price": MARKUP[2]})
+    page = report(tmp_path, frame, "--target", MARKUP[2], "--model", kind)
+    assert re.search(r"R² 0\.99\d+ RMSE [\d,]+ MAE", page.text) and "flatter" in page.text
+    assert f"predicted {MARKUP[2]}" in page.pictures["Residuals"]
+    assert any(word.startswith("area") for word in page.pictures["The largest effects"])
+
+
+def test_a_regression_on_one_row(tmp_path):
+    page = report(tmp_path, homes(), "--target", "price", "--model", "svr", scored=homes(1, 1))
+    assert "R² undefined" in page.text and "Residuals" in page.pictures
+
+
+def test_one_class(tmp_path):
+    page = report(tmp_path, loans(), "--model", "one-class", "--target", "late")
+    assert "Outliers by label" in page.text and "score" in page.pictures["The scores"]

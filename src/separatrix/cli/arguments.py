@@ -14,7 +14,11 @@ MODELS = {
     "linear-svm": "LinearSVC",
     "svm": "SVC",
     "nystroem-svm": "NystroemSVC",
+    "svr": "SVR",
+    "linear-svr": "LinearSVR",
+    "one-class": "OneClassSVM",
 }
+_LOSSES = ["hinge", "squared_hinge", "epsilon_insensitive", "squared_epsilon_insensitive"]
 _TAKE_A_CELL = ("--cost", "--positive", "--missing", "--coef0")
 
 
@@ -68,15 +72,29 @@ MODEL_OPTIONS: dict[str, dict[str, Any]] = {
     "-C": {"type": _numbers, "help": "the cost of errors; inf: no penalty or a hard margin (1)"},
     "--l1-ratio": {"type": _numbers, "help": "logistic: from 0 (L2, the default) to 1 (L1)"},
     "--firth": {"action": "store_const", "const": True, "help": "logistic: Firth's correction"},
-    "--loss": {"choices": ["hinge", "squared_hinge"], "help": "linear-svm (squared_hinge)"},
+    "--loss": {
+        "choices": _LOSSES,
+        "metavar": "LOSS",
+        "help": "linear-svm: hinge or squared_hinge (the default); linear-svr: "
+        "epsilon_insensitive (the default) or squared_epsilon_insensitive",
+    },
+    "--epsilon": {
+        "type": _numbers,
+        "help": "svr (0.1), linear-svr (0): the error that is free, in the target's standard "
+        "deviations",
+    },
+    "--nu": {"type": float, "help": "one-class: the largest share of rows to call outliers (0.1)"},
     "--penalty": {"choices": ["l1", "l2"], "help": "linear-svm (l2)"},
-    "--kernel": {"choices": ["rbf", "poly", "sigmoid", "linear"], "help": "svm (rbf)"},
-    "--gamma": {"type": _gamma, "help": "svm: a number, scale (the default) or auto"},
+    "--kernel": {
+        "choices": ["rbf", "poly", "sigmoid", "linear"],
+        "help": "an exact kernel (rbf)",
+    },
+    "--gamma": {"type": _gamma, "help": "a kernel's: a number, scale (the default) or auto"},
     "--n-components": {"type": int, "metavar": "N", "help": "nystroem-svm: landmarks (500)"},
-    "--degree": {"type": int, "help": "svm with the poly kernel (3)"},
-    "--coef0": {"type": float, "help": "svm with the poly or sigmoid kernel (0)"},
+    "--degree": {"type": int, "help": "of the poly kernel (3)"},
+    "--coef0": {"type": float, "help": "of the poly or sigmoid kernel (0)"},
     "--probability": {"action": "store_const", "const": True, "help": "svm: calibrate the scores"},
-    "--cache-size": {"type": float, "metavar": "MB", "help": "svm: memory for kernel values"},
+    "--cache-size": {"type": float, "metavar": "MB", "help": "memory for kernel values"},
     "--learning-rate": {"type": _learning_rate, "metavar": "RATE", "help": "perceptron (auto)"},
     "--batch-size": {"type": int, "metavar": "ROWS", "help": "perceptron: rows a step (all)"},
     "--tol": {"type": float, "help": "the relative gap to reach"},
@@ -129,7 +147,7 @@ def _parser() -> ArgumentParser:
     ):
         extras.add_argument(flag, dest="extra", action="store_const", const=extra, help=purpose)
 
-    evaluate = command("evaluate", "compare the predictions with a file's labels")
+    evaluate = command("evaluate", "compare the predictions with a file's labels or targets")
     evaluate.add_argument("--target", metavar="COLUMN", help="the label column (as in training)")
     evaluate.add_argument("--json", action="store_true", help="print JSON")
 
@@ -169,7 +187,11 @@ def _add_data(sub: ArgumentParser) -> None:
 
 def _add_training(train: ArgumentParser) -> None:
     add = train.add_argument
-    add("--target", metavar="COLUMN", help="the label column; a LIBSVM file needs none")
+    add(
+        "--target",
+        metavar="COLUMN",
+        help="the column to predict; a LIBSVM file needs none",
+    )
     add("-o", "--output", metavar="MODEL", required=True, help="the model file to write")
     add(
         "--holdout", type=float, default=0.2, metavar="SHARE", help="rows to test on; 0 skips (0.2)"
@@ -196,12 +218,13 @@ def _add_training(train: ArgumentParser) -> None:
 
     purpose = "For a grid of your own, list an option's values, as in -C 0.1,1,10."
     add = train.add_argument_group("tuning", purpose).add_argument
-    add("--tune", action="store_true", help="choose C, and a kernel's gamma, by cross-validation")
+    add("--tune", action="store_true", help="choose C, gamma and epsilon by cross-validation")
     add("--folds", type=_folds, metavar="N", help="how many (5)")
-    purpose = "a scikit-learn scorer (neg_log_loss for logistic, else accuracy)"
+    purpose = "a scikit-learn scorer (neg_log_loss for logistic, r2 for svr, else accuracy)"
     add("--scoring", metavar="NAME", help=purpose)
 
     add = train.add_argument_group("model").add_argument
-    add("--model", choices=MODELS, default="logistic", help="the classifier (logistic)")
+    purpose = "svr and linear-svr predict a number, one-class outliers, the rest a label (logistic)"
+    add("--model", choices=MODELS, default="logistic", help=purpose)
     for flag, settings in MODEL_OPTIONS.items():
         add(flag, **settings)

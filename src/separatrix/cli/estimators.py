@@ -8,10 +8,11 @@ from typing import Any
 import separatrix
 from separatrix.cli.arguments import MODEL_OPTIONS, MODELS
 from separatrix.errors import ParameterError
+from separatrix.tables.columns.predictor import USUAL_NU
 
 _FLAGS = {"C": "-C", "random_state": "--seed"}
 _PYTHON_ONLY = ("None", "a RandomState", "a callable")
-_SEARCHABLE = ("C", "gamma", "l1_ratio")
+_SEARCHABLE = ("C", "gamma", "l1_ratio", "epsilon")
 
 
 def _flag(parameter: str) -> str:
@@ -29,7 +30,9 @@ def naming_options() -> Iterator[None]:
 
 
 def estimator_of(arguments: Namespace) -> Any:
-    estimator = getattr(separatrix, MODELS[arguments.model])(random_state=arguments.seed)
+    estimator = getattr(separatrix, MODELS[arguments.model])()
+    defaults = {"random_state": arguments.seed, "nu": USUAL_NU}
+    estimator.set_params(**{k: v for k, v in defaults.items() if k in estimator.get_params()})
     given = {}
     for flag in MODEL_OPTIONS:
         name = flag.lstrip("-").replace("-", "_")
@@ -50,6 +53,10 @@ def _tuner(arguments: Namespace, given: dict[str, Any]) -> Any:
     if arguments.model == "perceptron" or arguments.firth:
         subject = "--firth" if arguments.firth else f"--model {arguments.model}"
         raise ValueError(f"{subject} has no C to tune.")
+    if arguments.model == "one-class":
+        raise ValueError("--model one-class has no labels to tune by. Choose --nu and --gamma.")
+    if not hasattr(separatrix, f"{MODELS[arguments.model]}CV"):
+        raise ValueError(f"--model {arguments.model} has no tuner. Choose -C yourself.")
     grids = _grids(given)
     searched = {"Cs"}
     if arguments.model in ("svm", "nystroem-svm") and arguments.kernel != "linear":

@@ -12,23 +12,31 @@ from separatrix.io.model_file.values import Saved
 from separatrix.models.estimates import Estimates
 from separatrix.models.summary import MOST_LINES
 from separatrix.tables.cells.table import counted
+from separatrix.tables.columns.predictor import Predictor
+from separatrix.tables.training.hold_out import HEADLINES
+from separatrix.tables.training.residuals import amount, error_in_words
 
 _MOST_LINES, _LONGEST_ALIGNED_NAME = 40, 30
+_TRIAL_TITLES = {
+    "classification": "Held-out accuracy",
+    "regression": "Held-out R²",
+    "one class": "Held-out outliers",
+}
 
 
 def run(arguments: Namespace) -> None:
     model = load(arguments.model)
-    if arguments.robust and not hasattr(_classifier(model), "summary"):
+    if arguments.robust and not hasattr(_estimator(model), "summary"):
         raise ValueError("--robust needs a logistic model, as only those have standard errors.")
     describe(model, everything=arguments.all)
     for remark in getattr(model, "notes_", ()):
         note(f"In training: {remark}")
-    inference = getattr(_classifier(model), "inference_", None)
+    inference = getattr(_estimator(model), "inference_", None)
     if isinstance(inference, Estimates):
         summary = model.summary(robust=arguments.robust)
         for line in ["", *summary.to_text(None if arguments.all else MOST_LINES).split("\n")]:
             say(line)
-    elif hasattr(_classifier(model), "coef_"):
+    elif hasattr(_estimator(model), "coef_"):
         _say_coefficients(model, arguments.all)
         if inference is not None:
             from separatrix.estimators.linear.statistics.summarising import REMARKS
@@ -36,45 +44,81 @@ def run(arguments: Namespace) -> None:
             note(REMARKS[inference])
 
 
-def _classifier(model: Any) -> Any:
+def _estimator(model: Any) -> Any:
     return model.estimator_ if hasattr(model, "encoder_") else model
 
 
 def describe(model: Any, everything: bool = False) -> None:
-    classifier = _classifier(model)
-    if classifier is not model:
+    estimator = _estimator(model)
+    if estimator is not model:
         roles = {model.weight: "the rows' weights", model.group: "the rows' groups"}
         reserved = [(name, role) for name, role in roles.items() if name is not None]
+        if _predictor(model).task == "one class" and model.target_:
+            reserved.append((model.target_, "left out: the labels, which only evaluate uses"))
         _say_columns(model.encoder_, reserved, everything)
     for name, value in facts_about(model):
         say_beside(f"{name + ':':<19}", value)
 
 
 def facts_about(model: Any) -> list[tuple[str, str]]:
-    classifier = _classifier(model)
-    facts = [("Model", " ".join(repr(classifier).split())), ("Classes", _classes(model))]
+    estimator = _estimator(model)
+    facts = [("Model", " ".join(repr(estimator).split())), *_what_is_predicted(model)]
+    facts.append(("Features", f"{estimator.n_features_in_:,}"))
+    n_support = getattr(estimator, "n_support_vectors_", len(getattr(estimator, "support_", ())))
+    if n_support:
+        facts.append(("Support vectors", f"{n_support:,}"))
+        if np.size(getattr(estimator, "margin_", ())) == 1:
+            facts.append(("Margin", f"{np.ravel(estimator.margin_)[0]:.6g}"))
+    if hasattr(estimator, "cv_results_"):
+        facts.append(("Tuning", _tuning(estimator)))
+    if estimator is not model:
+        facts += _decisions(model) + _held_out(model)
+    if hasattr(estimator, "n_rounds_"):
+        sent = f", which exchanged {estimator.n_bytes_:,} bytes" if estimator.n_bytes_ else ""
+        facts.append(("Rounds", f"{estimator.n_rounds_:,} over the rows{sent}"))
+    if hasattr(estimator, "certificate_"):
+        facts.append(("Certificate", certificate_in_words(estimator.certificate_)))
+    else:
+        curve = estimator.loss_curve_
+        facts.append(("Loss", f"{curve[-1]:.6g} after {counted(len(curve), 'epoch')}"))
+    return facts
+
+
+def _what_is_predicted(model: Any) -> list[tuple[str, str]]:
+    if hasattr(model, "target_column_"):
+        return _target(model)
+    if not hasattr(model, "classes_"):
+        return _outliers(model) if hasattr(model, "fit_predict") else []
+    facts = [("Classes", _classes(model))]
     if len(model.classes_) == 2:
         other, event = _ordered_classes(model)
         facts.append(("Positive label", f"{event} (scores and odds are for it, against {other})"))
-    facts.append(("Features", f"{classifier.n_features_in_:,}"))
-    n_support = getattr(classifier, "n_support_vectors_", len(getattr(classifier, "support_", ())))
-    if hasattr(classifier, "margin_") and n_support:
-        facts.append(("Support vectors", f"{n_support:,}"))
-        if np.size(classifier.margin_) == 1:
-            facts.append(("Margin", f"{np.ravel(classifier.margin_)[0]:.6g}"))
-    if hasattr(classifier, "cv_results_"):
-        facts.append(("Tuning", _tuning(classifier)))
-    if classifier is not model:
-        facts += _decisions(model) + _held_out(model)
-    if hasattr(classifier, "n_rounds_"):
-        sent = f", which exchanged {classifier.n_bytes_:,} bytes" if classifier.n_bytes_ else ""
-        facts.append(("Rounds", f"{classifier.n_rounds_:,} over the rows{sent}"))
-    if hasattr(classifier, "certificate_"):
-        facts.append(("Certificate", certificate_in_words(classifier.certificate_)))
-    else:
-        curve = classifier.loss_curve_
-        facts.append(("Loss", f"{curve[-1]:.6g} after {counted(len(curve), 'epoch')}"))
     return facts
+
+
+def _target(model: Any) -> list[tuple[str, str]]:
+    column, estimator = model.target_column_, model.estimator_
+    words = "{}, {} to {} in {}".format(
+        column.name, *map(amount, column.span), counted(model.n_rows_, "row")
+    )
+    words += " (85% is 0.85)" * (column.unit == "%")
+    if model.scale:
+        words += f"; standardised by its mean, {amount(column.offset)}, and its standard deviation"
+        words += f", {amount(column.scale)}"
+    facts = [("Target", words)]
+    if epsilon := getattr(estimator, "epsilon_", getattr(estimator, "epsilon", 0)):
+        facts.append(("Tube", f"errors up to {amount(epsilon * column.scale)} cost nothing"))
+    return facts
+
+
+def _outliers(model: Any) -> list[tuple[str, str]]:
+    rows = counted(model.n_rows_, "training row") if hasattr(model, "n_rows_") else "training rows"
+    share = f"at most {100 * _estimator(model).nu:.4g}% of the {rows}"
+    return [("Outliers", f"{share}; an outlier's prediction is -1, and its score is below 0")]
+
+
+def _predictor(model: Any) -> Predictor:
+    return model._predictor() if hasattr(model, "encoder_") else predictor_of(Saved.of(model))
 
 
 def _ordered_classes(model: Any) -> list[Any]:
@@ -120,7 +164,7 @@ def _tuning(tuner: Any) -> str:
 
 
 def _decisions(model: Any) -> list[tuple[str, str]]:
-    if model.stakes_ is None:
+    if getattr(model, "stakes_", None) is None:
         return []
     if model.threshold_ is not None:
         return [("Threshold", f"{model.positive_} from a probability of {model.threshold_:.4g}")]
@@ -130,29 +174,33 @@ def _decisions(model: Any) -> list[tuple[str, str]]:
 
 
 def _held_out(model: Any) -> list[tuple[str, str]]:
-    if (trial := model.held_out_) is None:
-        cause = "too few rows" if model.holdout else "not measured"
-        return [("Held-out accuracy", cause)]
-    figure = f"{trial['accuracy']:.4f} (balanced {trial['balanced_accuracy']:.4f})"
+    task, trial = _predictor(model).task, model.held_out_
+    title = _TRIAL_TITLES[task]
+    if trial is None:
+        return [(title, "too few rows" if model.holdout else "not measured")]
+    key, name, form = HEADLINES[task]
+    figure = form(trial[key])
+    if task == "classification":
+        figure += f" (balanced {trial['balanced_accuracy']:.4f})"
+    elif task == "regression":
+        figure = f"{error_in_words('r2', trial['r2'])} (RMSE {figure}, MAE {amount(trial['mae'])})"
     rows = f"on {counted(trial['rows'], 'row')}, from a trial fit on {trial['trained_on']:,} others"
     grouped = "" if model.group is None else f", split by {model.group!r}"
-    facts = [("Held-out accuracy", f"{figure} {rows}{grouped}")]
+    facts = [(title, f"{figure} {rows}{grouped}")]
     if copies := trial.get("copies"):
         rest = "no figure, as every held-out row has one among the others"
-        if (accuracy := trial["accuracy_without_copies"]) is not None:
-            rest = f"{accuracy:.4f} on the {trial['rows'] - copies:,} with no copy among the others"
+        if (value := trial[f"{key}_without_copies"]) is not None:
+            rest = f"{form(value)} on the {trial['rows'] - copies:,} with no copy among the others"
+            rest = f"{name} {rest}" if task == "regression" else rest
         facts.append(("Without copies", rest))
     return facts
 
 
 def _say_coefficients(model: Any, everything: bool) -> None:
-    classifier = _classifier(model)
-    encoder = getattr(model, "encoder_", None) or predictor_of(Saved.of(model)).encoder
-    coef = classifier.coef_.toarray() if hasattr(classifier.coef_, "toarray") else classifier.coef_
-    if len(coef) > 1 and hasattr(classifier, "n_support_"):
+    estimator, predictor = _estimator(model), _predictor(model)
+    if len(predictor.classes) > 2 and hasattr(estimator, "n_support_"):
         return  # one against one: a row for each pair of classes
-    units = encoder.file_units()
-    values = units.in_file_units(classifier.intercept_, coef)
+    units, values = predictor.encoder.file_units(), predictor.coefficients(estimator)
     shown = np.arange(len(values))
     title = "Coefficients, in the file's own units"
     if len(values) > _MOST_LINES and not everything:
@@ -162,6 +210,6 @@ def _say_coefficients(model: Any, everything: bool) -> None:
         title += f" (the largest effects of {len(values):,}; --all shows every one)"
     say()
     say_beside("", f"{title}:")
-    heading = ["term", *_ordered_classes(model)[-values.shape[1] :]]
+    heading = ["term", *(predictor.classes.tolist()[-values.shape[1] :] or ["coefficient"])]
     lines = [[units.names[term], *(f"{value:.6g}" for value in values[term])] for term in shown]
     say_table([heading, *lines])

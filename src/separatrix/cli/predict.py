@@ -23,17 +23,26 @@ _MOST_ROWS, _MOST_SCORES = 1 << 17, 1 << 21
 def run(arguments: Namespace) -> None:
     check_output(arguments.output, *data_paths(arguments), arguments.model)
     predictor = predictor_of(read_saved(arguments.model))
-    extra: Extra = arguments.extra or ("probabilities" if predictor.probabilistic else "scores")
-    if extra == "probabilities" and not predictor.probabilistic:
-        raise ValueError(
-            f"{arguments.model} gives scores, not probabilities. For those, train with "
-            "--model logistic, or with --model svm --probability."
-        )
+    extra = _extra(predictor, arguments)
     with rows_to_score(predictor, arguments) as (batches, reading):
         first = next(batches)
         keep = column_names(arguments.keep, first)
         with writing(arguments.output) as output:
             write_predictions(output, predictor, chain([first], batches), reading, keep, extra)
+
+
+def _extra(predictor: Predictor, arguments: Namespace) -> Extra:
+    if predictor.task == "regression":
+        if arguments.extra not in (None, "nothing"):
+            raise ValueError(f"{arguments.model} is a regression, which has no {arguments.extra}.")
+        return "nothing"
+    if arguments.extra == "probabilities" and not predictor.probabilistic:
+        remedy = " For those, train with --model logistic, or with --model svm --probability."
+        raise ValueError(
+            f"{arguments.model} gives scores, not probabilities."
+            + remedy * (predictor.task == "classification")
+        )
+    return arguments.extra or ("probabilities" if predictor.probabilistic else "scores")
 
 
 @contextmanager
@@ -55,7 +64,7 @@ def rows_to_score(
 
 def _in_pieces(batches: Iterator[Rows], n_classes: int) -> Iterator[Rows]:
     """Short rows can have many features and scores, so a bound on a batch's bytes is not enough."""
-    step = min(_MOST_ROWS, _MOST_SCORES // n_classes)
+    step = min(_MOST_ROWS, _MOST_SCORES // max(n_classes, 1))
     for rows in batches:
         if len(rows) <= step:
             yield rows

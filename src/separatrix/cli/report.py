@@ -5,9 +5,9 @@ from argparse import Namespace
 from dataclasses import replace
 from importlib.util import find_spec
 
-from separatrix.cli.evaluate import score_file
 from separatrix.cli.inspect import facts_about
 from separatrix.cli.paths import check_output, data_paths, writing
+from separatrix.cli.scored_rows import score_file
 from separatrix.io.model_file.predictors import predictor_of
 from separatrix.io.model_file.saving import load, read_saved
 from separatrix.io.readers import STANDARD_INPUT
@@ -17,7 +17,8 @@ def run(arguments: Namespace) -> None:
     if not find_spec("matplotlib"):
         raise ValueError('This needs Matplotlib: pip install "separatrix[plot]"')
     from separatrix.report.effects import Sample
-    from separatrix.report.page import Material, write_report
+    from separatrix.report.material import Material
+    from separatrix.report.page import write_report
 
     check_output(arguments.output, *data_paths(arguments), arguments.model)
     model, predictor = load(arguments.model), predictor_of(read_saved(arguments.model))

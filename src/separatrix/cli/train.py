@@ -18,18 +18,25 @@ from separatrix.io.model_file.saving import save
 from separatrix.io.readers import naming
 from separatrix.tables.cells.table import Rows
 
+_WITHOUT_CLASSES = {
+    "svr": "TableRegressor",
+    "linear-svr": "TableRegressor",
+    "one-class": "TableOutlierDetector",
+}
+
 
 def run(arguments: Namespace) -> None:
     start = time.perf_counter()
     if arguments.output == STANDARD_OUTPUT:
         raise ValueError("train prints its report on standard output, so -o needs a file.")
+    _refuse_decisions(arguments)
     check_output(arguments.output, *data_paths(arguments))
     with naming(source_of(arguments)), ExitStack() as stack:
         # Importing scikit-learn takes as long as reading a large file, so do both at once.
         with ThreadPoolExecutor(1) as pool:
             estimator = pool.submit(estimator_of, arguments)
             data, rows = stack.enter_context(training_data(arguments, estimator.result))
-        model = _table_classifier(estimator.result(), arguments, rows)
+        model = _table_model(estimator.result(), arguments, rows)
         with progress_bar(), naming_options():
             model.fit(data, arguments.target or None)
     _forget_training(model.estimator_)
@@ -38,9 +45,15 @@ def run(arguments: Namespace) -> None:
     say(f"Saved {arguments.output} in {time.perf_counter() - start:.2f} s.")
 
 
-def _forget_training(classifier: Any) -> None:
+def _refuse_decisions(arguments: Namespace) -> None:
+    for name in ("positive", "balance", "cost") if arguments.model in _WITHOUT_CLASSES else ():
+        if getattr(arguments, name):
+            raise ValueError(f"--{name} needs classes, and --model {arguments.model} has none.")
+
+
+def _forget_training(estimator: Any) -> None:
     """Drop what grows with the rows or the search, and serves neither scoring nor inspecting."""
-    fitted = vars(classifier)
+    fitted = vars(estimator)
     fitted.pop("coefs_paths_", None)
     if "linear_" in fitted:
         _forget_training(fitted["linear_"])
@@ -49,9 +62,9 @@ def _forget_training(classifier: Any) -> None:
         fitted.pop("dual_coef_", None)
 
 
-def _table_classifier(estimator: Any, arguments: Namespace, rows: Rows) -> Any:
+def _table_model(estimator: Any, arguments: Namespace, rows: Rows) -> Any:
     roles = ("text", "categorical", "numeric", "drop")
-    return separatrix.TableClassifier(
+    model = getattr(separatrix, _WITHOUT_CLASSES.get(arguments.model, "TableClassifier"))(
         estimator,
         **{role: column_names(getattr(arguments, role), rows) for role in roles},
         weight=arguments.weight,
@@ -61,9 +74,10 @@ def _table_classifier(estimator: Any, arguments: Namespace, rows: Rows) -> Any:
         decimal=arguments.decimal,
         date_order=arguments.date_order,
         years_from=arguments.years_from,
-        positive=arguments.positive,
-        balance=arguments.balance,
-        costs=dict(arguments.cost) or None,
         holdout=arguments.holdout,
         random_state=arguments.seed,
     )
+    if arguments.model not in _WITHOUT_CLASSES:
+        costs = dict(arguments.cost) or None
+        model.set_params(positive=arguments.positive, balance=arguments.balance, costs=costs)
+    return model

@@ -18,19 +18,19 @@ from separatrix.tables.cells.table import Rows, Table
 # Training in memory takes several times the table's size, and more if its rows are very short.
 MOST_BYTES_IN_MEMORY, _LEAST_ROW_BYTES = 1 << 28, 128
 
-_IN_PARTS = ("LogisticRegression", "LinearSVC", "SigmoidPerceptron", "NystroemSVC")
+_IN_PARTS = ("LogisticRegression", "LinearSVC", "LinearSVR", "SigmoidPerceptron", "NystroemSVC")
 _MOST_REMARKS = 10
 _SECONDS_TO_CONNECT = 10
 
 
 @contextmanager
 def training_data(arguments: Namespace, estimator: Callable[[], Any]) -> Iterator[tuple[Any, Rows]]:
-    """What to give to `TableClassifier.fit`, and some rows that show its columns."""
+    """What to give to a table model's `fit`, and some rows that show its columns."""
     as_text = [*arguments.categorical, *arguments.text, *filter(None, [arguments.group])]
     as_text += ",".join(as_text).split(",")
     wanted = [arguments.target] if arguments.target else []
     read = partial(_read, wanted=wanted, as_text=as_text, decimal=arguments.decimal)
-    files = files_of(source_of(arguments))
+    files = files_of(source_of(arguments)._replace(needs_no_target=arguments.model == "one-class"))
 
     def takes_parts() -> bool:
         return type(estimator()).__name__ in _IN_PARTS and not arguments.group

@@ -34,6 +34,8 @@ def _fill_extremes(
 
 
 def _extremes(block: Block, n_classes: int) -> Least:
+    if not block.has_classes:  # a regression's rows count as one class
+        block = block._replace(targets=np.zeros(len(block.targets), np.int32))
     extremes = np.full((2, n_classes, block.matrix.n_columns), np.inf)
     counts = np.zeros(extremes.shape[1:], np.intp)
     for chunk in block.chunks():

@@ -39,11 +39,13 @@ def write_predictions(
     keep: Sequence[str],
     extra: Extra,
 ) -> None:
-    labels = _as_plain_text(pl.Series("prediction", list(map(str, predictor.classes.tolist()))))
+    names = list(map(str, predictor.classes.tolist()))
+    labels = _as_plain_text(pl.Series(names, dtype=pl.String))
     for number, rows in enumerate(batches):
         columns = _kept(rows, keep)
         scores = predictor.scores(rows, reading)
-        columns += [labels[predictor.decide(scores)], *_extras(predictor, scores, extra)]
+        answers = scores if predictor.task == "regression" else labels[predictor.decide(scores)]
+        columns += [pl.Series("prediction", answers), *_extras(predictor, scores, extra)]
         names = [column.name for column in columns]
         if len(set(names)) < len(names):
             clash = next(name for name in names if names.count(name) > 1)

@@ -14,9 +14,11 @@ from sklearn import metrics
 
 from separatrix.models.scores import probabilities
 from separatrix.plot.style import FAINT, INK, add_legend, colour, literal
+from separatrix.report import html
 from separatrix.report.effects import Effects
 from separatrix.tables.training.evaluation import Outcomes
 
+SMALL, MEDIUM = (3.4, 3.2), (5.6, 3.6)
 MOST_CURVES = 6
 _MOST_POINTS = 1000
 _LEAST_TELLING_RECALL = 0.05
@@ -29,7 +31,11 @@ _STYLE = {
 }
 
 
-def image(draw: Callable[[Any], Any], description: str, size: tuple[float, float]) -> str:
+def picture(draw: Callable[[Any], Any], name: str, caption: str, size: tuple[float, float]) -> str:
+    return html.figure(_image(draw, name, size), caption)
+
+
+def _image(draw: Callable[[Any], Any], description: str, size: tuple[float, float]) -> str:
     """An <img> of what `draw` puts on an `ax`. As an image, an SVG can run and fetch nothing."""
     with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from font")
@@ -132,6 +138,22 @@ def draw_calibration(outcomes: Outcomes, place: int, ax: Any) -> None:
     ax.set(xlabel=f"predicted probability of {subject}", ylabel="observed share")
     shown = np.concatenate([x, middle - reach, middle + reach])
     ax.set(xlim=_limits(shown.min(), shown.max()), ylim=_limits(shown.min(), shown.max()))
+
+
+def draw_histogram(values: np.ndarray, copies: np.ndarray | None, ax: Any) -> list[Any]:
+    """The bars, with an edge at 0. A few far values join the end ones, or all would be one bar."""
+    low, high = np.quantile(values, [0.002, 0.998], method="nearest")
+    if (values < 0).any():  # which must show as such, however few
+        low = min(low, values[values < 0].max())
+    width = (high - low) / np.clip(np.sqrt(len(values)), 5, 40) or abs(high) / 10 or 1.0
+    places = np.floor(values.clip(low, high) / width)
+    counts = np.bincount((places - places.min()).astype(np.intp), copies)
+    starts = (places.min() + np.arange(len(counts))) * width
+    bars = ax.bar(starts, counts, width, align="edge", color=colour(0), ec="white", lw=0.3)
+    ax.axvline(0, color=INK, lw=0.8)
+    ax.locator_params(nbins=5)
+    ax.set(ylabel="rows")
+    return list(bars)
 
 
 def draw_effects(effects: Effects, ax: Any) -> None:

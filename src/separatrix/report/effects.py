@@ -89,8 +89,7 @@ def _of_coefficients(model: Any, classifier: Any, predictor: Predictor, features
         columns = np.array([table[name] for name in ("coef", "ci_lower", "ci_upper")])
         figures = columns.reshape(3, len(classes) - 1, -1)[:, :, -len(steps) :] * steps
     else:
-        coef = classifier.coef_.toarray() if sp.issparse(classifier.coef_) else classifier.coef_
-        figures = (units.in_file_units(classifier.intercept_, coef)[1:].T * steps)[None]
+        figures = (predictor.coefficients(classifier)[1:].T * steps)[None]
     # Rare levels have large and unsure coefficients, so the choice goes by effect on all the rows.
     sizes = np.nan_to_num(np.abs(figures[0]))
     reach = np.divide(sizes * spreads, steps, out=np.zeros(sizes.shape), where=steps > 0)
@@ -101,7 +100,9 @@ def _of_coefficients(model: Any, classifier: Any, predictor: Predictor, features
     ]
     logistic = predictor.probabilistic and not hasattr(classifier, "n_support_")
     measure = "change in log odds" if logistic else "change in score"
-    if len(classes) == 2:
+    if predictor.task == "regression":
+        measure = f"change in {predictor.target or 'the prediction'}"
+    elif len(classes) == 2:
         measure += f" towards {classes[1]}"
     else:
         labels = classes[-len(sizes) :]
@@ -130,14 +131,24 @@ def _of_shuffling(classifier: Any, predictor: Predictor, features: Any) -> Effec
     features = features[: max(100, int(_MOST_KERNEL_VALUES / work))]
     shuffled = features[np.random.default_rng(0).permutation(features.shape[0])]
     join = (lambda parts: sp.hstack(parts, format="csr")) if sp.issparse(features) else np.hstack
-    before, changes = predictor.decide(predictor.scores_of(features)), []
+    before, changes = predictor.scores_of(features), []
     for start, stop in pairwise(starts):
         mixed = join([features[:, :start], shuffled[:, start:stop], features[:, stop:]])
-        changes.append(100 * np.mean(predictor.decide(predictor.scores_of(mixed)) != before))
+        changes.append(_change(predictor, before, predictor.scores_of(mixed)))
     sizes = np.array(changes)
     order = np.argsort(-sizes, kind="stable")[: min(_MOST_EFFECTS, np.count_nonzero(sizes))]
+    measure, what = "% of predictions", f"how many of {len(before):,} rows' predictions change"
+    if predictor.task == "regression":
+        measure = f"mean change in {predictor.target or 'the prediction'}"
+        what = f"how far {len(before):,} rows' predictions move"
     explanation = (
         "This model has no coefficients to read. The bars show how much it leans on each column: "
-        f"how many of {len(before):,} rows' predictions change when that column is shuffled."
+        f"{what} when that column is shuffled."
     )
-    return Effects([names[p] for p in order], sizes[order], None, "% of predictions", explanation)
+    return Effects([names[p] for p in order], sizes[order], None, measure, explanation)
+
+
+def _change(predictor: Predictor, before: np.ndarray, after: np.ndarray) -> float:
+    if predictor.task == "regression":
+        return np.abs(after - before).mean()
+    return 100 * np.mean(predictor.decide(after) != predictor.decide(before))

@@ -59,6 +59,11 @@ def _text(lines: Iterable[str]) -> bytes:
     return "".join(f"{line}\n" for line in lines).encode()
 
 
+def _in_target_units(predictor: Predictor, coef: Any, intercept: Any) -> tuple[Any, Any]:
+    target = predictor.target_column
+    return coef * target.scale, intercept * target.scale + target.offset
+
+
 def _unscaled_line(classifier: Saved, predictor: Predictor) -> tuple[np.ndarray, np.ndarray] | None:
     """The coefficients and intercepts of the decision scores on raw values, if they are linear."""
     if (linear := linear_parts(classifier)) is None:
@@ -71,7 +76,7 @@ def _unscaled_line(classifier: Saved, predictor: Predictor) -> tuple[np.ndarray,
         linear = model.coef * slope, model.intercept * slope + offset
     offsets, scales, _ = _scaling(predictor)
     coef = linear[0] / scales
-    intercept = linear[1] - coef @ offsets
+    coef, intercept = _in_target_units(predictor, coef, linear[1] - coef @ offsets)
     return coef, predictor.decision_scores(intercept if len(coef) == 1 else intercept[None]).ravel()
 
 
@@ -81,16 +86,18 @@ def as_liblinear(classifier: Saved, predictor: Predictor) -> Export:
     weights, notes = np.column_stack(line).T, _scaling(predictor).notes
     # LIBLINEAR's probabilities are ours only for two classes and the usual threshold. The other
     # solvers' names make it refuse to give any.
-    solver = "MCSVM_CS"
-    if len(predictor.classes) == 2:
+    solver, n_classes = "MCSVM_CS", len(predictor.classes)
+    if predictor.task == "regression":
+        solver = "L2R_L1LOSS_SVR_DUAL"
+    elif n_classes == 2:
         solver = "L2R_LR" if predictor.threshold == 0.5 else "L2R_L2LOSS_SVC"
         weights = -weights  # its positive side is the first label's
     if predictor.probabilistic and solver != "L2R_LR":
         notes.append("The file gives the same labels, but no probabilities.")
     header = [
         f"solver_type {solver}",
-        f"nr_class {len(predictor.classes)}",
-        f"label {_labels(predictor)}",
+        f"nr_class {max(n_classes, 2)}",
+        *([f"label {_labels(predictor)}"] if n_classes else []),
         f"nr_feature {len(weights) - 1}",
         "bias 1",
         "w",
@@ -110,7 +117,7 @@ def as_libsvm(classifier: Saved, predictor: Predictor, first_wins_ties: bool) ->
     else:
         model = classifier.attributes["model_"]
         kernel, vectors, n_support = _kernel(model.kernel), model.support_vectors, model.n_support
-        dual_coef, intercept = model.dual_coef, model.intercept
+        dual_coef, intercept = _in_target_units(predictor, model.dual_coef, model.intercept)
         if offsets.any() or (scales != 1).any():
             raise ExportError("it has no place for the columns' scaling. Train with --no-scale")
         if model.calibration is not None:
@@ -118,6 +125,11 @@ def as_libsvm(classifier: Saved, predictor: Predictor, first_wins_ties: bool) ->
                 raise ExportError("it combines many classes' probabilities in another way")
             dual_coef = dual_coef * model.calibration[0]
             intercept = predictor.decision_scores(model.calibrated(intercept))
+    if predictor.task != "classification":
+        kind = "epsilon_svr" if predictor.task == "regression" else "one_class"
+        sizes = ["nr_class 2", f"total_sv {vectors.shape[0]}", f"rho {_numbers(-intercept)}"]
+        header = [f"svm_type {kind}", *kernel, *sizes, "SV"]
+        return Export(_text([*header, *_support_lines(dual_coef, vectors)]), notes)
     if n_classes == 2:
         dual_coef, intercept = -dual_coef, -intercept  # its positive side is the first label's
     elif not first_wins_ties:

@@ -212,6 +212,11 @@ def _kernel_scores(graph: _Graph, rows: str, model: Any) -> str:
 
 
 def _add_outputs(graph: _Graph, scores: str, predictor: Predictor) -> None:
+    if predictor.task == "regression":
+        target = predictor.target_column
+        values = graph.Add(graph.Mul(scores, target.scale), target.offset)
+        graph.output(graph.Squeeze(values, [1]), "prediction", TensorProto.DOUBLE)
+        return
     classes = predictor.classes
     binary = len(classes) == 2
     shift = predictor.decision_scores(np.zeros(1 if binary else (1, len(classes))))

@@ -3,6 +3,9 @@
 from functools import partial
 from typing import Any
 
+import numpy as np
+
+from separatrix.io.model_file.shapes import TABLE_MODELS, WITHOUT_CLASSES
 from separatrix.io.model_file.values import Saved
 from separatrix.models.linear import linear_scores
 from separatrix.tables.columns.encoder import Encoder
@@ -13,6 +16,7 @@ from separatrix.tables.columns.quantities import Number
 _LINEAR_WITH_PROBABILITIES = {
     "LinearSVC": False,
     "LinearSVCCV": False,
+    "LinearSVR": False,
     "LogisticRegression": True,
     "LogisticRegressionCV": True,
     "SigmoidPerceptron": True,
@@ -21,7 +25,7 @@ _LINEAR_WITH_PROBABILITIES = {
 
 def classifier_of(saved: Saved) -> Saved:
     """The estimator that scores the features: the model itself, or the one inside it."""
-    return saved.attributes["estimator_"] if saved.kind == "TableClassifier" else saved
+    return saved.attributes["estimator_"] if saved.kind in TABLE_MODELS else saved
 
 
 def linear_parts(classifier: Saved) -> tuple[Any, Any] | None:
@@ -29,7 +33,8 @@ def linear_parts(classifier: Saved) -> tuple[Any, Any] | None:
     if classifier.kind not in _LINEAR_WITH_PROBABILITIES:
         return None
     coef = classifier.attributes["coef_"]
-    return coef.toarray() if hasattr(coef, "toarray") else coef, classifier.attributes["intercept_"]
+    coef = coef.toarray() if hasattr(coef, "toarray") else np.atleast_2d(coef)
+    return coef, classifier.attributes["intercept_"]
 
 
 def predictor_of(saved: Saved) -> Predictor:
@@ -43,10 +48,16 @@ def predictor_of(saved: Saved) -> Predictor:
         estimator = classifier.revived()
         vars(estimator).pop("feature_names_in_", None)  # the encoder has matched them
         estimator.decision_function_shape = "ovr"
-        score, probabilistic = estimator.decision_function, hasattr(estimator, "predict_proba")
+        score = getattr(estimator, "decision_function", estimator.predict)
+        probabilistic = hasattr(estimator, "predict_proba")
     if classifier is not saved:
         return Predictor.of_table(saved.parameters | saved.attributes, score, probabilistic)
-    return Predictor(_unchanged_columns(fitted), score, fitted["classes_"], probabilistic)
+    encoder = _unchanged_columns(fitted)
+    if saved.kind == "OneClassSVM":
+        return Predictor.of_one_class(encoder, score)
+    if saved.kind in WITHOUT_CLASSES:
+        return Predictor.of_regression(encoder, score)
+    return Predictor(encoder, score, fitted["classes_"], probabilistic)
 
 
 def _unchanged_columns(fitted: dict[str, Any]) -> Encoder | NumberedEncoder:

@@ -7,6 +7,7 @@ import numpy as np
 from separatrix.io.model_file.values import Saved
 from separatrix.models.estimates import Estimates
 
+TABLE_MODELS = frozenset({"TableClassifier", "TableOutlierDetector", "TableRegressor"})
 WITHOUT_CLASSES = frozenset({"LinearSVR", "NuSVR", "OneClassSVM", "SVR", "SVRCV"})
 
 
@@ -15,14 +16,14 @@ def check_shapes(saved: Saved) -> int:
     fitted = saved.attributes
     if saved.kind in WITHOUT_CLASSES:
         return _check_one_score(fitted)
+    if saved.kind in TABLE_MODELS - {"TableClassifier"}:
+        return _check_table(fitted)
     n_classes = len(fitted["classes_"])
     if np.ndim(fitted["classes_"]) != 1 or n_classes < 2:
         raise ValueError("classes_ is not a list of 2 or more classes")
     if saved.kind == "TableClassifier":
-        inner, width = fitted["estimator_"], fitted["encoder_"].width
-        if check_shapes(inner) != width:
-            raise ValueError("its parts differ on the number of features")
-        _expect(inner.attributes, classes_=(n_classes,))
+        width = _check_table(fitted)
+        _expect(fitted["estimator_"].attributes, classes_=(n_classes,))
         _expect_any(fitted, stakes_=(n_classes,), class_counts_=(n_classes,))
         return width
     width, n_scores = fitted["n_features_in_"], 1 if n_classes == 2 else n_classes
@@ -41,6 +42,12 @@ def check_shapes(saved: Saved) -> int:
         _expect_any(fitted, dual_coef_=(n_scores, len(fitted.get("support_", ()))))
         _expect_margins(fitted, n_scores)
         _check_estimates(fitted, n_classes, width)
+    return width
+
+
+def _check_table(fitted: dict[str, Any]) -> int:
+    if check_shapes(fitted["estimator_"]) != (width := fitted["encoder_"].width):
+        raise ValueError("its parts differ on the number of features")
     return width
 
 

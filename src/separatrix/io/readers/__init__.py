@@ -17,7 +17,12 @@ from separatrix.io.readers import parquet
 from separatrix.io.readers.delimited import delimited_batches, find_layout, first_lines
 from separatrix.io.readers.foreign import FIRST_BYTES, only_member, refuse_foreign_format
 from separatrix.io.readers.header import MOST_ROWS_ABOVE, header_not_found
-from separatrix.io.readers.libsvm import libsvm_batches, looks_like_libsvm, not_libsvm
+from separatrix.io.readers.libsvm import (
+    libsvm_batches,
+    looks_like_libsvm,
+    not_libsvm,
+    starts_as_libsvm,
+)
 from separatrix.io.readers.limits import with_bounded_cells, with_bounded_lines
 from separatrix.tables.cells.reading import Reading
 from separatrix.tables.cells.runtime import require_threads
@@ -47,6 +52,7 @@ class Source(NamedTuple):
     has_header: bool = True
     more: tuple[str, ...] = ()  # further paths, as a shell makes of a pattern
     supplied: tuple[str, ...] = ()  # the columns that its folders' names give
+    needs_no_target: bool = False  # then it may be a table though no column is wanted
 
     def __str__(self) -> str:
         if self.more:
@@ -118,7 +124,7 @@ def _batches(
             stream = io.BytesIO(stream.read())  # these formats keep their index at the end
         if start.startswith(_ZIP) and (member := only_member(stream)):
             return _batches(io.BufferedReader(member), source, wanted, reading)
-        if not wanted:
+        if not (wanted or source.needs_no_target):
             raise not_libsvm()
         if is_parquet:
             return parquet.parquet_batches(stream)
@@ -130,7 +136,8 @@ def _batches(
         )
         return _without_decoration(iter([table]), reading)
     stream = with_bounded_lines(stream)
-    if not wanted:
+    may_be_table = source.needs_no_target and not starts_as_libsvm(start.decode(errors="replace"))
+    if not (wanted or may_be_table):
         return libsvm_batches(stream)
     encoding = "utf-8-sig" if source.encoding == "utf-8" else source.encoding
     text = io.TextIOWrapper(stream, encoding)

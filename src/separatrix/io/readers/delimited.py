@@ -15,7 +15,13 @@ from typing import Any, NamedTuple, TextIO
 import numpy as np
 import polars as pl
 
-from separatrix.io.readers.header import Header, best_header, without_header
+from separatrix.io.readers.header import (
+    Header,
+    best_header,
+    likeliest_header,
+    refuse_numbers_as_names,
+    without_header,
+)
 from separatrix.io.readers.limits import LONGEST_CELL, megabytes
 from separatrix.tables.cells.table import DataError, Table, counted
 
@@ -62,7 +68,9 @@ def _too_long(row: int) -> DataError:
 
 def find_layout(head: Sequence[str], wanted: Sequence[str], has_header: bool) -> Layout:
     """The separator is the one under which a row of the first lines holds the wanted names."""
-    if has_header:
+    if has_header and not wanted:
+        best = _likeliest_layout(head)
+    elif has_header:
         layouts = [Layout(each, best_header(_rows(head, each), wanted)) for each in SEPARATORS]
         best = max(layouts, key=lambda layout: layout.header.rank)
         if not best.header.matches and (spaced := _spaced(head, wanted)):
@@ -74,6 +82,22 @@ def find_layout(head: Sequence[str], wanted: Sequence[str], has_header: bool) ->
         best = max(layouts, key=lambda layout: len(layout.header.cells))
     if not best.header.cells and head and len(head[-1]) > LONGEST_CELL:
         raise _too_long(len(head))
+    return best
+
+
+def _likeliest_layout(head: Sequence[str]) -> Layout:
+    """The separator under which most rows agree with the header, and that comes earliest."""
+
+    def merit(layout: Layout) -> tuple[bool, bool, bool, int, int]:
+        header = layout.header
+        agree = [len(row) == len(header.cells) for row in _rows_below(head, layout)]
+        is_regular = 2 * sum(agree) > len(agree)
+        is_table = header.filled > 1 and is_regular
+        return is_table, is_regular, layout.separator != " ", -header.row, header.filled
+
+    layouts = (Layout(each, likeliest_header(_rows(head, each))) for each in f"{SEPARATORS} ")
+    best = max((_with_row_names(head, layout) for layout in layouts), key=merit)
+    refuse_numbers_as_names(best.header)
     return best
 
 

@@ -1,6 +1,8 @@
 """Finding a table's header by the names that it must hold, wherever titles have pushed it."""
 
+import re
 from collections.abc import Collection, Iterable, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from separatrix.io.readers.limits import MOST_COLUMNS
@@ -24,6 +26,10 @@ class Header(NamedTuple):
     @property
     def filled(self) -> int:
         return sum(map(bool, self.cells))
+
+    @property
+    def is_comment(self) -> bool:
+        return bool(self.cells) and self.cells[0].startswith("#") and self.cells[0] != "#"
 
     @property
     def rank(self) -> tuple[int, bool, int, int]:
@@ -51,6 +57,31 @@ def best_header(rows: Iterable[Sequence[object]], wanted: Collection[str]) -> He
             break
         filled_above = 0 if cells and cells[0].startswith("#") else header.filled
     return best
+
+
+def likeliest_header(rows: Iterable[Sequence[object]]) -> Header:
+    """With no name to go by, it is the first row that is over half as full as any."""
+    headers = [
+        Header(number, list(map(_text, _bounded(row, number))), 0)
+        for number, row in zip(range(1, MOST_ROWS_ABOVE + 2), rows, strict=False)
+    ]
+    headers = [each for each in headers if each.filled and not each.is_comment]
+    fullest = max((each.filled for each in headers), default=0)
+    return next((each for each in headers if 2 * each.filled > fullest), Header(1, [], 0))
+
+
+def refuse_numbers_as_names(header: Header) -> None:
+    """Of a `likeliest_header`. Consecutive numbers, such as years, may well be names."""
+    names = list(filter(None, header.cells))
+    numbers = [name for name in names if re.fullmatch(r"[-+]?[\d.,]+([eE][-+]?\d+)?", name)]
+    are_consecutive = all(map(str.isdecimal, numbers)) and all(
+        float(a) + 1 == float(b) for a, b in pairwise(numbers)
+    )
+    if 2 * len(numbers) >= len(names) and not are_consecutive:
+        raise DataError(
+            f"Row {header.row} looks like data, and not like the columns' names. If there is no "
+            "header, give --no-header. If this is one, start its names with letters."
+        )
 
 
 def _bounded(row: Sequence[object], number: int) -> Sequence[object]:

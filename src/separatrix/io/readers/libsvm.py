@@ -22,6 +22,7 @@ _BLOCKS_AHEAD = 8
 _HIGHEST_INDEX = 2**31 - 2
 
 _FIRST_PAIR = re.compile(r"^[ \t]*[^\s#]+[ \t]+(qid|-?\d+):\S", re.MULTILINE)
+_FIRST_LABEL = re.compile(r"\ufeff?(\s|#.*\n)*[+-]?[\d.]+([eE][+-]?\d+)?\s", re.ASCII)
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
 
 
@@ -36,6 +37,11 @@ class _Block(NamedTuple):
 
 def looks_like_libsvm(start: str) -> bool:
     return bool(_FIRST_PAIR.search(start))
+
+
+def starts_as_libsvm(start: str) -> bool:
+    """Stricter, since a table's 2024-01-31 12:30 looks like a label and a pair too."""
+    return bool(_FIRST_LABEL.match(start)) and looks_like_libsvm(start)
 
 
 def libsvm_batches(stream: BinaryIO) -> Iterator[NumberedRows]:

@@ -7,7 +7,14 @@ import numpy as np
 import polars as pl
 from python_calamine import CalamineError, CalamineWorkbook, CellError
 
-from separatrix.io.readers.header import best_header, header_not_found, without_header
+from separatrix.io.readers.header import (
+    Header,
+    best_header,
+    header_not_found,
+    likeliest_header,
+    refuse_numbers_as_names,
+    without_header,
+)
 from separatrix.tables.cells.frames import as_cells
 from separatrix.tables.cells.table import DataError, Table, listing
 
@@ -17,23 +24,27 @@ def read_workbook(
 ) -> Table:
     """The one sheet that holds the wanted columns."""
     sheets = _sheets(stream, sheet)
-    headers = {
-        name: best_header(rows, wanted) if has_header else without_header(rows[0])
-        for name, rows in sheets.items()
-        if rows
-    }
+    headers = {name: _header(rows, wanted, has_header) for name, rows in sheets.items() if rows}
     if not headers:
         raise DataError("The workbook is empty.")
     name = max(headers, key=lambda each: headers[each].rank)
     header = headers[name]
     if has_header and wanted and not header.matches:
         raise header_not_found(header, wanted)
+    if has_header and not wanted:
+        refuse_numbers_as_names(header)
     if len(rivals := [n for n, h in headers.items() if h.rank[:2] == header.rank[:2]]) > 1:
         raise DataError(f"The table could be any of the sheets {listing(rivals)}. Give --sheet.")
     rows = sheets[name][header.row :]
     columns = zip(*rows, strict=True) if rows else [()] * len(header.cells)
     frame = pl.DataFrame(dict(zip(header.names(), map(_column, columns), strict=True)))
     return Table(frame, header.row + 1 + np.arange(len(rows)))
+
+
+def _header(rows: list[list[Any]], wanted: Sequence[str], has_header: bool) -> Header:
+    if not has_header:
+        return without_header(rows[0])
+    return best_header(rows, wanted) if wanted else likeliest_header(rows)
 
 
 def _sheets(stream: BinaryIO, sheet: str | None) -> dict[str, list[list[Any]]]:

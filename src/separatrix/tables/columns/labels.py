@@ -22,6 +22,9 @@ from separatrix.tables.cells.table import DataError, NumberedRows, Rows, listing
 MOST_CLASSES, _FEW_CLASSES = 1000, 20
 NO_LABEL, UNKNOWN_LABEL = -1, -2
 
+TRY_A_REGRESSION = (
+    "To predict a number, train a regression: --model svr or linear-svr, or TableRegressor."
+)
 _WHOLE_NUMBER = re.compile(r"[+-]?(0|[1-9]\d{0,17})([.,]0*)?|\d\.\d+[eE]\+\d", re.ASCII)
 _NUMBER = re.compile(r"-?\d+(\.\d+)?")
 
@@ -125,6 +128,11 @@ def classes_of(
     return classes, place_of, notes
 
 
+def may_be_measurements(classes: np.ndarray) -> bool:
+    """Of classes that were accepted, such as weights in whole grams."""
+    return classes.dtype.kind == "i" and len(classes) > _FEW_CLASSES
+
+
 def _subject(name: str) -> str:
     return f"The label column {name!r}" if name else "y"
 
@@ -136,7 +144,7 @@ def _refuse_too_many(name: str, n_classes: int, n_rows: int, slack: int = 1) -> 
         raise DataError(
             f"{_subject(name)} has {n_classes:,} different values in {n_rows:,} rows, so it looks "
             f"like an identifier or a measurement. A classifier needs labels that repeat, and "
-            f"takes {MOST_CLASSES:,} classes at most."
+            f"takes {MOST_CLASSES:,} classes at most. {TRY_A_REGRESSION}"
         )
 
 
@@ -145,7 +153,8 @@ def _refuse_fractions(name: str, numbers: list[str]) -> None:
     if fractions and not are_codes(numbers):
         raise DataError(
             f"{_subject(name)} has {len(numbers):,} different numbers, such as "
-            f"{listing(fractions[:3])}, so it looks like a measurement. A classifier needs classes."
+            f"{listing(fractions[:3])}, so it looks like a measurement. A classifier needs "
+            f"classes. {TRY_A_REGRESSION}"
         )
 
 

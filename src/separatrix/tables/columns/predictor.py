@@ -19,6 +19,7 @@ Task = Literal["classification", "regression", "one class"]
 Score = Callable[[Any], np.ndarray]
 
 OUTLIER, INLIER = -1, 1
+USUAL_NU = 0.1  # for a table. The estimator's own 0.5 would call half of the rows outliers
 _AS_IT_STANDS = Number("", fractions=True)
 
 

@@ -96,12 +96,12 @@ def _roc_auc(outcomes: Outcomes) -> float | None:
     if len(present) < 2:
         return None
     if scores.ndim == 1:
-        return _share_in_order(truth == 1, scores, copies)
+        return share_in_order(truth == 1, scores, copies)
     ranks = probabilities(scores) if outcomes.probabilistic else scores
-    return _plain(np.mean([_share_in_order(truth == k, ranks[:, k], copies) for k in present]))
+    return _plain(np.mean([share_in_order(truth == k, ranks[:, k], copies) for k in present]))
 
 
-def _share_in_order(positive: np.ndarray, scores: np.ndarray, copies: np.ndarray | None) -> float:
+def share_in_order(positive: np.ndarray, scores: np.ndarray, copies: np.ndarray | None) -> float:
     """Of the pairs of a positive and a negative row, with a tie as half. That is the ROC AUC."""
     if copies is not None:
         return float(metrics.roc_auc_score(positive, scores, sample_weight=copies))

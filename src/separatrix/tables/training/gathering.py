@@ -13,9 +13,11 @@ from separatrix.tables.cells.reading import Distinct, Reading, as_text, is_reada
 from separatrix.tables.cells.table import DataError, Rows, Table, counted, listing, type_order
 from separatrix.tables.columns.labels import (
     NO_LABEL,
+    TRY_A_REGRESSION,
     Order,
     label_cells,
     learn_labels,
+    may_be_measurements,
 )
 from separatrix.tables.columns.measurements import Measurements, plan_target
 from separatrix.tables.columns.predictor import Task
@@ -183,6 +185,8 @@ def settle_classes(
         raise DataError("The rows with a weight above 0 have fewer than 2 classes.")
     if len(lonely := classes[np.flatnonzero(counts == 1)]):
         notes.append(f"Only one row has the label {listing(lonely.tolist())}.")
+        if may_be_measurements(classes):
+            notes.append(f"The labels are {len(classes):,} different numbers. {TRY_A_REGRESSION}")
     return present, notes
 
 

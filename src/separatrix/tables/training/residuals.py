@@ -14,6 +14,10 @@ class Residuals(NamedTuple):
     predicted: np.ndarray
     copies: np.ndarray | None = None  # how many rows each stands for, if not 1
 
+    def take(self, rows: Any) -> "Residuals":
+        copies = None if self.copies is None else self.copies[rows]
+        return Residuals(self.truth[rows], self.predicted[rows], copies)
+
     def measure(self) -> dict[str, Any]:
         rows = len(self.truth) if self.copies is None else int(self.copies.sum())
         return {"rows": rows} | error_figures(*self)
