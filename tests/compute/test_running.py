@@ -143,6 +143,18 @@ threading.Thread(target=work).start()
 """)
 
 
+def test_a_thread_that_outlives_the_main_one_can_read_libsvm_text():
+    run("""
+import io
+from separatrix.io.readers.libsvm import libsvm_batches
+def work():
+    threading.main_thread().join()
+    assert sum(map(len, libsvm_batches(io.BytesIO(b"1 1:0.5 7:2\\n" * 300_000)))) == 300_000
+    print("done")
+threading.Thread(target=work).start()
+""")
+
+
 def blas_limits():
     return [each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas"]
 

@@ -1,7 +1,9 @@
 """Exports, run by the programs that they are for."""
 
+import json
 import shutil
 import subprocess
+from dataclasses import replace
 
 import numpy as np
 import onnx
@@ -9,7 +11,8 @@ import onnxruntime
 import polars as pl
 import pytest
 from commands import PENGUINS, loans, refusal, run, write_libsvm
-from sklearn.datasets import load_iris
+from libsvm_programs import files, real, sample, write_kernel
+from sklearn.datasets import load_iris, load_svmlight_file
 
 import separatrix
 
@@ -114,6 +117,63 @@ def test_the_real_programs_agree(form, n_classes, options, probabilities, from_t
     np.testing.assert_array_equal(theirs[:, 0], ours[:, 0])
     if probabilities:  # LIBSVM's own iteration for them stops at this error
         np.testing.assert_allclose(theirs, ours, atol=5e-3 if form == "libsvm" else 1e-5)
+
+
+@pytest.mark.parametrize(
+    ("form", "kind", "parameters"),
+    [
+        ("libsvm", "NuSVC", {}),
+        ("libsvm", "SVR", {"kernel": "poly"}),
+        ("libsvm", "SVR", {"epsilon": 100}),
+        ("libsvm", "SVR", {"kernel": "precomputed"}),
+        ("libsvm", "NuSVR", {}),
+        ("libsvm", "OneClassSVM", {"nu": 0.3}),
+        ("libsvm", "LinearSVR", {}),
+        ("liblinear", "LinearSVR", {}),
+        ("liblinear", "NuSVR", {"kernel": "linear"}),
+        ("liblinear", "OneClassSVM", {"kernel": "linear"}),
+    ],
+)
+def test_the_other_svms_in_the_real_programs(form, kind, parameters, tmp_path):
+    X, y = sample(2 if kind == "NuSVC" else 0)
+    data = write_libsvm(tmp_path / "data", X := X + 1, y)
+    if parameters.get("kernel") == "precomputed":
+        data, X = write_kernel(data, X, y, X), (X @ X.T + 1) ** 2
+    model = getattr(separatrix, kind)(**parameters).fit(X, y)
+    separatrix.save(model, tmp_path / "model")
+    run("export", tmp_path / "model", "--format", form, "-o", export := tmp_path / "export")
+    real("svm-predict" if form == "libsvm" else "liblinear-predict", data, export, tmp_path / "out")
+    np.testing.assert_allclose(np.loadtxt(tmp_path / "out"), model.predict(X), atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("n_classes", "options"),
+    [(2, "svm"), (2, "svm --probability"), (0, "svr"), (0, "one-class")],
+)
+def test_indices_above_trainings_count_in_the_rbf_kernel(n_classes, options, tmp_path):
+    train, test = files(tmp_path, n_classes)
+    model, export = exported(tmp_path, train, f"--no-scale --model {options}", "libsvm")
+    real("svm-predict", test, export, tmp_path / "out")
+    theirs, result = np.loadtxt(tmp_path / "out"), run("predict", model, test)
+    np.testing.assert_allclose(result.frame()["prediction"], theirs, atol=1e-9)
+    assert "counts only in the kernel's distances" in result.err
+    X, y = load_svmlight_file(test)
+    with pytest.warns(UserWarning, match="above the training file's 5"):
+        np.testing.assert_allclose(separatrix.load(model).predict(X), theirs, atol=1e-9)
+    if n_classes:
+        results = json.loads(run("evaluate", model, test, "--json").out)
+        assert results["accuracy"] == pytest.approx(np.mean(theirs == y))
+
+
+def test_a_linear_kernels_support_vectors_add_up_to_its_weights(tmp_path):
+    X, y, data = iris(tmp_path, 3)
+    model = separatrix.SVC(kernel="linear", decision_function_shape="ovo").fit(X, y)
+    model.model_ = replace(model.model_, dual_coef=0.9 * model.model_.dual_coef)  # as if stopped
+    separatrix.save(model, tmp_path / "model")
+    flags = "--format", "libsvm", "--first-wins-ties"
+    run("export", tmp_path / "model", *flags, "-o", tmp_path / "export")
+    real("svm-predict", data, tmp_path / "export", tmp_path / "out")
+    np.testing.assert_array_equal(np.loadtxt(tmp_path / "out"), model.predict(X))
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from separatrix import __version__
+from separatrix.cli.libsvm import flags as libsvm
 
 MODELS = {
     "logistic": "LogisticRegression",
@@ -106,6 +107,8 @@ MODEL_OPTIONS: dict[str, dict[str, Any]] = {
 
 def parse(words: Sequence[str]) -> Namespace:
     """A label or a cell may start with a dash, as in --cost -1=4. argparse would see an option."""
+    if words and words[0] in libsvm.PURPOSES:
+        return libsvm.parse(words[0], words[1:])
     joined: list[str] = []
     for word in words:
         if joined and joined[-1] in _TAKE_A_CELL and re.match(r"-(?!-|o$|C$|h$)", word):
@@ -164,6 +167,9 @@ def _parser() -> ArgumentParser:
     purpose = "libsvm: accept that, of classes that tie in votes, it predicts the first"
     export.add_argument("--first-wins-ties", action="store_true", help=purpose)
     export.add_argument("-o", "--output", metavar="OUT", required=True, help="the file to write")
+
+    for name, purpose in libsvm.PURPOSES.items():  # which read their own flags
+        commands.add_parser(name, help=purpose)
     return root
 
 

@@ -6,15 +6,14 @@ from typing import Any
 
 from separatrix.cli.scored_rows import score_file
 from separatrix.cli.terminal import say, say_table
-from separatrix.io.model_file.predictors import predictor_of
-from separatrix.io.model_file.saving import read_saved
+from separatrix.io.model_file.predictors import read_predictor
 from separatrix.tables.training.evaluation import TITLES, Outcomes, measure
 from separatrix.tables.training.outliers import BY_LABEL, label_line
 from separatrix.tables.training.residuals import ERROR_TITLES, error_in_words
 
 
 def run(arguments: Namespace) -> None:
-    predictor = predictor_of(read_saved(arguments.model))
+    predictor = read_predictor(arguments.model)
     outcomes, unscored = score_file(predictor, arguments)
     if isinstance(outcomes, Outcomes):
         decision = {"positive": predictor.positive, "threshold": predictor.threshold}

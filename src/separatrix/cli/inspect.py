@@ -7,7 +7,7 @@ import numpy as np
 
 from separatrix.cli.terminal import certificate_in_words, note, say, say_beside, say_table
 from separatrix.io.model_file.predictors import predictor_of
-from separatrix.io.model_file.saving import load
+from separatrix.io.model_file.saving import load_own
 from separatrix.io.model_file.values import Saved
 from separatrix.models.estimates import Estimates
 from separatrix.models.summary import MOST_LINES
@@ -25,7 +25,7 @@ _TRIAL_TITLES = {
 
 
 def run(arguments: Namespace) -> None:
-    model = load(arguments.model)
+    model = load_own(arguments.model)
     if arguments.robust and not hasattr(_estimator(model), "summary"):
         raise ValueError("--robust needs a logistic model, as only those have standard errors.")
     describe(model, everything=arguments.all)

@@ -7,8 +7,7 @@ from itertools import chain
 
 from separatrix.cli.paths import check_output, column_names, data_paths, source_of, writing
 from separatrix.cli.terminal import note
-from separatrix.io.model_file.predictors import predictor_of
-from separatrix.io.model_file.saving import read_saved
+from separatrix.io.model_file.predictors import read_predictor
 from separatrix.io.predictions import Extra, write_predictions
 from separatrix.io.readers import naming
 from separatrix.io.readers.folders import read_files
@@ -22,7 +21,7 @@ _MOST_ROWS, _MOST_SCORES = 1 << 17, 1 << 21
 
 def run(arguments: Namespace) -> None:
     check_output(arguments.output, *data_paths(arguments), arguments.model)
-    predictor = predictor_of(read_saved(arguments.model))
+    predictor = read_predictor(arguments.model)
     extra = _extra(predictor, arguments)
     with rows_to_score(predictor, arguments) as (batches, reading):
         first = next(batches)

@@ -43,9 +43,9 @@ def score_file(
     parts, weights, labels = [], [], []
     with rows_to_score(predictor, arguments, [target] if target else []) as (batches, reading):
         for rows in batches:
-            features = predictor.encoder.transform(rows, reading)
+            features, scores = predictor.features_and_scores(rows, reading)
             codes, values = _truth(predictor, rows, target, reading)
-            parts.append((codes, values, predictor.scores_of(features)))
+            parts.append((codes, values, scores))
             if predictor.task == "one class" and (arguments.target or _has_labels(rows, target)):
                 labels.append(as_text(label_cells(rows, target)))
             if predictor.weight is not None:

@@ -162,15 +162,15 @@ class KernelModel:
     @cached_property
     def pair_rows(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The values, columns and starts of a sparse row of λy for each pair."""
-        weights = self._sparse_pair_weights()
+        weights = self.sparse_pair_weights()
         return weights.data, weights.indices.astype(np.uint32), weights.indptr.astype(np.uint64)
 
     @cached_property
     def _pair_weights(self) -> Any:
-        weights = self._sparse_pair_weights()
+        weights = self.sparse_pair_weights()
         return weights if prod(weights.shape) > 6 * weights.nnz + 30_000 else weights.toarray()
 
-    def _sparse_pair_weights(self) -> Any:
+    def sparse_pair_weights(self) -> Any:
         others, vectors = self.dual_coef.nonzero()
         owners = np.arange(len(self.n_support)).repeat(self.n_support)[vectors]
         pairs = self.contests[0][owners, others].astype(np.int32)

@@ -2,18 +2,21 @@
 
 import warnings
 from decimal import ROUND_DOWN, Context
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from separatrix.control import Control
-from separatrix.estimators.validation.inputs import Targets
 from separatrix.kernel.dual import Dual, Solution, nu_classification
 from separatrix.kernel.plan import Plan
+
+if TYPE_CHECKING:  # svm-train does without scikit-learn, which is slow to import
+    from separatrix.estimators.validation.inputs import Targets
 
 _ROUNDING = 1 + 1e-14
 
 
-def check_nu(nu: float, targets: Targets) -> None:
+def check_nu(nu: float, targets: "Targets") -> None:
     """Each class of a pair must hold at least ν/2 of its weight."""
     most, pair = _largest_nu(targets, targets.weights)
     if nu <= _ROUNDING * most:
@@ -33,7 +36,7 @@ def check_nu(nu: float, targets: Targets) -> None:
     )
 
 
-def _largest_nu(targets: Targets, weights: np.ndarray | None) -> tuple[float, str]:
+def _largest_nu(targets: "Targets", weights: np.ndarray | None) -> tuple[float, str]:
     totals, labels = np.bincount(targets.codes, weights), targets.classes.tolist()
     light, heavy = totals.argmin(), totals.argmax()
     most = float(2 * totals[light] / (totals[light] + totals[heavy]))

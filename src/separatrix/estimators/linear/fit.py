@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from math import inf, sqrt
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -12,7 +12,6 @@ from separatrix.compute.jit import compiled
 from separatrix.control import Control
 from separatrix.data.blocks import LARGEST_VALUE, Block, MemoryRows, Rows, UnusableValuesError
 from separatrix.data.intake import as_matrix
-from separatrix.estimators.validation.inputs import Targets
 from separatrix.linear.certificate.relations import cancelling_columns
 from separatrix.linear.plan import solve
 from separatrix.linear.problem import Problem
@@ -23,6 +22,9 @@ from separatrix.problems.losses.hinge import HARD_MARGIN, HINGE, SQUARED_HINGE
 from separatrix.problems.losses.logistic import Logistic
 from separatrix.problems.losses.softmax import Softmax
 from separatrix.problems.penalty import Penalty, penalty_value
+
+if TYPE_CHECKING:  # svm-train does without scikit-learn, which is slow to import
+    from separatrix.estimators.validation.inputs import Targets
 
 DEFAULT_TOLS = {"logistic": 1e-6, "squared_hinge": 1e-6, "hinge": 1e-4}
 
@@ -119,7 +121,7 @@ def naming_bad_values(X: Any, column_names: Any = None) -> Iterator[None]:
 
 
 def fit_if_small(
-    X: Any, targets: Targets, objective: Objective, control: Control
+    X: Any, targets: "Targets", objective: Objective, control: Control
 ) -> LinearFit | None:
     """A shortcut past `Rows` and the threads, from a cold start. None if it is not taken."""
     classes, labels, costs, _, _, kept, *_ = targets

@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from separatrix.io.libsvm_models import is_libsvm_model
+from separatrix.io.model_file.saving import read_saved
 from separatrix.io.model_file.shapes import TABLE_MODELS, WITHOUT_CLASSES
 from separatrix.io.model_file.values import Saved
 from separatrix.models.linear import linear_scores
@@ -37,6 +39,15 @@ def linear_parts(classifier: Saved) -> tuple[Any, Any] | None:
     return coef, classifier.attributes["intercept_"]
 
 
+def read_predictor(path: Any) -> Predictor:
+    """Of a model file of ours, of LIBSVM or of LIBLINEAR."""
+    if not is_libsvm_model(path):
+        return predictor_of(read_saved(path))
+    from separatrix.io.libsvm_models.predictor import read_libsvm_predictor
+
+    return read_libsvm_predictor(path)
+
+
 def predictor_of(saved: Saved) -> Predictor:
     classifier = classifier_of(saved)
     fitted = classifier.attributes
@@ -52,12 +63,12 @@ def predictor_of(saved: Saved) -> Predictor:
         probabilistic = hasattr(estimator, "predict_proba")
     if classifier is not saved:
         return Predictor.of_table(saved.parameters | saved.attributes, score, probabilistic)
-    encoder = _unchanged_columns(fitted)
+    encoder, model = _unchanged_columns(fitted), fitted.get("model_")
     if saved.kind == "OneClassSVM":
-        return Predictor.of_one_class(encoder, score)
+        return Predictor.of_one_class(encoder, score, kernel_model=model)
     if saved.kind in WITHOUT_CLASSES:
-        return Predictor.of_regression(encoder, score)
-    return Predictor(encoder, score, fitted["classes_"], probabilistic)
+        return Predictor.of_regression(encoder, score, kernel_model=model)
+    return Predictor(encoder, score, fitted["classes_"], probabilistic, kernel_model=model)
 
 
 def _unchanged_columns(fitted: dict[str, Any]) -> Encoder | NumberedEncoder:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 import separatrix
+from separatrix.io.libsvm_models import is_libsvm_model
 from separatrix.io.model_file.container import damaged, read_container, too_new, write_container
 from separatrix.io.model_file.shapes import check_shapes
 from separatrix.io.model_file.values import Saved, UnknownTypeError, decode, encode, is_ours
@@ -39,8 +40,19 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
 def load(path: str | os.PathLike[str]) -> Any:
     """The estimator that `save` or `separatrix train` wrote. Loading never runs the file's code.
 
+    A model file of LIBSVM or LIBLINEAR gives an estimator that predicts as that program does.
     Raises a ValueError that names the file if it is damaged or comes from a newer release.
     """
+    if is_libsvm_model(path):
+        from separatrix.estimators.libsvm.loaded import as_estimator
+        from separatrix.io.libsvm_models.reading import read_predicting_model
+
+        return as_estimator(read_predicting_model(path))
+    return load_own(path)
+
+
+def load_own(path: str | os.PathLike[str]) -> Any:
+    """As `load`, but another program's file is refused."""
     saved = read_saved(path)
     with _blaming(path):
         return saved.revived()
@@ -48,6 +60,11 @@ def load(path: str | os.PathLike[str]) -> Any:
 
 def read_saved(path: str | os.PathLike[str]) -> Saved:
     """The file's contents, without importing scikit-learn or Numba."""
+    if is_libsvm_model(path):
+        raise ValueError(
+            f"{os.fspath(path)} is a model of LIBSVM or LIBLINEAR. Of the commands, only predict, "
+            "evaluate and svm-predict open those."
+        )
     header, arrays = read_container(path)
     with _blaming(path):
         saved = decode(header["model"], arrays)

@@ -6,19 +6,18 @@ separator is the colon and whose line end is the space.
 
 import re
 from codecs import BOM_UTF8
-from collections import deque
 from collections.abc import Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from math import isfinite
 from typing import BinaryIO, NamedTuple
 
 import numpy as np
 import polars as pl
 
+from separatrix.compute.threads import map_without_blas
 from separatrix.tables.cells.table import DataError, NumberedRows
 
 _BLOCK = 1 << 21
-_BLOCKS_AHEAD = 8
+_BYTES_AT_ONCE = 8 * _BLOCK
 _HIGHEST_INDEX = 2**31 - 2
 
 _FIRST_PAIR = re.compile(r"^[ \t]*[^\s#]+[ \t]+(qid|-?\d+):\S", re.MULTILINE)
@@ -44,9 +43,8 @@ def starts_as_libsvm(start: str) -> bool:
     return bool(_FIRST_LABEL.match(start)) and looks_like_libsvm(start)
 
 
-def libsvm_batches(stream: BinaryIO) -> Iterator[NumberedRows]:
-    first_line = 1
-    for text, block in _parsed_ahead(_texts(stream)):
+def libsvm_batches(stream: BinaryIO, first_line: int = 1) -> Iterator[NumberedRows]:
+    for text, block in _parsed(_texts(stream)):
         if block is None:
             if first_line == 1 and not looks_like_libsvm(_readable(text[: 1 << 16])):
                 raise not_libsvm()
@@ -72,16 +70,16 @@ def _texts(stream: BinaryIO) -> Iterator[bytes]:
         yield b"".join([b"0:0\n", lines, last.removesuffix(b"\n").removesuffix(b"\r"), b" "])
 
 
-def _parsed_ahead(texts: Iterator[bytes]) -> Iterator[tuple[bytes, _Block | None]]:
+def _parsed(texts: Iterator[bytes]) -> Iterator[tuple[bytes, _Block | None]]:
     """Parse a few blocks at once, so that Polars and NumPy keep all cores busy."""
-    waiting: deque[tuple[bytes, Future[_Block | None]]] = deque()
-    with ThreadPoolExecutor(min(pl.thread_pool_size(), _BLOCKS_AHEAD)) as pool:
-        while (text := next(texts, None)) is not None or waiting:
-            if text is not None:
-                waiting.append((text, pool.submit(_parse, text)))
-            if text is None or len(waiting) > _BLOCKS_AHEAD or len(text) > 2 * _BLOCK:
-                oldest, parsing = waiting.popleft()
-                yield oldest, parsing.result()
+    while True:
+        group, size = [], 0
+        while size < _BYTES_AT_ONCE and (text := next(texts, None)):
+            group.append(text)
+            size += len(text)
+        if not group:
+            return
+        yield from zip(group, map_without_blas(_parse, group, pl.thread_pool_size()), strict=True)
 
 
 def _parse(text: bytes) -> _Block | None:

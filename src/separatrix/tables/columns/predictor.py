@@ -12,6 +12,7 @@ from separatrix.tables.cells.numerals import numerals
 from separatrix.tables.cells.reading import Reading
 from separatrix.tables.cells.table import Rows, Table
 from separatrix.tables.columns.encoder import Encoder
+from separatrix.tables.columns.higher_indices import faded_scores, split_off
 from separatrix.tables.columns.numbered import NumberedEncoder
 from separatrix.tables.columns.quantities import Number
 
@@ -44,6 +45,7 @@ class Predictor:
     weight: str | None = None
     task: Task = "classification"
     target_column: Number = _AS_IT_STANDS
+    kernel_model: Any = None  # the one behind `score_features`, if there is one
 
     @classmethod
     def of_regression(cls, encoder: Encoder | NumberedEncoder, score: Score, **rest: Any) -> Self:
@@ -57,6 +59,8 @@ class Predictor:
     def of_table(cls, model: Mapping[str, Any], score: Score, probabilistic: bool = False) -> Self:
         """From the parameters and attributes of a table model."""
         encoder, roles = model["encoder_"], {"target": model["target_"], "weight": model["weight"]}
+        estimator = model["estimator_"]  # which may be as a file has it
+        roles["kernel_model"] = getattr(estimator, "attributes", vars(estimator)).get("model_")
         if "target_column_" in model:
             return cls.of_regression(encoder, score, target_column=model["target_column_"], **roles)
         if "classes_" not in model:
@@ -94,12 +98,23 @@ class Predictor:
 
     def scores(self, rows: Rows, reading: Reading) -> np.ndarray:
         """One score a row, or with many classes one for each."""
-        return self.scores_of(self.encoder.transform(rows, reading))
+        return self.features_and_scores(rows, reading)[1]
+
+    def features_and_scores(self, rows: Rows, reading: Reading) -> tuple[Any, np.ndarray]:
+        rows, squares = split_off(rows, self.encoder, self.kernel_model, reading)
+        scores = self.scores_of(features := self.encoder.transform(rows, reading))
+        if squares is not None and (far := squares > 0).any():
+            scores[far] = self._in_units(
+                faded_scores(self.kernel_model, features[far], squares[far])
+            )
+        return features, scores
 
     def scores_of(self, features: Any) -> np.ndarray:
         if not features.shape[0]:
             return np.empty((0,) if len(self.classes) <= 2 else (0, len(self.classes)))
-        scores = self.score_features(features)
+        return self._in_units(self.score_features(features))
+
+    def _in_units(self, scores: np.ndarray) -> np.ndarray:
         if self.task == "regression":
             return self.target_column.offset + self.target_column.scale * scores
         return scores

@@ -1,7 +1,7 @@
 """From a dual to a model with one score, f = Σ β K(x, ·) + b."""
 
 from math import inf
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -10,7 +10,6 @@ from separatrix.control import Control
 from separatrix.estimators.kernel.one_against_one import Solved
 from separatrix.estimators.linear.fit import naming_bad_values, rows_in_memory
 from separatrix.estimators.linear.regression import Regression, fit_regression
-from separatrix.estimators.validation.inputs import Targets
 from separatrix.kernel.certificate import Evaluation
 from separatrix.kernel.dual import Dual, Solution
 from separatrix.kernel.matrix import KernelMatrix
@@ -18,6 +17,9 @@ from separatrix.kernel.plan import METHODS, Plan
 from separatrix.kernel.solver.workload import Workload
 from separatrix.models.kernel import KernelModel
 from separatrix.problems.kernels import Kernel
+
+if TYPE_CHECKING:  # svm-train does without scikit-learn, which is slow to import
+    from separatrix.estimators.validation.inputs import Targets
 
 _NO_SUPPORT = np.zeros(0, np.intp), np.zeros(0)
 
@@ -60,7 +62,7 @@ def _intercept_only(intercepts: list[float], certificate: Certificate) -> Soluti
 
 
 def solve_linear(
-    X: Any, targets: Targets, objective: Regression, control: Control, start: Solution | None
+    X: Any, targets: "Targets", objective: Regression, control: Control, start: Solution | None
 ) -> Solution:
     """SVR with the linear kernel, which needs no kernel matrix."""
     first = None
