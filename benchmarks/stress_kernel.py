@@ -24,6 +24,7 @@ from sklearn.exceptions import ConvergenceWarning
 from separatrix import SVC, NotSeparableError
 
 KERNELS = ("rbf", "poly", "sigmoid", "precomputed", "callable", "rbf", "linear")
+COLUMNWISE = ("laplacian", "chi2", "intersection")  # which take half of the turns of "rbf"
 ROWS = (4, 300)
 TOL = 1e-4
 WIDE = np.longdouble
@@ -62,8 +63,12 @@ def make_case(seed, rows=ROWS):
         X, y = np.r_[X, X[twins]], np.r_[y, ~y[twins]]
     weights = 10.0 ** rng.uniform(-3, 3, len(y)) if rng.random() < 0.3 else np.ones(len(y))
     kernel = KERNELS[seed % len(KERNELS)]
+    if kernel == "rbf" and seed % 2:
+        kernel = COLUMNWISE[seed // 2 % 3]
+        X = X if kernel == "laplacian" else np.abs(X)
     formula = rng.choice(["rbf", "poly"]) if kernel in ("precomputed", "callable") else kernel
     spread = X.var(0).sum() if formula == "rbf" else np.square(X).sum(1).mean()
+    spread = np.abs(X - X.mean(0)).sum(1).mean() if formula in COLUMNWISE else spread
     options = {
         "C": 10.0 ** rng.uniform(-10, 10),
         "gamma": 10.0 ** rng.uniform(-2, 2) / (spread or 1.0),
@@ -80,6 +85,13 @@ def gram(case, A, B):
     A, B, gamma = A.astype(WIDE), B.astype(WIDE), case.options["gamma"]
     if case.formula == "rbf":
         return np.exp(-gamma * np.array([np.square(row - B).sum(1) for row in A]))
+    if case.formula == "laplacian":
+        return np.exp(-gamma * np.array([np.abs(row - B).sum(1) for row in A]))
+    if case.formula == "chi2":
+        distances = [(np.square(row - B) / (row + B + 1e-300)).sum(1) for row in A]
+        return np.exp(-gamma * np.array(distances))
+    if case.formula == "intersection":
+        return np.array([np.minimum(row, B).sum(1) for row in A])
     if case.formula == "linear":
         return A @ B.T
     inner = gamma * (A @ B.T) + case.options["coef0"]

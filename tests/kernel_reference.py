@@ -8,6 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.spatial.distance import cdist
 from scipy.special import expit
+from sklearn.metrics.pairwise import chi2_kernel, laplacian_kernel
 
 
 def dense(X):
@@ -18,6 +19,10 @@ def gram(A, B, name="rbf", gamma=1.0, degree=3, coef0=0.0):
     A, B = dense(A).astype(float), dense(B).astype(float)
     if name == "rbf":
         return np.exp(-gamma * cdist(A, B, "sqeuclidean"))
+    if name in ("laplacian", "chi2"):
+        return (chi2_kernel if name == "chi2" else laplacian_kernel)(A, B, gamma=gamma)
+    if name == "intersection":
+        return np.array([np.minimum(row, B).sum(1) for row in A])
     if name == "linear":
         return A @ B.T
     products = gamma * A @ B.T + coef0
@@ -25,13 +30,18 @@ def gram(A, B, name="rbf", gamma=1.0, degree=3, coef0=0.0):
 
 
 def exact_gram(X, kernel):
-    """Of the RBF or polynomial kernel, as decimals with 80 digits."""
+    """Of any kernel but the sigmoid, as decimals with 80 digits."""
     X = dense(X)
     with localcontext(prec=80):
         X, gamma = np.vectorize(Decimal)(X[:, X.any(0)]), Decimal(kernel.gamma)
         if kernel.name == "poly":
             return (gamma * (X @ X.T) + Decimal(kernel.coef0)) ** kernel.degree
-        return np.exp(-gamma * ((X[:, None] - X) ** 2).sum(2))
+        if kernel.name == "intersection":
+            return np.minimum(X[:, None], X).sum(2)
+        terms = abs(X[:, None] - X) ** (1 if kernel.name == "laplacian" else 2)
+        if kernel.name == "chi2":
+            terms /= X[:, None] + X + Decimal("1e-400")
+        return np.exp(-gamma * terms.sum(2))
 
 
 def noisy(seed, n, d, classes=2):

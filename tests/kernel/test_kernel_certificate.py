@@ -4,6 +4,7 @@ from decimal import Decimal, localcontext
 
 import numpy as np
 import pytest
+import scipy.sparse as sp
 from kernel_reference import exact_gram, gram, noisy
 from numpy.testing import assert_allclose
 from sklearn.exceptions import ConvergenceWarning
@@ -46,6 +47,8 @@ def test_the_bounds_hold_in_exact_arithmetic(kernel, offset, C):
     assert certificate.status == "optimal"
     assert float(primal) - certificate.lower_bound <= 1e-4 * certificate.objective
     assert_allclose(model.decision_function(X), scores.astype(float), atol=1e-3)
+    if kernel == "poly":
+        assert_allclose(model.model_.scores(X), scores.astype(float), atol=1e-4)
 
 
 @pytest.mark.parametrize(("n", "classes"), [(2000, 2), (600, 3)])
@@ -55,6 +58,8 @@ def test_the_default_polynomial_is_solved_on_columns_near_100(n, classes):
     assert model.certificate_.status == "optimal"
     assert model.score(X + 100, y) >= straight.score(X, y) - 0.01
     assert_allclose(model.decision_function(X[:1] + 100), model.decision_function(X + 100)[:1])
+    for rows in (X[:300] + 100, sp.csr_array(X[:1] + 100)):
+        assert_allclose(model.model_.scores(rows), model.decision_function(rows), atol=1e-6)
 
 
 def test_beyond_float64_a_fit_stops_with_a_model_that_still_classifies():

@@ -14,10 +14,10 @@ from separatrix.kernel.matrix import U
 from separatrix.kernel.matrix.computed import ComputedKernel
 from separatrix.kernel.matrix.family import KernelFamily
 from separatrix.kernel.matrix.given import StoredKernel
-from separatrix.problems.kernels import Kernel
+from separatrix.problems.kernels import FOR_COUNTS, RADIAL, TERMS, Kernel
 
 
-@pytest.mark.parametrize("name", ["rbf", "poly", "sigmoid"])
+@pytest.mark.parametrize("name", TERMS)
 @pytest.mark.parametrize(("columns", "density"), [(1, 1), (7, 1), (9, 1), (261, 1), (600, 0.05)])
 def test_blocks_and_products_match_the_formula(name, columns, density):
     rng = np.random.default_rng(columns)
@@ -38,13 +38,15 @@ def test_blocks_and_products_match_the_formula(name, columns, density):
     assert_allclose(matrix.exact.symmetric_product(rows, K[0, rows]), K[0, rows] @ K[rows][:, rows])
 
 
+@pytest.mark.parametrize("name", RADIAL)
 @pytest.mark.parametrize("columns", [2, 30, 400])
 @pytest.mark.parametrize("norm", [1e-3, 1, 300])
-def test_float32_stays_within_its_proven_bound(columns, norm):
+def test_float32_stays_within_its_proven_bound(name, columns, norm):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(20, columns)).repeat(10, 0) + 0.02 * rng.normal(size=(200, columns))
-    matrix = ComputedKernel(X, Kernel("rbf", norm / columns))
-    K, single = gram(X, X, "rbf", norm / columns), matrix.rough.block(np.arange(200))[:, :200]
+    X = X if name == "rbf" else np.maximum(X, 0)
+    matrix = ComputedKernel(X, Kernel(name, norm / columns))
+    K, single = gram(X, X, name, norm / columns), matrix.rough.block(np.arange(200))[:, :200]
     assert single.dtype == np.float32
     assert (
         np.abs(single - K) <= np.outer(matrix.screening, matrix.screening) * (K + 2.0**-30)
@@ -54,18 +56,21 @@ def test_float32_stays_within_its_proven_bound(columns, norm):
 def awkward_rows(kind):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(12, 150 if kind in ("wide", "family") else 4))
-    if kind == "sparse":
-        return sp.hstack([X + 3, sp.random(12, 9000, 0.001, rng=rng)], format="csr")
-    return {"offset": X + 1e7, "spread": 30 * X, "far": X + 1e4 * (X[:, :1] > 0)}.get(kind, X)
+    X = X + 1e5 * (X[:, :1] > 0) if "far" in kind else X
+    if "sparse" in kind:
+        return sp.hstack([X + 1, sp.random(12, 9000, 0.001, rng=rng)], format="csr")
+    return {"offset": X + 1e7, "spread": 30 * X}.get(kind, X)
 
 
-@pytest.mark.parametrize("name", ["rbf", "poly"])
-@pytest.mark.parametrize("kind", ["plain", "offset", "spread", "far", "wide", "sparse", "family"])
+@pytest.mark.parametrize("name", [*RADIAL, "poly", "intersection"])
+@pytest.mark.parametrize(
+    "kind", ["plain", "offset", "spread", "far", "wide", "sparse", "far sparse", "family"]
+)
 def test_float64_and_twice_its_precision_stay_within_their_proven_bounds(name, kind):
-    X = awkward_rows(kind)
+    X = abs(awkward_rows(kind)) if name in FOR_COUNTS else awkward_rows(kind)
     kernel, rows = Kernel(name, 0.007 if X.shape[1] == 150 else 0.3, 3, 0.7), np.arange(12)
     matrix = ComputedKernel(X, kernel)
-    if kind == "family":
+    if kind == "family" and name != "intersection":
         family = KernelFamily(X, kernel._replace(gamma=0.1), 1e9, Control(1))
         assert family.products is not None
         matrix = family.at(kernel.gamma)

@@ -87,7 +87,7 @@ MODEL_OPTIONS: dict[str, dict[str, Any]] = {
     "--nu": {"type": float, "help": "one-class: the largest share of rows to call outliers (0.1)"},
     "--penalty": {"choices": ["l1", "l2"], "help": "linear-svm (l2)"},
     "--kernel": {
-        "choices": ["rbf", "poly", "sigmoid", "linear"],
+        "choices": ["rbf", "laplacian", "chi2", "intersection", "poly", "sigmoid", "linear"],
         "help": "an exact kernel (rbf)",
     },
     "--gamma": {"type": _gamma, "help": "a kernel's: a number, scale (the default) or auto"},

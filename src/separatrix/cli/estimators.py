@@ -8,6 +8,7 @@ from typing import Any
 import separatrix
 from separatrix.cli.arguments import MODEL_OPTIONS, MODELS
 from separatrix.errors import ParameterError
+from separatrix.problems.kernels import WITH_GAMMA
 from separatrix.tables.columns.predictor import USUAL_NU
 
 _FLAGS = {"C": "-C", "random_state": "--seed"}
@@ -59,7 +60,7 @@ def _tuner(arguments: Namespace, given: dict[str, Any]) -> Any:
         raise ValueError(f"--model {arguments.model} has no tuner. Choose -C yourself.")
     grids = _grids(given)
     searched = {"Cs"}
-    if arguments.model in ("svm", "nystroem-svm") and arguments.kernel != "linear":
+    if arguments.model in ("svm", "nystroem-svm") and arguments.kernel in (None, *WITH_GAMMA):
         searched.add("gammas")
     if searched <= grids.keys() and all(len(values) == 1 for values in grids.values()):
         raise ValueError(

@@ -11,10 +11,11 @@ import scipy.sparse as sp
 
 from separatrix.caching import cached_property
 from separatrix.compute.threads import parallel_map, team
-from separatrix.models.checks import refuse_nonfinite
-from separatrix.models.kernel_values import KernelValues
+from separatrix.models.checks import refuse_negative, refuse_nonfinite
+from separatrix.models.kernel_values import ColumnwiseValues, KernelValues
 from separatrix.models.linear import linear_scores
-from separatrix.problems.kernels import Kernel
+from separatrix.models.polynomial import precise_sums
+from separatrix.problems.kernels import PRODUCT, TERMS, Kernel, drowns_in_rounding
 
 _TILE = 256  # rows by support vectors
 _CELLS_AT_ONCE = 1 << 22
@@ -69,6 +70,7 @@ class KernelModel:
         n_rows, values = X.shape[0], X if isinstance(X, np.ndarray) else X.data
         if not (n_rows == 1 and isfinite(np.vdot(values, values))):
             refuse_nonfinite(X)
+        refuse_negative(self.kernel.name, X)
         if n_rows * len(self.support) <= _TILE * _TILE and n_rows <= _TILE:
             return finish(self._pair_scores(X))
         step = _TILE if self.coef is None else _CELLS_AT_ONCE // (64 * len(self.coef))
@@ -128,12 +130,22 @@ class KernelModel:
         """Where each class's support vectors lie."""
         return [slice(*ends) for ends in pairwise([0, *np.cumsum(self.n_support).tolist()])]
 
+    @cached_property
+    def needs_more_digits(self) -> bool:
+        """Whether the coefficients cancel in so many digits that float64 would spoil the scores."""
+        has_formula = self.kernel.name in TERMS and self.kernel.name != "sigmoid"
+        return has_formula and drowns_in_rounding(
+            self.dual_coef, self.kernel.sizes(self.support_vectors)
+        )
+
     def _pair_scores(self, X: Any) -> np.ndarray:
         if self.coef is not None:
             return linear_scores(X, self.coef, self.intercept).reshape(X.shape[0], -1)
         n_rows, n_vectors = X.shape[0], len(self.support)
         if not n_vectors:
             return np.tile(self.intercept, (n_rows, 1))
+        if self.kernel.name == "poly" and self.needs_more_digits:
+            return self._precise_pair_scores(X)
         if self.kernel.name == "precomputed":
             values = X[:, self.support].astype(np.float64, copy=False)
         elif n_vectors <= (width := self.kernel_values.tile_width(_TILE * _TILE // n_rows)):
@@ -141,6 +153,15 @@ class KernelModel:
         else:
             return self.from_class_sums(self._tiled_class_sums(X, width))
         return self._pair_weights.dot(values.T).T + self.intercept
+
+    def _precise_pair_scores(self, X: Any) -> np.ndarray:
+        step, blocks = 1 + _TILE * _TILE // len(self.support), []
+        classes = [(self.support_vectors[span], self.dual_coef[:, span]) for span in self.spans]
+        for first in range(0, X.shape[0], step):
+            sums = [precise_sums(self.kernel, X[first : first + step], *each) for each in classes]
+            high, low = np.stack(sums, axis=2)
+            blocks.append(self.from_class_sums(high) - self.intercept + self.from_class_sums(low))
+        return np.concatenate(blocks)
 
     def _tiled_class_sums(self, X: Any, width: int) -> np.ndarray:
         prepared = self.kernel_values.prepared(X)
@@ -152,8 +173,9 @@ class KernelModel:
         return sums
 
     @cached_property
-    def kernel_values(self) -> KernelValues:
-        return KernelValues(self.kernel, self.support_vectors)
+    def kernel_values(self) -> Any:
+        kind = KernelValues if self.kernel.term == PRODUCT else ColumnwiseValues
+        return kind(self.kernel, self.support_vectors)
 
     @cached_property
     def _weights(self) -> np.ndarray:

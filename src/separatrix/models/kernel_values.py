@@ -1,5 +1,6 @@
 """Kernel values between new rows and fixed centres, in float64, for dense or sparse rows."""
 
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,7 @@ import scipy.sparse as sp
 
 from separatrix.problems.kernels import FAR_FROM_CENTRE, Kernel, central_row
 
-_CELLS_AT_ONCE = 1 << 20
+_CELLS_AT_ONCE, _IN_CACHE = 1 << 20, 1 << 15
 _NEGLIGIBLE_EXPONENT = -50.0
 
 
@@ -82,6 +83,45 @@ class KernelValues:
             i, j = rows[first : first + step], centres[first : first + step]
             differences = X[i] - self.centres[j + (columns.start or 0)]
             exponents[i, j] = -self.kernel.gamma * _squared_lengths(differences)
+
+
+class ColumnwiseValues:
+    """`KernelValues` for the kernels whose terms no matrix product can sum."""
+
+    def __init__(self, kernel: Kernel, centres: Any) -> None:
+        self.kernel, self.is_sparse = kernel, sp.issparse(centres)
+        self.centres = sp.csc_array(centres) if self.is_sparse else centres
+
+    def prepared(self, X: Any) -> Any:
+        return (
+            sp.csr_array(X) if self.is_sparse else X if isinstance(X, np.ndarray) else X.toarray()
+        )
+
+    def tile_width(self, wanted: int) -> int:
+        return self.centres.shape[0] if self.is_sparse else 1 + _IN_CACHE // self.centres.shape[1]
+
+    def values(self, X: Any, columns: slice = slice(None)) -> np.ndarray:
+        if self.is_sparse:
+            sums = self._sparse_sums(X)[:, columns]
+        else:
+            centres = self.centres[columns]
+            step = 1 + _IN_CACHE // centres.size
+            blocks = (X[first : first + step, None] for first in range(0, len(X), step))
+            sums = np.vstack([self.kernel.by_column(x, centres).sum(axis=2) for x in blocks])
+        return np.exp(-self.kernel.gamma * sums) if self.kernel.is_radial else sums
+
+    def _sparse_sums(self, X: Any) -> np.ndarray:
+        """In a column where a row is zero, its distance from a centre is that one's size."""
+        sums, sizes = np.empty((X.shape[0], self.centres.shape[0])), abs(self.centres)
+        is_zero = np.ones(X.shape[1])
+        for row, (begin, end) in enumerate(pairwise(X.indptr)):
+            used, values = X.indices[begin:end], X.data[begin:end]
+            sums[row] = self.kernel.by_column(values, self.centres[:, used].toarray()).sum(axis=1)
+            if self.kernel.is_radial:
+                is_zero[used] = 0.0
+                sums[row] += sizes @ is_zero
+                is_zero[used] = 1.0
+        return sums
 
 
 def _squared_lengths(X: Any) -> np.ndarray:

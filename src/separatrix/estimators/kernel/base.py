@@ -20,6 +20,7 @@ from separatrix.estimators.validation.inputs import as_features, row_count, soun
 from separatrix.models.checks import refuse_nonfinite
 from separatrix.models.kernel import KernelModel
 from separatrix.models.scores import log_probabilities, probabilities, top_class
+from separatrix.problems.kernels import FOR_COUNTS
 
 _CELLS_A_CALL = 1 << 22
 
@@ -115,6 +116,7 @@ class KernelEstimator(BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.pairwise = self.kernel == "precomputed"
         tags.input_tags.sparse = self.kernel != "precomputed"
+        tags.input_tags.positive_only = self.kernel in FOR_COUNTS
         return tags
 
 

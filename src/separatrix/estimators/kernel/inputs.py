@@ -8,7 +8,7 @@ import scipy.sparse as sp
 from separatrix.errors import NotSeparableError
 from separatrix.estimators.kernel import kernels as svc_kernels
 from separatrix.estimators.validation.inputs import Targets, as_features, as_targets, row_count
-from separatrix.models.checks import refuse_nonfinite
+from separatrix.models.checks import refuse_negative, refuse_nonfinite
 from separatrix.problems.kernels import Kernel
 
 _MOST_CLASSES = 1000  # half a million pairs
@@ -59,7 +59,8 @@ def rows_with_weight(estimator: Any, X: Any, targets: Targets) -> TrainingSet:
     is_precomputed = estimator.kernel == "precomputed"
     # A whole precomputed matrix is checked in the pass that tests its symmetry.
     if not (callable(estimator.kernel) or (is_precomputed and targets.kept is None)):
-        refuse_nonfinite(X, getattr(estimator, "feature_names_in_", None))
+        refuse_nonfinite(X, names := getattr(estimator, "feature_names_in_", None))
+        refuse_negative(estimator.kernel, X, names)
     if (kept := targets.kept) is not None:
         X = X[np.ix_(kept, kept)] if is_precomputed else svc_kernels.take_rows(X, kept)
     if isinstance(X, np.ndarray):  # sums take the order of the memory, and their last bits follow
@@ -75,7 +76,7 @@ def check_hard_margin(kernel: Kernel, data: TrainingSet) -> None:
             "C=inf needs a positive semi-definite kernel: the sigmoid kernel, and a polynomial "
             "with negative coef0, have no feature space and so no margin. Use a finite C."
         )
-    # The RBF kernel separates any rows but identical ones, so look for those directly.
+    # A radial kernel separates any rows but identical ones, so look for those directly.
     X, codes, seen = data.X, data.targets.codes, dict[bytes, int]()
     if sp.issparse(X):
         X = X.copy()

@@ -21,7 +21,7 @@ from separatrix.kernel.matrix.given import (
     StoredKernel,
 )
 from separatrix.models.checks import refuse_nonfinite
-from separatrix.problems.kernels import Kernel
+from separatrix.problems.kernels import PRODUCT, Kernel
 
 GAMMA = one_of("scale", "auto") | NOT_NEGATIVE
 
@@ -42,10 +42,17 @@ def as_rows(estimator: Any, X: Any, *, reset: bool) -> Any:
     return X
 
 
-def resolve_gamma(gamma: Any, X: Any, sample_weights: np.ndarray | None) -> float:
-    """ "scale" is 1 / (columns × variance of all values), with a row counted by its weight."""
+def resolve_gamma(
+    gamma: Any, X: Any, sample_weights: np.ndarray | None, name: str = "rbf"
+) -> float:
+    """ "scale" is 1 / (columns × variance of all values), with a row counted by its weight.
+
+    For the Laplacian and chi-squared kernels it is 1 / `mean_distance`.
+    """
     if not isinstance(gamma, str):
         return float(gamma)
+    if gamma == "scale" and (kernel := Kernel(name)).term != PRODUCT:
+        return scaled_gamma(1, mean_distance(kernel, X, sample_weights))
     return scaled_gamma(X.shape[1], 1.0 if gamma == "auto" else variance_of(X, sample_weights))
 
 
@@ -81,6 +88,27 @@ def variance_of(X: Any, sample_weights: np.ndarray | None) -> float:
 
     mean, square = np.sum(parallel_map(moments, range(0, n_rows, step)), axis=0).tolist()
     return square - mean * mean
+
+
+def mean_distance(kernel: Kernel, X: Any, sample_weights: np.ndarray | None) -> float:
+    """Of the rows from their mean, as a radial kernel measures it."""
+    shares = np.full(X.shape[0], 1.0) if sample_weights is None else sample_weights
+    shares = shares / shares.sum()
+    if sp.issparse(X):
+        entry_shares = np.repeat(shares, np.diff(X.indptr))
+        used, columns = np.unique(X.indices, return_inverse=True)
+        mean = np.bincount(columns, entry_shares * X.data, len(used))
+        zero_shares = np.maximum(1 - np.bincount(columns, entry_shares, len(used)), 0)
+        distance = entry_shares @ kernel.by_column(X.data, mean[columns])
+        distance += zero_shares @ kernel.by_column(0.0, mean)
+    else:
+        step = 1 + _CELLS_AT_ONCE // X.shape[1]
+        blocks = [slice(first, first + step) for first in range(0, len(X), step)]
+        origin = X[0].astype(np.float64)  # so that a constant column's mean is exact
+        mean = origin + sum(shares[rows] @ (X[rows] - origin) for rows in blocks)
+        parts = parallel_map(lambda rows: shares[rows] @ kernel.by_column(X[rows], mean), blocks)
+        distance = np.sum(parts)
+    return float(distance)
 
 
 def training_matrix(kernel: Kernel, function: Any, X: Any, cache_bytes: float) -> KernelMatrix:

@@ -12,13 +12,15 @@ from separatrix.compute.elementary import exp_of_negative
 from separatrix.compute.jit import compiled
 from separatrix.compute.row_access import SparseStorage, row_dot
 from separatrix.compute.threads import team
-from separatrix.kernel.matrix import KernelMatrix, drowns_in_rounding
+from separatrix.kernel.matrix import KernelMatrix
 from separatrix.kernel.matrix.computed import ComputedKernel
-from separatrix.models.checks import refuse_nonfinite
+from separatrix.models.checks import refuse_negative, refuse_nonfinite
 from separatrix.models.kernel import KernelModel
+from separatrix.problems.kernels import PRODUCT, drowns_in_rounding
 
 _BATCH_CELLS = 1 << 23
 _FEWEST_COMPILED_ROWS, _FEWEST_COMPILED_VECTORS = 256, 500
+_MOST_COLUMNWISE_ROWS = 3  # for NumPy, on a kernel that is no matrix product
 
 
 @compiled(keep_gil=True)
@@ -36,7 +38,7 @@ def map_pair_scores(
 ) -> np.ndarray:
     """As the model's own method, but a large batch goes through the solvers' compiled tiles."""
     n_rows, n_vectors = X.shape[0], len(model.support)
-    needs_digits = _needs_more_digits(model)
+    needs_digits = model.needs_more_digits
     is_one_dense_row = n_rows == 1 and isinstance(X, np.ndarray) and not needs_digits
     if is_one_dense_row and n_vectors >= _FEWEST_COMPILED_VECTORS and model.kernel.name == "rbf":
         if not isfinite(np.vdot(X, X)):
@@ -45,24 +47,16 @@ def map_pair_scores(
         _add_pair_scores(kernel.before_link(kernel.prepared(X))[0], model.pair_rows, scores)
         return finish(scores)
     is_large = n_rows >= _FEWEST_COMPILED_ROWS and n_rows * n_vectors > 1e6 and n_vectors > 128
+    is_large |= model.kernel.term != PRODUCT and n_rows > _MOST_COLUMNWISE_ROWS and n_vectors > 0
     if not (is_large or needs_digits) or model.kernel.name in ("linear", "precomputed"):
         return model.map_pair_scores(X, finish, n_jobs)
     refuse_nonfinite(X)
+    refuse_negative(model.kernel.name, X)
     row_cells = 2 * len(model.intercept) + X.size // n_rows  # a sparse size counts the entries
     step = max(_FEWEST_COMPILED_ROWS, _BATCH_CELLS // row_cells)
     with team(n_jobs):
         blocks = (X[first : first + step] for first in range(0, n_rows, step))
         return np.concatenate([finish(_compiled_pair_scores(model, block)) for block in blocks])
-
-
-def _needs_more_digits(model: KernelModel) -> bool:
-    """Kept with the model, as its cached properties are."""
-    if "needs_more_digits" not in (known := vars(model)):
-        has_formula = model.kernel.name in ("rbf", "poly") and len(model.support) > 0
-        known["needs_more_digits"] = has_formula and drowns_in_rounding(
-            model.dual_coef, model.kernel.sizes(model.support_vectors)
-        )
-    return known["needs_more_digits"]
 
 
 def _compiled_pair_scores(model: KernelModel, X: Any) -> np.ndarray:

@@ -40,14 +40,17 @@ class SVC(KernelClassifier):
     ----------
     C : float, default=1.0
         The cost of a margin violation. `inf` is the hard margin.
-    kernel : {"rbf", "poly", "sigmoid", "linear", "precomputed"} or callable, default="rbf"
-        A callable takes two sets of rows and returns the matrix of their kernel values. It is not
-        given `gamma`, `degree` or `coef0`, so one that it has an argument for is refused.
+    kernel : str or callable, default="rbf"
+        "rbf", "laplacian", "poly", "sigmoid", "linear", "precomputed", or for rows with no negative
+        value "chi2" or "intersection". A callable takes two sets of rows and returns the matrix of
+        their kernel values. It is not given `gamma`, `degree` or `coef0`, so one that it has an
+        argument for is refused.
     degree : int, default=3
         Of the polynomial kernel.
     gamma : {"scale", "auto"} or float, default="scale"
-        "scale" is 1 / (n_features × X.var()), with rows counted by their sample weights. "auto"
-        is 1 / n_features.
+        "scale" is 1 / (n_features × X.var()), with rows counted by their sample weights. For
+        "laplacian" and "chi2" it is 1 / (the rows' mean distance from their mean). "auto" is
+        1 / n_features.
     coef0 : float, default=0.0
         The constant term of the polynomial and sigmoid kernels.
     shrinking, break_ties : bool

@@ -25,14 +25,13 @@ from separatrix.estimators.kernel.pairs import Pair, Sample, earlier_fit
 from separatrix.estimators.validation import parameters as rules
 from separatrix.kernel.dual import Solution
 from separatrix.kernel.matrix import KernelMatrix
-from separatrix.problems.kernels import Kernel
+from separatrix.problems.kernels import TERMS, WITH_GAMMA, Kernel
 
 DEFAULT_TOL = 1e-4
 CALIBRATED_FITS = 6  # of each pair: the model's own, and five folds
 
 KERNEL_RULES = rules.without(rules.COMMON_RULES, "warm_start") | {
-    "kernel": rules.one_of("rbf", "poly", "sigmoid", "linear", "precomputed")
-    | rules.Rule("a callable", callable),
+    "kernel": rules.one_of(*TERMS, "linear", "precomputed") | rules.Rule("a callable", callable),
     "degree": rules.COUNT,
     "coef0": rules.number("a finite number", lambda value: abs(value) < inf, Real),
     "probability": rules.or_unset(rules.BOOLEAN),
@@ -67,13 +66,15 @@ def refuse_unused(estimator: Any) -> None:
 
 
 def uses_gamma(estimator: Any) -> bool:
-    return estimator.kernel in ("rbf", "poly", "sigmoid")
+    return estimator.kernel in WITH_GAMMA
 
 
 def kernel_of(estimator: Any, gamma: Any, X: Any, sample_weights: np.ndarray | None) -> Kernel:
     """A model takes a kernel function's values as precomputed ones."""
     name = "precomputed" if callable(estimator.kernel) else estimator.kernel
-    gamma = svc_kernels.resolve_gamma(gamma, X, sample_weights) if uses_gamma(estimator) else 1.0
+    gamma = (
+        svc_kernels.resolve_gamma(gamma, X, sample_weights, name) if uses_gamma(estimator) else 1.0
+    )
     return Kernel(name, gamma, int(estimator.degree), float(estimator.coef0))
 
 

@@ -25,6 +25,7 @@ from separatrix.estimators.model_selection.tuning import Axis, Candidate
 from separatrix.estimators.model_selection.walk import FoldFit, Walk
 from separatrix.kernel.matrix.family import KernelFamily
 from separatrix.models.scores import probabilities
+from separatrix.problems.kernels import PRODUCT, TERMS
 
 _STEP = 4.0
 _GAMMAS_AT_ONCE = 2  # so that an odd number of folds leaves no thread idle
@@ -41,8 +42,11 @@ class Paths:
         self.scorer = Scorer(trials.scoring, data.targets, partial(take_rows, data.X))
         self.family = None
         if training.uses_gamma(estimator):
-            gamma = 1 / _mean_square(data, about_mean=estimator.kernel == "rbf")
-            self.kernel = training.kernel_of(estimator, gamma, data.X, None)
+            unit: float | str = "scale"
+            if TERMS[estimator.kernel] == PRODUCT:
+                unit = 1 / _mean_square(data, about_mean=estimator.kernel == "rbf")
+            self.kernel = training.kernel_of(estimator, unit, data.X, data.targets.sample_weights)
+            gamma = self.kernel.gamma
             self.family = KernelFamily(
                 data.X, self.kernel, estimator.cache_size * 2.0**19, self.control
             )

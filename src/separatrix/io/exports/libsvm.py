@@ -91,6 +91,8 @@ def as_liblinear(classifier: Saved, predictor: Predictor) -> Export:
 def as_libsvm(classifier: Saved, predictor: Predictor, first_wins_ties: bool) -> Export:
     notes, line = _scaling(predictor).notes, _unscaled_line(classifier, predictor)
     model = _kernel_model(classifier, predictor) if line is None else _one_vector(*line)
+    if line is None and classifier.attributes["model_"].needs_more_digits:
+        notes.append("LIBSVM's float64 sums will lose digits of the scores. Scale the columns.")
     if len(predictor.classes) > 2 and not first_wins_ties:
         raise ExportError(
             "where classes tie in votes, LIBSVM predicts the first, and this model the one with "

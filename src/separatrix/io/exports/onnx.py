@@ -179,8 +179,10 @@ def _nystroem_scores(graph: _Graph, rows: str, fitted: dict[str, Any]) -> str:
 def _pair_scores(graph: _Graph, rows: str, model: Any) -> str:
     if model.coef is not None:
         return _linear(graph, rows, model.coef, model.intercept)
-    if model.kernel.name == "precomputed":
-        raise ExportError("the kernel is precomputed")
+    if model.kernel.name not in ("rbf", "poly", "sigmoid"):
+        raise ExportError(f"the kernel is {model.kernel.name}")
+    if model.needs_more_digits:
+        raise ExportError("its arithmetic would lose the scores' digits. Scale the columns")
     values = _kernel_values(graph, rows, model.kernel, _dense(model.support_vectors))
     sums = [
         graph.MatMul(graph.Slice(values, [span.start], [span.stop], [1]), model.dual_coef.T[span])

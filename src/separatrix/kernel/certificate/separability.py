@@ -33,15 +33,23 @@ def common_point(matrix: KernelMatrix, rows: np.ndarray, coef: np.ndarray) -> np
 
 def _cancel(matrix: KernelMatrix, rows: np.ndarray, weights: np.ndarray) -> bool:
     if isinstance(matrix, ComputedKernel):
-        # The RBF kernel separates any distinct rows.
-        if matrix.is_rbf or (X := _whitened(matrix, rows, np.abs(weights))) is None:
+        if matrix.is_radial:  # it separates any distinct rows
             return False
-        matrix, rows = (
-            ComputedKernel(X, Kernel("poly", 1.0, matrix.kernel.degree)),
-            np.arange(len(X)),
-        )
+        kernel = Kernel(matrix.kernel.name, 1.0, matrix.kernel.degree)
+        if kernel.name == "intersection":
+            X = _ranked(matrix.X[rows])
+        elif (X := _whitened(matrix, rows, np.abs(weights))) is None:
+            return False
+        matrix, rows = ComputedKernel(X, kernel), np.arange(len(rows))
     squared_distance = weights @ matrix.exact.symmetric_product(rows, weights)
     return bool(abs(squared_distance) <= _CLOSEST * (np.abs(weights) @ matrix.sizes[rows]) ** 2)
+
+
+def _ranked(X: Any) -> Any:
+    """The intersection kernel spans all sums of functions of one column, so only order matters."""
+    X = sp.csr_array(X, dtype=np.float64)
+    X.data = np.unique(np.append(X.data, 0.0), return_inverse=True)[1][:-1].astype(np.float64)
+    return X
 
 
 def _whitened(matrix: ComputedKernel, rows: np.ndarray, weights: np.ndarray) -> np.ndarray | None:

@@ -9,15 +9,6 @@ from separatrix.kernel.matrix.tiles import Tiles
 
 U = 2.0**-53  # float64's unit roundoff
 FLOAT32_FLOOR = 2.0**-30  # covers underflow, and where `exp2` levels off
-_MOST_PREDICTION_ERROR = 1e-4
-
-
-def drowns_in_rounding(coef: np.ndarray, sizes: np.ndarray) -> bool:
-    """Whether float64 would spoil typical scores. Each row of `coef` is for one sum."""
-    if not len(sizes):
-        return False
-    typical_size = np.partition(sizes, len(sizes) // 2)[len(sizes) // 2]
-    return bool(U * (np.abs(coef) @ sizes).max() * typical_size > _MOST_PREDICTION_ERROR)
 
 
 class KernelMatrix:
@@ -32,7 +23,7 @@ class KernelMatrix:
     sizes, rounding
         |K[i, j]| is at most sizes[i] × sizes[j], and float64's error at most `rounding` times that.
     screening : ndarray or None
-        For the RBF kernel, float32's error in a weighted sum: K[i, j] is off by at most
+        For a radial kernel, float32's error in a weighted sum: K[i, j] is off by at most
         screening[i] × screening[j] × (K[i, j] + FLOAT32_FLOOR).
     lift : float
         The share by which a given matrix's diagonal had to be raised for it to be definite.

@@ -1,6 +1,7 @@
 """A kernel with a formula: which loop computes it, from what, and with how much rounding.
 
-Below, a = γ‖x‖² is a row's squared norm as the loop holds it, and u is the unit roundoff.
+Below, a = γ ⟨x, x⟩ is a row's squared norm as the loop holds it, and u is the unit roundoff. The
+bounds hold for each kind of inner product, whose terms' sizes sum to at most √(aᵢaⱼ).
 """
 
 from math import frexp, log
@@ -18,16 +19,24 @@ from separatrix.kernel.matrix.grid import on_grid
 from separatrix.kernel.matrix.precise import Precise, of_formula
 from separatrix.kernel.matrix.sparse import SparseRows, sweep_sparse
 from separatrix.kernel.matrix.tiles import COPY_COST, Tiles, split_rows
-from separatrix.problems.kernels import FAR_FROM_CENTRE, Kernel, central_row
-
-_LINKS = {"rbf": dense.RBF, "poly": dense.POLY, "sigmoid": dense.SIGMOID}
+from separatrix.problems.kernels import (
+    FAR_FROM_CENTRE,
+    FOR_COUNTS,
+    HARMONIC_MEAN,
+    PRODUCT,
+    Kernel,
+    central_row,
+    split_by_sign,
+)
 
 # In dense float32 columns, as `Tiles.cost` is.
-_LINK_COST, _NONZERO_COST, _SPARSE_ROW_COST = 14, 2.2, 9
+_LINK_COST, _DIVISION_COST, _LOOKUP_COST, _SPARSE_ROW_COST = 14, 6, 1.2, 9
 _WORTH_COMPRESSING = 0.8  # the cost of sparse rows over that of dense ones
 _DENSE_CELLS_A_NONZERO, _ALWAYS_DENSE_CELLS = 4, 1 << 16
 
 _MOST_SCREENED_ROUNDINGS = 1e6  # keeps float32's error in an exponent under 0.12
+
+_OVERFLOW = "The kernel overflows float64 on these rows. Rescale the columns."
 
 
 class ComputedKernel(KernelMatrix):
@@ -38,23 +47,35 @@ class ComputedKernel(KernelMatrix):
             _DENSE_CELLS_A_NONZERO * X.nnz, _ALWAYS_DENSE_CELLS
         ):
             X = X.toarray()
+        if kernel.name in FOR_COUNTS and X.min() < 0:
+            raise ValueError(f"Negative values in data: the {kernel.name} kernel takes none.")
         self._describe(X, kernel)
-        if sp.issparse(X):
-            self._take_sparse(X)
-        else:
-            self._take_dense(np.require(X, np.float64, ["C", "W"]))
+        with np.errstate(over="ignore"):  # `_assess` refuses such rows
+            if sp.issparse(X):
+                self._take_sparse(split_by_sign(X) if kernel.name == "laplacian" else X)
+            else:
+                self._take_dense(np.require(X, np.float64, ["C", "W"]))
         if isinstance(data := self.exact.data, SparseRows):
-            self._assess(data.longest, 2 * data.longest)
+            terms, length = data.longest, 2 * data.longest
         else:
             length = data.shape[1]
-            self._assess(min(length, dense.DEPTH) + length // dense.DEPTH, length)
+            terms = min(length, dense.DEPTH) + length // dense.DEPTH
+        self.terms = terms + 2 * (kernel.term == HARMONIC_MEAN)  # its sum and its quotient
+        self._assess(self.terms, length)
 
     def _describe(self, X: Any, kernel: Kernel) -> None:
-        self.X, self.kernel, self.is_rbf = X, kernel, kernel.name == "rbf"
+        if kernel.name == "intersection":  # a polynomial, but for its terms
+            kernel = Kernel(kernel.name, gamma=1.0, degree=1, coef0=0.0)
+        self.X, self.kernel, self.is_radial = X, kernel, kernel.is_radial
+        self.link = dense.SIGMOID if kernel.name == "sigmoid" else dense.POLY
+        self.link = dense.RADIAL if self.is_radial else self.link
         self.positive_semidefinite = kernel.is_positive_semidefinite
+        self.term_cost = _DIVISION_COST if kernel.term == HARMONIC_MEAN else 1
+        self.is_squared = kernel.term == PRODUCT  # else ⟨x, x⟩ is Σ x
         # A power of two is exact, and brings data of any magnitude within float32's range.
-        self.scale = 2.0 ** (frexp(kernel.gamma)[1] // 2) if kernel.gamma > 0 else 0.0
-        self.factor = kernel.gamma / self.scale / self.scale if self.scale else 0.0
+        fraction, exponent = frexp(kernel.gamma)
+        power, rest = divmod(exponent, 2) if self.is_squared else (exponent - 1, 1)
+        self.scale, self.factor = 2.0**power * (kernel.gamma > 0), fraction * 2**rest
 
     def _assess(self, terms: int, length: int, earlier: float = 0.0) -> None:
         """Bound the rounding. A product of rows has `terms` roundings, and a square `length`.
@@ -63,19 +84,21 @@ class ComputedKernel(KernelMatrix):
         """
         kernel, farthest = self.kernel, self.norms.max()
         if not farthest < 1e300:
-            raise ValueError("The kernel overflows float64 on these rows. Rescale the columns.")
-        if kernel.name == "poly":
+            raise ValueError(_OVERFLOW)
+        if self.link == dense.POLY:
             if kernel.degree * log(farthest + abs(kernel.coef0) + 1) > log(1e150):
                 raise ValueError(
                     "The polynomial kernel overflows float64 on these rows. Rescale the columns, "
                     "or lower gamma or degree."
+                    if kernel.name == "poly"
+                    else _OVERFLOW
                 )
             # The base has terms + 4 roundings, relative to its size, and each power adds one.
             self.sizes = (self.norms + abs(kernel.coef0)) ** (kernel.degree / 2)
             self.rounding = kernel.degree * (U * (terms + 5) + earlier)
             self.suits_float32 = 1e-4 < self.sizes.max() < 1e6 and farthest < 1e12
         elif self.exact.form.subtract:
-            # The exponent t has length + 6 roundings, |t| e^t ≤ 1/e, and `exp2` adds 8.
+            # The exponent t has length + 8 roundings, |t| e^t ≤ 1/e, and `exp2` adds 8.
             self.sizes, self.suits_float32 = np.ones(len(self.norms)), False
             self.rounding = U * (length + 16)
         else:
@@ -83,8 +106,9 @@ class ComputedKernel(KernelMatrix):
             # K ≤ exp(-(√aᵢ - √aⱼ)²) gives (aᵢ + aⱼ) K ≤ 2 √((1 + aᵢ)(1 + aⱼ)). `exp2` adds 8 u.
             self.sizes = np.sqrt(1 + np.minimum(self.norms, FAR_FROM_CENTRE))
             self.rounding = U * (2 * (terms + length + 16) + 8) + 4 * earlier
-            self.suits_float32 = self.is_rbf or 1e-2 < farthest < FAR_FROM_CENTRE
-        if self.is_rbf and self.suits_float32 and farthest * (terms + 9) < _MOST_SCREENED_ROUNDINGS:
+            self.suits_float32 = self.is_radial or 1e-2 < farthest < FAR_FROM_CENTRE
+        is_screened = self.is_radial and farthest * (terms + 9) < _MOST_SCREENED_ROUNDINGS
+        if is_screened and self.suits_float32:
             self.screening = _screening(self.norms, terms)
 
     @cached_property
@@ -100,11 +124,16 @@ class ComputedKernel(KernelMatrix):
             return self.exact
         if isinstance(data := self.exact.data, SparseRows):
             data = data._replace(values=data.values.astype(np.float32))
-        elif self.is_rbf and (grid := on_grid(self.X, self.centre)) is not None:
+        elif self.kernel.name == "rbf" and (grid := on_grid(self.X, self.centre)) is not None:
             return self._tiles(grid[0], self.factor * (grid[1] * self.scale) ** 2)
         else:
             data = self._moved(np.float32)
         return self._tiles(data, self.factor)
+
+    def products(self) -> tuple[Tiles, float]:
+        """γ ⟨x, z⟩, unless the form subtracts, and its rounding relative to √(aᵢaⱼ)."""
+        form = Form(dense.POLY, self.kernel.term, self.factor, 1, False, np.zeros(len(self.norms)))
+        return self.exact._replace(form=form), U * (self.terms + 5)
 
     def _take_sparse(self, X: Any) -> None:
         columns, n_columns = X.indices, X.shape[1]
@@ -113,26 +142,28 @@ class ComputedKernel(KernelMatrix):
             n_columns = len(used)
         values, bounds = X.data.astype(np.float64) * self.scale, X.indptr.astype(np.int64)
         longest = int(np.diff(bounds).max())
-        self.norms = self.factor * _sparse_squares(values, bounds)
+        self.norms = self.factor * _row_sums(values**2 if self.is_squared else values, bounds)
         rows = SparseRows(values, columns.astype(np.uint32), bounds, n_columns, longest)
         self.exact = self._tiles(rows, self.factor)
 
     def _take_dense(self, X: np.ndarray) -> None:
-        self.X, self.centre = X, central_row(X) if self.is_rbf else np.zeros(X.shape[1])
-        measures = np.empty((2, len(X)))
+        self.X, self.centre = X, np.zeros(X.shape[1])
+        if self.kernel.name in ("rbf", "laplacian"):  # which depend on differences alone
+            self.centre = central_row(X) if self.is_squared else X.min(axis=0)
+        measures = np.empty((3, len(X)))
         self._for_rows(_measure, measures)
-        squares, lengths = measures
-        self.norms = self.factor * squares
-        is_far = self.is_rbf and self.norms.max() > FAR_FROM_CENTRE
-        sparse_cost = _NONZERO_COST * lengths.sum() + _SPARSE_ROW_COST * len(X)
-        if not is_far and sparse_cost < _WORTH_COMPRESSING * X.size:
+        squares, sums, lengths = measures
+        self.norms = self.factor * (squares if self.is_squared else sums)
+        is_far = self.is_radial and self.norms.max() > FAR_FROM_CENTRE
+        sparse_cost = (self.term_cost + _LOOKUP_COST) * lengths.sum() + _SPARSE_ROW_COST * len(X)
+        if not is_far and sparse_cost < _WORTH_COMPRESSING * self.term_cost * X.size:
             bounds = np.concatenate([[0], lengths.cumsum()]).astype(np.int64)
             values, columns = np.empty(bounds[-1]), np.empty(bounds[-1], np.uint32)
             rows = SparseRows(values, columns, bounds, X.shape[1], int(lengths.max()))
             self._for_rows(_compress, rows)
             self.exact = self._tiles(rows, self.factor)
         elif is_far:  # even the move to the centre would round away small differences
-            self.exact = self._tiles(X, self.kernel.gamma)
+            self.exact = self._tiles(X * self.scale, self.factor)
         else:
             self.exact = self._tiles(self._moved(np.float64), self.factor)
 
@@ -146,23 +177,23 @@ class ComputedKernel(KernelMatrix):
         parallel_map(lambda part: loop(self.X, self.centre, self.scale, result, *part), parts)
 
     def _tiles(self, data: Any, factor: float) -> Tiles:
-        """For rows whose γ x·z is `factor` times their product."""
+        """For rows whose γ ⟨x, z⟩ is `factor` times the sum of their terms."""
         kernel, norms = self.kernel, self.norms
-        subtract = self.is_rbf and bool(norms.max() > FAR_FROM_CENTRE)
+        subtract = self.is_radial and bool(norms.max() > FAR_FROM_CENTRE)
         if subtract:
             factor, offsets = -factor / log(2), np.zeros(len(norms))
-        elif self.is_rbf:
+        elif self.is_radial:
             factor, offsets = 2 * factor / log(2), norms / -log(2)
         else:
             unit = 2 / log(2) if kernel.name == "sigmoid" else 1.0
             factor, offsets = factor * unit, np.full(len(norms), kernel.coef0 * unit / 2)
         if isinstance(data, SparseRows):
             loop, dtype = sweep_sparse, data.values.dtype
-            cost = _NONZERO_COST * len(data.values) / len(norms)
+            cost = (self.term_cost + _LOOKUP_COST) * len(data.values) / len(norms)
         else:
-            loop, cost = dense.sweep_dense, data.shape[1]
+            loop, cost = dense.sweep_dense, self.term_cost * data.shape[1]
             dtype = np.dtype(f"f{data.itemsize}")
-        form = Form(_LINKS[kernel.name], factor, kernel.degree, subtract, offsets.astype(dtype))
+        form = Form(self.link, kernel.term, factor, kernel.degree, subtract, offsets.astype(dtype))
         return Tiles(loop, data, form, (cost + _LINK_COST) * dtype.itemsize / 4)
 
 
@@ -181,14 +212,15 @@ def _screening(norms: np.ndarray, terms: int) -> np.ndarray:
 
 @compiled(reorder=True)
 def _measure(X: Any, centre: Any, scale: float, measures: Any, begin: int, end: int) -> None:
-    """Each scaled row's squared distance from the centre, and its non-zeros."""
+    """Of each row, moved to the centre and scaled: the sum of squares, the sum, the non-zeros."""
     for row in range(begin, end):
-        square = length = 0.0
+        square = total = length = 0.0
         for column in range(X.shape[1]):
             value = X[np.uintp(row), column]
             square += ((value - centre[column]) * scale) ** 2
+            total += (value - centre[column]) * scale
             length += value != centre[column]
-        measures[0, row], measures[1, row] = square, length
+        measures[0, row], measures[1, row], measures[2, row] = square, total, length
 
 
 @compiled
@@ -210,9 +242,9 @@ def _compress(X: Any, centre: Any, scale: float, rows: Any, begin: int, end: int
 
 
 @compiled
-def _sparse_squares(values: np.ndarray, bounds: np.ndarray) -> np.ndarray:
-    squares = np.zeros(len(bounds) - 1)
-    for row in range(len(squares)):
+def _row_sums(values: np.ndarray, bounds: np.ndarray) -> np.ndarray:
+    sums = np.zeros(len(bounds) - 1)
+    for row in range(len(sums)):
         for entry in range(bounds[row], bounds[row + 1]):
-            squares[row] += values[entry] ** 2
-    return squares
+            sums[row] += values[entry]
+    return sums

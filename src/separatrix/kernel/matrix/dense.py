@@ -26,21 +26,24 @@ from separatrix.compute.lanes import (
     transpose_square,
 )
 from separatrix.compute.memory import aligned
+from separatrix.problems.kernels import HARMONIC_MEAN, MINIMUM, PRODUCT
 
 CHUNK = 48  # centres in a tile; also the most terms that are summed in single precision
 DEPTH = 128  # columns in one run of the dense product
 
-RBF, POLY, SIGMOID, STORED = range(4)
+RADIAL, POLY, SIGMOID, STORED = range(4)
+
+_TINY = 1e-30  # in place of a sum of zero. The rows are scaled, so this is far below rounding
 
 
 class Form(NamedTuple):
-    """K = link(factor × p + offsets[row] + offsets[centre]), where p is the rows' product.
+    """K = link(factor × p + offsets[row] + offsets[centre]), where p sums the columns' terms.
 
-    The links are 2^t, t^degree and (2^t - 1) / (2^t + 1). With `subtract`, p is their squared
-    distance.
+    The links are 2^t, t^degree and (2^t - 1) / (2^t + 1). With `subtract`, p is the rows' distance.
     """
 
     link: int
+    term: int
     factor: float
     degree: int
     subtract: bool
@@ -79,7 +82,7 @@ def apply_link(
     factor = spread(tile, form.factor)
     for j in range(count):
         t = fma(load(tile, j * width), factor, offsets + form.offsets[centres[first + j]])
-        if form.link == RBF:
+        if form.link == RADIAL:
             value = exp2(minimum(t, 0.0))
         elif form.link == POLY:
             value = spread(tile, 1.0)
@@ -109,7 +112,29 @@ def use_tile(task: Any, at: int, first: int, count: int, tile: np.ndarray) -> No
 
 
 @inlined
-def _dense_products(data: Any, panel: Any, centres: Any, first: int, count: int, tile: Any) -> None:
+def add_term(term: int, x: Any, z: Any, sums: Any) -> Any:
+    """One column's share of an inner product, for lanes x and one value z."""
+    if term == MINIMUM:
+        return sums + minimum(x, z)
+    if term == HARMONIC_MEAN:
+        return fma((x + x) / maximum(x + z, _TINY), z, sums)
+    return add_products(x, z, sums)
+
+
+@inlined
+def add_distance(term: int, x: Any, z: Any, sums: Any) -> Any:
+    difference = x - z
+    if term == MINIMUM:
+        return sums + maximum(difference, 0.0 - difference)
+    if term == HARMONIC_MEAN:
+        return fma(difference / maximum(x + z, _TINY), difference, sums)
+    return fma(difference, difference, sums)
+
+
+@inlined
+def _dense_products(
+    term: int, data: Any, panel: Any, centres: Any, first: int, count: int, tile: Any
+) -> None:
     """Six centres at a time, so that each column of the panel is loaded once for six sums."""
     width, last = lane_count(tile), first + count - 1
     for begin in range(0, data.shape[1], DEPTH):
@@ -127,9 +152,9 @@ def _dense_products(data: Any, panel: Any, centres: Any, first: int, count: int,
                         prefetch_far(data, centre * data.shape[1] + column)
             for column in range(begin, end):
                 x, k = load(panel, column * width), np.uintp(column)
-                s0, s1 = add_products(x, data[c0, k], s0), add_products(x, data[c1, k], s1)
-                s2, s3 = add_products(x, data[c2, k], s2), add_products(x, data[c3, k], s3)
-                s4, s5 = add_products(x, data[c4, k], s4), add_products(x, data[c5, k], s5)
+                s0, s1 = add_term(term, x, data[c0, k], s0), add_term(term, x, data[c1, k], s1)
+                s2, s3 = add_term(term, x, data[c2, k], s2), add_term(term, x, data[c3, k], s3)
+                s4, s5 = add_term(term, x, data[c4, k], s4), add_term(term, x, data[c5, k], s5)
             to = (j - first) * width
             s0, s1, s2 = as_floats(data, s0), as_floats(data, s1), as_floats(data, s2)
             s3, s4, s5 = as_floats(data, s3), as_floats(data, s4), as_floats(data, s5)
@@ -147,15 +172,14 @@ def _dense_products(data: Any, panel: Any, centres: Any, first: int, count: int,
 
 @inlined
 def _dense_distances(
-    data: Any, panel: Any, centres: Any, first: int, count: int, tile: Any
+    term: int, data: Any, panel: Any, centres: Any, first: int, count: int, tile: Any
 ) -> None:
     width = lane_count(tile)
     for j in range(count):
-        centre, squares = centres[first + j], spread(tile, 0.0)
+        centre, sums = centres[first + j], spread(tile, 0.0)
         for column in range(data.shape[1]):
-            difference = load(panel, column * width) - data[centre, column]
-            squares = fma(difference, difference, squares)
-        store(tile, j * width, squares)
+            sums = add_distance(term, load(panel, column * width), data[centre, column], sums)
+        store(tile, j * width, sums)
 
 
 @inlined
@@ -185,9 +209,13 @@ def _dense_panel(data: Any, form: Any, task: Any, at: int, scratch: Any) -> None
     for first in range(0, needed, CHUNK):
         count = min(CHUNK, needed - first)
         if form.subtract:
-            _dense_distances(data, panel, task.centres, first, count, tile)
+            _dense_distances(form.term, data, panel, task.centres, first, count, tile)
+        elif form.term == PRODUCT:  # as a constant, so that the innermost loop has no branch
+            _dense_products(PRODUCT, data, panel, task.centres, first, count, tile)
+        elif form.term == MINIMUM:
+            _dense_products(MINIMUM, data, panel, task.centres, first, count, tile)
         else:
-            _dense_products(data, panel, task.centres, first, count, tile)
+            _dense_products(HARMONIC_MEAN, data, panel, task.centres, first, count, tile)
         apply_link(form, row_offsets, task.centres, first, count, tile)
         use_tile(task, at, first, count, tile)
 

@@ -3,14 +3,13 @@
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 
 from separatrix.caching import cached_property
 from separatrix.control import Control
 from separatrix.kernel.matrix.computed import ComputedKernel
 from separatrix.kernel.matrix.stored import sweep_stored
 from separatrix.kernel.matrix.tiles import Tiles
-from separatrix.problems.kernels import FAR_FROM_CENTRE, Kernel, central_row
+from separatrix.problems.kernels import FAR_FROM_CENTRE, Kernel
 
 _READ_COST = 60  # in dense columns, as the cost of a `Tiles`
 _WORTH_STORING = 200
@@ -23,13 +22,11 @@ class KernelFamily:
         self.X, self.kernel = X, kernel
         self.products, self.n_bytes, self.rounding = None, 0, 0.0
         if 12 * X.shape[0] ** 2 <= budget:
-            moved = X - central_row(X) if kernel.name == "rbf" and not sp.issparse(X) else X
-            linear, rows = (
-                ComputedKernel(moved, Kernel("poly", kernel.gamma, 1)),
-                np.arange(X.shape[0]),
-            )
-            if linear.exact.cost > _WORTH_STORING and linear.exact.can_store(rows, control):
-                self.products, self.rounding = linear.exact.block(rows), linear.rounding  # γ x·z
+            matrix, rows = ComputedKernel(X, kernel), np.arange(X.shape[0])
+            tiles, self.rounding = matrix.products()
+            is_worth_it = tiles.cost > _WORTH_STORING and not matrix.exact.form.subtract
+            if is_worth_it and tiles.can_store(rows, control):
+                self.products = tiles.block(rows)
                 self.single = self.products.astype(np.float32)
                 self.n_bytes = self.products.nbytes + self.single.nbytes
 

@@ -15,7 +15,7 @@ import scipy.sparse as sp
 from separatrix.compute.jit import compiled, inlined
 from separatrix.compute.precise import two_product, two_sum
 from separatrix.compute.threads import parallel_map, stop_if_abandoned
-from separatrix.problems.kernels import Kernel
+from separatrix.problems.kernels import MINIMUM, PRODUCT, Kernel, split_by_sign
 
 _STRIP = 128  # rows at a time
 _STEPS_A_CALL = 500_000  # for each of them, so that Ctrl-C is seen
@@ -66,29 +66,31 @@ def of_values(gram: np.ndarray) -> Precise:
 
 
 def of_formula(X: Any, kernel: Kernel, scale: float, factor: float) -> Precise:
-    """The RBF or polynomial kernel, where γ is factor × scale² and `scale` is a power of two."""
-    is_rbf = kernel.name == "rbf"
-    if is_rbf and not sp.issparse(X):
+    """Any but the sigmoid. γ ⟨x, z⟩ is `factor` times that of the rows × `scale`, a power of 2."""
+    is_radial, term = kernel.is_radial, kernel.term
+    if kernel.name in ("rbf", "laplacian") and not sp.issparse(X):
         # Subtracting a number within a factor of two is exact (Sterbenz's lemma).
         least, most = np.sort([X[0] / 2, 2 * X[0]], axis=0)
         X = X - X[0] * ((least <= X.min(axis=0)) & (X.max(axis=0) <= most))
     X = sp.csr_array(X, dtype=np.float64) * scale
+    X = split_by_sign(X) if kernel.name == "laplacian" else X
     used, columns = np.unique(X.indices, return_inverse=True)
     data = X.data, columns.astype(np.intp), X.indptr.astype(np.intp)
     offsets, length = np.zeros((X.shape[0], 2)), int(np.diff(X.indptr).max())
-    if is_rbf:
-        _add_squares(data, -factor, offsets)
+    if is_radial:
+        _add_squares(term, data, -factor, offsets)
     else:
         offsets[:, 0] = kernel.coef0 / 2
-    link = (2 * factor, -1) if is_rbf else (factor, kernel.degree)
+    link = (2 * factor, -1) if is_radial else (factor, kernel.degree)
 
     def add_terms(rows: Any, centres: Any, weights: Any, sums: Any) -> None:
-        _add_terms(data, len(used), offsets, *link, rows, centres, weights, sums)
+        _add_terms(term, data, len(used), offsets, *link, rows, centres, weights, sums)
 
-    # A product of m terms is off by (m u)² times their sizes, and each later step by 16 u². Those
-    # sizes add up to 4 γ‖x‖² at most in an exponent. A power multiplies the error by its degree.
-    growth = 4 * float(np.abs(offsets).max()) if is_rbf else kernel.degree
-    rounding = growth * (length + 8) ** 2 * 2.0**-106 + _LEAST_ROUNDING
+    # A sum of m terms is off by (m u)² times their sizes, a harmonic mean by 40 u², and each later
+    # step by 16 u². Those sizes add up to 4 γ ⟨x, x⟩ at most in an exponent. A power multiplies the
+    # error by its degree.
+    growth = 4 * float(np.abs(offsets).max()) if is_radial else kernel.degree
+    rounding = growth * (length + 12) ** 2 * 2.0**-106 + _LEAST_ROUNDING
     return Precise(add_terms, X.nnz / X.shape[0] + _STEPS_A_LINK, rounding)
 
 
@@ -107,13 +109,26 @@ def _add_product(high: float, low: float, a: float, b: float) -> Any:
     return high, low + (of_sum + of_product)
 
 
+@inlined
+def _add_term(term: int, high: float, low: float, x: float, z: float) -> Any:
+    if term == PRODUCT:
+        return _add_product(high, low, x, z)
+    if term == MINIMUM:
+        return _add_product(high, low, min(x, z), 1.0)
+    both = two_sum(x, z)
+    divisor = max(both[0], 1e-300)
+    quotient = 2 * z / divisor
+    remainder = _multiply_add((-quotient, 0.0), both, (2 * z, 0.0))[0]
+    return _add_product(high, low + x * (remainder / divisor), x, quotient)
+
+
 @compiled
-def _add_squares(data: Any, factor: float, offsets: np.ndarray) -> None:
+def _add_squares(term: int, data: Any, factor: float, offsets: np.ndarray) -> None:
     values, _, starts = data
     for row in range(len(offsets)):
         high = low = 0.0
         for value in values[starts[row] : starts[row + 1]]:
-            high, low = _add_product(high, low, value, value)
+            high, low = _add_term(term, high, low, value, value)
         offsets[row, 0], offsets[row, 1] = _multiply_add(
             two_sum(high, low), (factor, 0.0), (0.0, 0.0)
         )
@@ -129,6 +144,7 @@ def _add_stored_terms(gram: Any, rows: Any, centres: Any, weights: Any, sums: An
 
 @compiled
 def _add_terms(
+    term: int,
     data: Any,
     n_columns: int,
     offsets: Any,
@@ -139,7 +155,7 @@ def _add_terms(
     weights: Any,
     sums: Any,
 ) -> None:
-    """K = link(t), with t = factor × x·z + both rows' offsets. A negative degree stands for e^t."""
+    """K = link(t), with t = factor × ⟨x, z⟩ + both rows' offsets. A negative degree is e^t."""
     values, columns, starts = data
     n, places, n_used = len(rows), np.full(n_columns, -1), 0
     for row in rows:
@@ -157,7 +173,7 @@ def _add_terms(
         for entry in range(starts[centre], starts[centre + 1]):
             place, z = places[columns[entry]], values[entry]
             for k in range(n if place >= 0 else 0):
-                t[k], t_low[k] = _add_product(t[k], t_low[k], panel[place, k], z)
+                t[k], t_low[k] = _add_term(term, t[k], t_low[k], panel[place, k], z)
         offset, weight = (offsets[centre, 0], offsets[centre, 1]), (weights[j], 0.0)
         for k in range(n):
             both = _multiply_add((own[0, k], own[1, k]), (1.0, 0.0), offset)
@@ -166,10 +182,10 @@ def _add_terms(
             t[k] = max(t[k], _LEAST_EXPONENT) * 2.0**-_SQUARINGS
             t_low[k] *= 2.0**-_SQUARINGS if t[k] > _LEAST_EXPONENT * 2.0**-_SQUARINGS else 0.0
         for step in range(len(_SERIES) if degree < 0 else degree):
-            term = _SERIES[step] if degree < 0 else (0.0, 0.0)
+            addend = _SERIES[step] if degree < 0 else (0.0, 0.0)
             for k in range(n):
                 so_far = value[k], value_low[k]
-                value[k], value_low[k] = _multiply_add(so_far, (t[k], t_low[k]), term)
+                value[k], value_low[k] = _multiply_add(so_far, (t[k], t_low[k]), addend)
         for _ in range(_SQUARINGS if degree < 0 else 0):
             for k in range(n):
                 so_far = value[k], value_low[k]

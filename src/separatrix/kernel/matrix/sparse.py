@@ -5,15 +5,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from separatrix.compute.jit import compiled, inlined
-from separatrix.compute.lanes import fma, lane_count, load, spread, store
+from separatrix.compute.lanes import lane_count, load, spread, store
 from separatrix.compute.memory import aligned
 from separatrix.kernel.matrix.dense import (
     CHUNK,
+    add_term,
     apply_link,
     centres_needed,
     gather_offsets,
     use_tile,
 )
+from separatrix.problems.kernels import MINIMUM, PRODUCT
 
 
 class SparseRows(NamedTuple):
@@ -43,31 +45,34 @@ def _pack_sparse(data: Any, rows: np.ndarray, places: Any, seen: Any, panel: Any
 
 
 @inlined
-def _sparse_product(data: Any, centre: int, places: np.ndarray, panel: np.ndarray) -> Any:
+def _sparse_product(
+    term: int, data: Any, centre: int, places: np.ndarray, panel: np.ndarray
+) -> Any:
     begin, end = data.bounds[centre], data.bounds[centre + np.uintp(1)]
     even = odd = spread(panel, 0.0)  # two sums, so that neither waits for the other
     for entry in range(begin, end - 1, 2):
         this, after = np.uintp(entry), np.uintp(entry + 1)
-        even = fma(load(panel, places[data.columns[this]]), data.values[this], even)
-        odd = fma(load(panel, places[data.columns[after]]), data.values[after], odd)
+        even = add_term(term, load(panel, places[data.columns[this]]), data.values[this], even)
+        odd = add_term(term, load(panel, places[data.columns[after]]), data.values[after], odd)
     if (end - begin) & 1:
         this = np.uintp(end - 1)
-        even = fma(load(panel, places[data.columns[this]]), data.values[this], even)
+        even = add_term(term, load(panel, places[data.columns[this]]), data.values[this], even)
     return even + odd
 
 
 @inlined
-def _sparse_distance(data: Any, row: int, centre: int) -> float:
-    i, j, squares = data.bounds[row], data.bounds[centre], 0.0
+def _sparse_distance(term: int, data: Any, row: int, centre: int) -> float:
+    i, j, distance = data.bounds[row], data.bounds[centre], 0.0
     while i < data.bounds[row + 1] or j < data.bounds[centre + 1]:
         left = data.columns[i] if i < data.bounds[row + 1] else data.n_columns
         right = data.columns[j] if j < data.bounds[centre + 1] else data.n_columns
-        difference = (data.values[i] if left <= right else 0.0) - (
-            data.values[j] if right <= left else 0.0
-        )
-        squares += difference * difference
+        x, z = data.values[i] if left <= right else 0.0, data.values[j] if right <= left else 0.0
+        if term == MINIMUM:
+            distance += abs(x - z)
+        elif x != z:
+            distance += (x - z) * (x - z if term == PRODUCT else (x - z) / (x + z))
         i, j = i + (left <= right), j + (right <= left)
-    return squares
+    return distance
 
 
 @inlined
@@ -82,10 +87,14 @@ def _sparse_panel(data: Any, form: Any, task: Any, at: int, scratch: Any) -> Non
         count = min(CHUNK, needed - first)
         for j in range(count):
             centre = np.uintp(task.centres[np.uintp(first + j)])
-            store(tile, j * width, _sparse_product(data, centre, places, panel))
+            if form.term == PRODUCT:  # as a constant, so that its loop has no branch
+                store(tile, j * width, _sparse_product(PRODUCT, data, centre, places, panel))
+            else:
+                store(tile, j * width, _sparse_product(form.term, data, centre, places, panel))
         for j in range(count if form.subtract else 0):
             for lane, row in enumerate(rows):
-                tile[j * width + lane] = _sparse_distance(data, row, task.centres[first + j])
+                distance = _sparse_distance(form.term, data, row, task.centres[first + j])
+                tile[j * width + lane] = distance
         apply_link(form, row_offsets, task.centres, first, count, tile)
         use_tile(task, at, first, count, tile)
     for place in range(used):

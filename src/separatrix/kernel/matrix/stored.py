@@ -9,6 +9,7 @@ from separatrix.compute.lanes import lane_count
 from separatrix.compute.memory import aligned
 from separatrix.kernel.matrix.dense import CHUNK, STORED, Form, apply_link, centres_needed, use_tile
 from separatrix.kernel.matrix.tiles import Tiles
+from separatrix.problems.kernels import PRODUCT
 
 _READ_COST = 24
 _WORTH_READING_THROUGH = 5  # reading this many values in a run costs as much as picking out one
@@ -16,7 +17,7 @@ _WORTH_READING_THROUGH = 5  # reading this many values in a run costs as much as
 
 def stored_tiles(gram: np.ndarray) -> Tiles:
     """For a matrix of kernel values."""
-    form = Form(STORED, 1.0, 1, False, np.empty(0, gram.dtype))
+    form = Form(STORED, PRODUCT, 1.0, 1, False, np.empty(0, gram.dtype))
     return Tiles(sweep_stored, gram, form, _READ_COST * gram.itemsize / 4)
 
 

@@ -45,7 +45,7 @@ class TableClassifier(ClassifierMixin, TableModel):
     group : str, optional
         A column whose rows stay together when some are held out, in the trial and in tuning.
     scale : bool, default=True
-        Whether to standardise numbers and dates.
+        Whether to standardise numbers and dates. For "chi2" and "intersection" they never are.
     missing : list of str, optional
         The cells that stand for no value, in place of NA, N/A, NaN, null and "?".
     decimal : {".", ","}, optional

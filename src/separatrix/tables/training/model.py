@@ -16,6 +16,7 @@ from separatrix.errors import NoFoldsError
 from separatrix.estimators.validation import parameters as rules
 from separatrix.estimators.validation.inputs import sound
 from separatrix.estimators.validation.rollback import all_or_nothing
+from separatrix.problems.kernels import FOR_COUNTS
 from separatrix.tables.cells.frames import as_rows
 from separatrix.tables.cells.reading import Reading
 from separatrix.tables.cells.table import DataError, NumberedRows, Rows, Table, listing
@@ -186,7 +187,8 @@ class TableModel(BaseEstimator, ABC):
     ) -> _Fit:
         """Learn the preprocessing and the estimator from these rows alone."""
         estimator = clone(self._template())
-        style = Style(self.scale, drop_reference=is_unpenalised(estimator))
+        scale = self.scale and getattr(estimator, "kernel", None) not in FOR_COUNTS
+        style = Style(scale, drop_reference=is_unpenalised(estimator))
         encoded = examples.encoded(plan, reading, style)
         if (width := encoded.encoder.width) * len(examples.classes) > _MOST_WEIGHTS:
             raise DataError(
