@@ -7,6 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from separatrix.io.exports import Export, ExportError, hyperplanes, notes_on_units
+from separatrix.io.libsvm_models import KERNEL_TYPES
 from separatrix.io.libsvm_models.writing import liblinear_text, libsvm_text
 from separatrix.io.model_file.values import Saved
 from separatrix.models.kernel import KernelModel
@@ -117,6 +118,8 @@ def _one_vector(coef: np.ndarray, intercept: np.ndarray) -> KernelModel:
 
 def _kernel_model(classifier: Saved, predictor: Predictor) -> KernelModel:
     """With the decision scores for its own, and its columns numbered as in a file."""
+    if (name := classifier.attributes["model_"].kernel.name) not in KERNEL_TYPES:
+        raise ExportError(f"the kernel is {name}")
     offsets, scales, _ = _scaling(predictor)
     if offsets.any() or (scales != 1).any():
         raise ExportError("it has no place for the columns' scaling. Train with --no-scale")
