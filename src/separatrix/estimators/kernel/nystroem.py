@@ -172,6 +172,7 @@ class NystroemSVC(DaskScoring, BaseEstimator):
     def _keep(self, linear: LinearSVC, dtype: type) -> None:
         self.linear_ = linear
         self.classes_, self.n_iter_ = linear.classes_, linear.n_iter_
+        self.method_ = linear.method_
         self.landmark_coef_, self.intercept_ = self.basis_ @ linear.coef_.T, linear.intercept_
         problem = (
             f"the linear SVM on {len(self.basis_):,} Nyström features in {np.dtype(dtype)}, "

@@ -90,6 +90,8 @@ class LogisticRegression(ProbabilisticClassifier):
     classes_ : ndarray of shape (n_classes,)
     certificate_ : Certificate
         The objective, a lower bound on the optimum, their relative gap, and a status.
+    method_ : str
+        The method that gave the answer, such as "Newton".
     separating_columns_ : ndarray
         The columns responsible when the status is "separated", and otherwise empty.
     inference_ : Estimates or str

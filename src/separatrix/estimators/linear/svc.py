@@ -67,6 +67,8 @@ class LinearSVC(LinearClassifier):
     classes_ : ndarray of shape (n_classes,)
     certificate_ : Certificate
         The objective, a lower bound on the optimum, their relative gap, and a status.
+    method_ : str
+        The method that gave the answer, such as "Newton".
     margin_ : float, or ndarray of shape (n_classes,)
         The width of the margin, ``2 / ‖w‖``.
     support_ : ndarray of shape (n_support,)
