@@ -14,6 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from separatrix import SVC, LogisticRegressionCV
 from separatrix.compute.precise import precise_dot
 from separatrix.compute.threads import spinning, team
+from separatrix.control import forcing
 from separatrix.data import matrix as matrices
 from separatrix.data.intake import as_matrix, find_centre
 from separatrix.data.sampling import spaced_rows
@@ -125,7 +126,8 @@ def unit_rows(data):
 )
 def test_dual_descent_in_batches(monkeypatch, loss, make):
     (X, y), plans = make(), spy_on(monkeypatch, dual_sweeps, "plan_batches")
-    one, two = (estimator(loss, n_jobs=n_jobs).fit(X, y) for n_jobs in (1, 2))
+    with forcing("dual coordinate descent"):
+        one, two = (estimator(loss, n_jobs=n_jobs).fit(X, y) for n_jobs in (1, 2))
     assert plans[0][1].size > 1
     assert_array_equal(one.coef_, two.coef_)
     monkeypatch.setattr(dual_sweeps.Sweeper, "__init__", without_batches)

@@ -25,6 +25,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         with warnings.catch_warnings():
             warnings.simplefilter("always", UserWarning)
             warnings.showwarning = partial(_show_warning, set())
+            import_module("separatrix.tables")  # checks that this processor can run Polars
             import_module(f"separatrix.cli.{arguments.command}").run(arguments)
         sys.stdout.flush()
     except BrokenPipeError:  # the reader has all that it wants, as `head` does

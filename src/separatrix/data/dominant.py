@@ -1,8 +1,11 @@
 """The few columns that outweigh all the others, as a raw amount does beside words."""
 
+from typing import Any
+
 import numpy as np
 
-from separatrix.data.matrix import Matrix
+from separatrix.compute.row_access import SparseStorage
+from separatrix.data.matrix import Matrix, read_only
 
 DOMINANT = 0.5  # a column's squares beside those of all the lighter ones, from which it is dominant
 _MOST_DOMINANT = 32
@@ -27,8 +30,14 @@ def dominant_columns(
     )
 
 
-def light_share(matrix: Matrix) -> float:
-    """Of the rows' squared lengths, that which is left without their dominant columns."""
-    squares = matrix.column_squares()
-    columns, others = dominant_columns(squares, DOMINANT)
-    return others / (others + squares[columns].sum()) if len(columns) else 1.0
+def without_dominant(matrix: Matrix) -> tuple[Any, np.ndarray]:
+    """The storage and the rows' squared lengths, less any dominant columns of sparse rows."""
+    storage = matrix.storage
+    if isinstance(storage, SparseStorage):
+        columns = dominant_columns(matrix.column_squares(), DOMINANT)[0]
+        if len(columns):
+            kept = np.ones(matrix.n_columns)
+            kept[columns] = 0.0
+            values = (storage.values * kept[storage.columns]).astype(storage.values.dtype)
+            return storage._replace(values=read_only(values)), matrix.squared_norms(kept)
+    return storage, matrix.squared_norms()

@@ -37,6 +37,7 @@ from separatrix.problems.losses.hinge import HINGE
 _RELUCTANCE = 2.0  # how many times cheaper another method must look, to take over
 _MOST_STILL_TO_COME = 20.0  # times the work so far, however slow the progress
 _FAIR_TRIAL = 30  # iterates
+_CREEPING = 1e-3  # the objective's relative fall over the later half of a run
 _MOST_DISTRUST = 10.0  # by which one failed certificate may raise the factor on a method's gaps
 _ROUNDING = 1e-11  # a gap, beside the objective, that no method need close
 
@@ -101,22 +102,24 @@ class _Run:
         self.iterates: Iterates | None = None
         self.is_stuck = False
         self.distrust = 1.0  # how far its gaps have fallen short of the certificate's
-        self._seen: list[tuple[float, float]] = []  # the work and the lowest gap so far
+        self._seen: list[tuple[float, float, float]] = []  # work, lowest gap and objective
 
     def revise(self, iterate: Iterate, goal: float) -> None:
         work, gap = iterate.work, min(iterate.gap, self._seen[-1][1] if self._seen else inf)
         if not work:
             return
-        self._seen.append((work, gap + 1e-300))
+        self._seen.append((work, gap + 1e-300, iterate.objective))
         self.cost = max(self._first_cost - work, 0.5 * work)  # the later it is, the longer to go
-        if self.method.is_steady and len(self._seen) >= 4 and 4 * work > self._first_cost:
-            earlier_work, earlier_gap = self._seen[len(self._seen) // 2 - 1]
+        had_trial = len(self._seen) > _FAIR_TRIAL
+        if had_trial or (len(self._seen) > 3 and 4 * work > self._first_cost):
+            earlier_work, earlier_gap, earlier_objective = self._seen[len(self._seen) // 2 - 1]
             rate = log(earlier_gap / (gap + 1e-300)) / (work - earlier_work + 1.0)
             still_to_fall = log(max(self.distrust * gap / (goal + 1e-300), 1.0))
-            self.cost = min(still_to_fall / (rate + 1e-300), _MOST_STILL_TO_COME * work)
-            self.is_stuck = (
-                len(self._seen) > _FAIR_TRIAL and self.cost >= _MOST_STILL_TO_COME * work
-            )
+            to_come = min(still_to_fall / (rate + 1e-300), _MOST_STILL_TO_COME * work)
+            is_creeping = iterate.objective > (1 - _CREEPING) * earlier_objective
+            if self.method.is_steady or (had_trial and is_creeping):
+                self.cost = to_come
+                self.is_stuck = had_trial and to_come >= _MOST_STILL_TO_COME * work
 
 
 def _answers(problem: Problem, control: Control, start: np.ndarray | None) -> Iterator[Answer]:

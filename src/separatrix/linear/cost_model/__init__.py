@@ -12,7 +12,7 @@ import numpy as np
 
 from separatrix.caching import cached_property
 from separatrix.data.blocks import MemoryRows, Rows
-from separatrix.data.dominant import light_share
+from separatrix.data.dominant import without_dominant
 from separatrix.data.likeness import mean_squared_cosine
 from separatrix.data.passes.gram import tiled_time
 from separatrix.data.sampling import spaced_rows
@@ -21,6 +21,7 @@ from separatrix.linear.cost_model.fitted import STEP_COUNTS, STEP_TIMES
 from separatrix.linear.problem import Problem
 
 _FEWEST_SAMPLED, _MOST_SAMPLED = 12, 200  # rows, for the features
+_LOG_STEPS = -1.0, 30.0  # limits, for a problem unlike any that the weights were fitted on
 
 
 def pass_cost(rows: Rows) -> float:
@@ -69,7 +70,6 @@ class Features(NamedTuple):
     """Each is log(1 + x). A row's *leverage* is cost × ‖x‖² / l2: Qᵢᵢ in the SVM's dual."""
 
     leverage: float  # of a typical row
-    light_leverage: float  # the same, without the few columns that dominate
     coupling: float  # how far all the rows together can move one row's score
     likeness: float  # the rows' number times their mean squared cosine
     tallness: float  # rows for each column
@@ -89,23 +89,25 @@ class Profile:
             return [0.0] * (len(Features._fields) - 1)
         count = min(max(rows.n_rows // 40, _FEWEST_SAMPLED), _MOST_SAMPLED)
         matrix, _, row_costs, _ = rows.block.take(spaced_rows(rows.n_rows, count))
-        norms = matrix.squared_norms()
+        storage, norms = matrix.storage, matrix.squared_norms()
         strength = problem.penalty.l2 + problem.penalty.l1 or 1e-30
+        if norms @ row_costs > len(norms) * strength:  # every method rescales such columns
+            storage, norms = without_dominant(matrix)
         leverage = min(float(norms @ row_costs) / len(norms) / strength, 1e30)
-        likeness = rows.n_rows * mean_squared_cosine(matrix.storage, norms, rows.n_columns)
+        likeness = rows.n_rows * mean_squared_cosine(storage, norms, rows.n_columns)
         coupling = leverage * (rows.n_rows * likeness) ** 0.5
-        light = leverage * light_share(matrix) if rows.sparse and leverage > 1.0 else leverage
-        values = leverage, light, coupling, likeness, rows.n_rows / (rows.n_columns + 1)
+        values = leverage, coupling, likeness, rows.n_rows / (rows.n_columns + 1)
         return [log1p(value) if value >= 0 else 0.0 for value in values]
 
     def terms(self, step: float) -> list[float]:
         """What the weights in `STEP_COUNTS` multiply."""
         features = Features._make([*self._features, log1p(step / STEP_TIMES.python)])
         crowding = min(features.tallness, 3.0)
-        mild = min(features.light_leverage, 3.0)
-        return [1.0, *features, mild, crowding * mild, crowding * features.light_leverage]
+        mild = min(features.leverage, 3.0)
+        return [1.0, *features, mild, crowding * mild, crowding * features.leverage]
 
     def expected(self, method: str, step: float) -> float:
         """The cost of a whole fit by `method`, whose typical step costs `step`."""
         weights = STEP_COUNTS[method, self.problem.loss.name]
-        return step * exp(min(sum(map(float.__mul__, weights, self.terms(step))), 30.0))
+        log_steps = sum(map(float.__mul__, weights, self.terms(step)))
+        return step * exp(min(max(log_steps, _LOG_STEPS[0]), _LOG_STEPS[1]))

@@ -12,7 +12,7 @@ import numpy as np
 from separatrix.compute.jit import compiled
 from separatrix.compute.row_access import SparseStorage
 from separatrix.compute.threads.spinning import ran_all_parts, split_into, stretch
-from separatrix.data.dominant import DOMINANT, dominant_columns, light_share
+from separatrix.data.dominant import DOMINANT, dominant_columns
 from separatrix.data.matrix import Matrix
 from separatrix.data.sampling import spaced_rows
 from separatrix.data.sparse import SparseMatrix
@@ -61,7 +61,7 @@ class Lightened(NamedTuple):
         if isinstance(matrix, SparseMatrix) and norms.max() > problem.penalty.l2:
             some = spaced_rows(matrix.n_rows, _SAMPLED)
             is_uneven = norms.max() > _UNEVEN * np.sort(norms[some])[len(some) // 2]
-            if is_uneven or light_share(matrix.take(some)) < 1.0:
+            if is_uneven or len(dominant_columns(matrix.take(some).column_squares(), DOMINANT)[0]):
                 squares = matrix.column_squares() / matrix.n_rows
                 columns, others = dominant_columns(squares, DOMINANT, light_square(problem, 0.0))
                 factors = np.sqrt(light_square(problem, others) / squares[columns])
