@@ -213,6 +213,8 @@ def _add_training(train: ArgumentParser) -> None:
     columns.add_argument("--weight", metavar="COLUMN", help="each row's weight, or its count")
     purpose = "rows that share its value are held out together"
     columns.add_argument("--group", metavar="COLUMN", help=purpose)
+    purpose = "hold out the latest rows by it, and tune on folds that only look back"
+    columns.add_argument("--time", metavar="COLUMN", help=purpose)
     columns.add_argument("--no-scale", action="store_true", help="don't standardise numbers")
 
     add = train.add_argument_group("decisions").add_argument

@@ -52,6 +52,7 @@ def describe(model: Any, everything: bool = False) -> None:
     estimator = _estimator(model)
     if estimator is not model:
         roles = {model.weight: "the rows' weights", model.group: "the rows' groups"}
+        roles[model.time] = "the rows' times"
         reserved = [(name, role) for name, role in roles.items() if name is not None]
         if _predictor(model).task == "one class" and model.target_:
             reserved.append((model.target_, "left out: the labels, which only evaluate uses"))
@@ -177,7 +178,8 @@ def _held_out(model: Any) -> list[tuple[str, str]]:
     task, trial = _predictor(model).task, model.held_out_
     title = _TRIAL_TITLES[task]
     if trial is None:
-        return [(title, "too few rows" if model.holdout else "not measured")]
+        cause = "too few rows" if model.time is None else "too little in the earlier rows"
+        return [(title, cause if model.holdout else "not measured")]
     key, name, form = HEADLINES[task]
     figure = form(trial[key])
     if task == "classification":
@@ -185,8 +187,11 @@ def _held_out(model: Any) -> list[tuple[str, str]]:
     elif task == "regression":
         figure = f"{error_in_words('r2', trial['r2'])} (RMSE {figure}, MAE {amount(trial['mae'])})"
     rows = f"on {counted(trial['rows'], 'row')}, from a trial fit on {trial['trained_on']:,} others"
-    grouped = "" if model.group is None else f", split by {model.group!r}"
-    facts = [(title, f"{figure} {rows}{grouped}")]
+    if model.group is not None:
+        rows += f", split by {model.group!r}"
+    elif model.time is not None:
+        rows += f", split where {model.time!r} reaches {trial['from']}"
+    facts = [(title, f"{figure} {rows}")]
     if copies := trial.get("copies"):
         rest = "no figure, as every held-out row has one among the others"
         if (value := trial[f"{key}_without_copies"]) is not None:

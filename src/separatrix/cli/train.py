@@ -69,6 +69,7 @@ def _table_model(estimator: Any, arguments: Namespace, rows: Rows) -> Any:
         **{role: column_names(getattr(arguments, role), rows) for role in roles},
         weight=arguments.weight,
         group=arguments.group,
+        time=arguments.time,
         scale=not arguments.no_scale,
         missing=arguments.missing,
         decimal=arguments.decimal,

@@ -33,13 +33,13 @@ def training_data(arguments: Namespace, estimator: Callable[[], Any]) -> Iterato
     files = files_of(source_of(arguments)._replace(needs_no_target=arguments.model == "one-class"))
 
     def takes_parts() -> bool:
-        return type(estimator()).__name__ in _IN_PARTS and not arguments.group
+        return type(estimator()).__name__ in _IN_PARTS and not (arguments.group or arguments.time)
 
     if arguments.scheduler:
         if not takes_parts():
             raise ValueError(
                 "--scheduler trains the linear models and --model nystroem-svm, at a given C. "
-                "An exact kernel, groups and tuning need the rows in memory."
+                "An exact kernel, groups, times and tuning need the rows in memory."
             )
         with _on_cluster(arguments.scheduler, files, read) as held:
             yield held

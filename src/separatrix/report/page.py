@@ -92,8 +92,8 @@ def _tuning(model: Any) -> str:
         return ""
     caption = (
         f"Each setting was scored on {tuner.n_splits_} parts of the training rows, each time after "
-        "a fit on the rest. Higher is better, and the star was chosen. A larger C follows the "
-        "training rows more closely."
+        f"a fit on {'the earlier ones' if getattr(model, 'time', None) else 'the rest'}. Higher is "
+        "better, and the star was chosen. A larger C follows the training rows more closely."
     )
     return picture(lambda ax: plot_tuning(tuner, ax=ax), "The tuning scores", caption, MEDIUM)
 

@@ -12,6 +12,7 @@ from separatrix.estimators.linear.statistics.profiles import profiling
 from separatrix.estimators.validation import parameters as rules
 from separatrix.estimators.validation.feature_names import naming_separated_features
 from separatrix.models.scores import log_probabilities, probabilities
+from separatrix.tables.cells.levels import positions
 from separatrix.tables.columns.labels import NO_LABEL, match_labels
 from separatrix.tables.columns.predictor import Predictor
 from separatrix.tables.training.examples import Encoded, Examples
@@ -44,6 +45,9 @@ class TableClassifier(ClassifierMixin, TableModel):
         The column of sample weights. Whole numbers are counts: a row stands for that many.
     group : str, optional
         A column whose rows stay together when some are held out, in the trial and in tuning.
+    time : str, optional
+        A column of dates or numbers. The trial holds out the latest rows, and each fold of a tuner
+        is fitted on earlier rows than it is scored on.
     scale : bool, default=True
         Whether to standardise numbers and dates. For "chi2" and "intersection" they never are.
     missing : list of str, optional
@@ -78,7 +82,7 @@ class TableClassifier(ClassifierMixin, TableModel):
     order_ : ndarray or None
         The places in `classes_` from the reference to the event, if `positive` or y gave an order.
     feature_names_in_, n_features_in_
-        The columns seen in `fit`, but for those of the labels, weights and groups.
+        The columns seen in `fit`, but for those of the labels, weights, groups and times.
     target_ : str or None
         The label column's name.
     certificate_ : that of `estimator_`, on the features
@@ -87,6 +91,7 @@ class TableClassifier(ClassifierMixin, TableModel):
     held_out_ : dict or None
         The trial's "accuracy" and "balanced_accuracy", on "rows" rows, after "trained_on" others.
         Of those rows, "copies" had one among the others; "accuracy_without_copies" is of the rest.
+        With `time`, "from" is the earliest held-out one.
     notes_ : list of str
         What the user should know about the training rows, such as those without a label.
     """
@@ -103,6 +108,7 @@ class TableClassifier(ClassifierMixin, TableModel):
         drop: Any = (),
         weight: str | None = None,
         group: str | None = None,
+        time: str | None = None,
         scale: bool = True,
         missing: Any = None,
         decimal: str | None = None,
@@ -122,6 +128,7 @@ class TableClassifier(ClassifierMixin, TableModel):
             drop=drop,
             weight=weight,
             group=group,
+            time=time,
             scale=scale,
             missing=missing,
             decimal=decimal,
@@ -148,7 +155,7 @@ class TableClassifier(ClassifierMixin, TableModel):
         self, estimator: Any, encoded: Encoded, examples: Examples, is_trial: bool
     ) -> Predictor:
         encoder, probabilistic = encoded.encoder, hasattr(estimator, "predict_proba")
-        stakes = class_stakes(examples, self.balance, self.costs)
+        stakes = class_stakes(examples, self.balance, self._costs(examples, is_trial))
         in_fit, stakes = (None, stakes) if probabilistic else (stakes, None)
         terms = None  # Firth's intervals must be traced now, for the terms that `summary` shows
         if getattr(estimator, "firth", False):
@@ -157,6 +164,13 @@ class TableClassifier(ClassifierMixin, TableModel):
             fit_classifier(estimator, encoded, examples, in_fit, self.random_state)
         scorer = estimator.decision_function
         return Predictor(encoder, scorer, examples.classes, probabilistic, stakes)
+
+    def _costs(self, examples: Examples, is_trial: bool) -> dict[Any, float] | None:
+        """A trial on the earlier rows may lack a class."""
+        if not (is_trial and self.costs):
+            return self.costs
+        places = positions(list(map(str, self.costs)), list(map(str, examples.classes.tolist())))
+        return dict(cost for cost, k in zip(self.costs.items(), places, strict=True) if k >= 0)
 
     def _record(self, predictor: Predictor, examples: Examples, origin: Origin) -> None:
         places, stakes = predictor.by_label, predictor.stakes

@@ -37,6 +37,7 @@ class Examples(NamedTuple):
     groups: np.ndarray | None = None  # numbered from 0
     has_counts: bool = False  # whether each weight is the number of rows that its row stands for
     targets: Measurements | None = None  # a regression's
+    times: np.ndarray | None = None  # ranks, which the rows of one time share
 
     @classmethod
     def of_one_class(cls, rows: Rows, targets: Measurements | None, reading: Reading) -> "Examples":
@@ -63,6 +64,7 @@ class Examples(NamedTuple):
             codes=self.codes[rows],
             weights=of(self.weights),
             groups=of(self.groups),
+            times=of(self.times),
             targets=None if self.targets is None else self.targets.take(rows),
         )
 

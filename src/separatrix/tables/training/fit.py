@@ -8,6 +8,7 @@ from sklearn.utils.validation import has_fit_parameter
 
 from separatrix.estimators.model_selection.folds import ShuffledSplits, is_number
 from separatrix.tables.training.examples import Encoded, Examples, labels_for_fit
+from separatrix.tables.training.timeline import folds_in_time
 
 
 def is_unpenalised(estimator: Any) -> bool:
@@ -32,7 +33,12 @@ def fit_estimator(
             extras["groups"] = examples.groups  # for its standard errors
         estimator.fit(encoded.features, encoded.y, **extras)
         return
-    if is_number(cv := estimator.cv):
+    cv = estimator.cv
+    if examples.times is not None:
+        if not is_number(cv):
+            raise ValueError("With time, the folds follow it. Give the tuner's cv as a number.")
+        estimator.cv = folds_in_time(cv, examples.times, examples.copies)
+    elif is_number(cv):
         # Files are often sorted, and folds of consecutive rows would then differ in kind.
         counts = np.ones(examples.n_rows) if examples.copies is None else examples.copies
         estimator.cv = ShuffledSplits(cv, examples.codes, examples.groups, seed, counts)

@@ -12,6 +12,7 @@ from separatrix.tables.columns.encoder import Encoder
 from separatrix.tables.columns.predictor import Predictor, Task
 from separatrix.tables.training.examples import Examples
 from separatrix.tables.training.residuals import amount, error_figures
+from separatrix.tables.training.timeline import first_times
 
 # Past these sizes, more rows would lengthen a trial and hardly change its figure.
 _MOST_TRIAL_ROWS, _MOST_HELD_ROWS = 200_000, 50_000
@@ -59,6 +60,18 @@ def split_trial(examples: Examples, share: float, seed: Any) -> tuple[Examples, 
         for part, rows in ((left, np.sort(kept)), (held, np.flatnonzero(held)))
     )
     return training, scored
+
+
+def split_in_time(examples: Examples, times: np.ndarray, share: float) -> tuple[Examples, Examples]:
+    """The earlier rows and the latest. Classes that only the latest have come after the others."""
+    share = min(share, _MOST_HELD_ROWS / len(times))
+    [start] = first_times(times, examples.copies, np.array([1 - share]))
+    earlier = np.flatnonzero(times < start)
+    earlier = np.sort(earlier[times[earlier].argsort(kind="stable")[-_MOST_TRIAL_ROWS:]])
+    is_known = np.bincount(examples.codes[earlier], minlength=len(examples.classes)) > 0
+    places = np.argsort(~is_known, kind="stable").argsort().astype(np.int32)
+    examples = examples._replace(classes=examples.classes[is_known], codes=places[examples.codes])
+    return examples.take(earlier), examples.take(np.flatnonzero(times >= start))
 
 
 def _held_copies(copies: np.ndarray, share: float, generator: np.random.RandomState) -> np.ndarray:

@@ -36,7 +36,13 @@ from separatrix.tables.training.gathering import (
     given_labels,
     with_groups,
 )
-from separatrix.tables.training.hold_out import note_on_copies, score_trial, split_trial
+from separatrix.tables.training.hold_out import (
+    note_on_copies,
+    score_trial,
+    split_in_time,
+    split_trial,
+)
+from separatrix.tables.training.timeline import with_times
 
 _MOST_WEIGHTS = 1 << 29
 
@@ -52,6 +58,7 @@ COMMON_RULES = {
     "drop": _NAMES,
     "weight": _NAME,
     "group": _NAME,
+    "time": _NAME,
     "scale": rules.BOOLEAN,
     "missing": rules.NONE | rules.Rule("a list of words", _NAMES.accepts),
     "decimal": rules.one_of(None, ".", ","),
@@ -90,6 +97,7 @@ class TableModel(BaseEstimator, ABC):
         drop: Any = (),
         weight: str | None = None,
         group: str | None = None,
+        time: str | None = None,
         scale: bool = True,
         missing: Any = None,
         decimal: str | None = None,
@@ -105,6 +113,7 @@ class TableModel(BaseEstimator, ABC):
         self.drop = drop
         self.weight = weight
         self.group = group
+        self.time = time
         self.scale = scale
         self.missing = missing
         self.decimal = decimal
@@ -130,6 +139,8 @@ class TableModel(BaseEstimator, ABC):
     def _predictor(self) -> Predictor: ...
 
     def _fit_table(self, X: Any, y: Any, sample_weight: Any, aim: Aim) -> Self:
+        if self.group is not None and self.time is not None:
+            raise ValueError("Rows are held out by group or by time. Give only one of the two.")
         missing = None if self.missing is None else _as_list(self.missing)
         reading = Reading(missing, self.decimal, self.date_order, self.years_from)
         if isinstance(X, Parts):  # a table's batches, from the command line
@@ -141,6 +152,8 @@ class TableModel(BaseEstimator, ABC):
             raise DataError(f"A positive label is one of two, and the labels are {labels}.")
         if self.group is not None:
             examples = with_groups(examples, self.group, origin.reserved, reading)
+        if self.time is not None:
+            examples = with_times(examples, self.time, origin.reserved, reading)
         with all_or_nothing(self):
             self._fit_examples(examples, origin, reading)
             for note in self.notes_:
@@ -165,7 +178,8 @@ class TableModel(BaseEstimator, ABC):
             for name in sorted(reading.short_years)
         ]
         repeated = [name for name, treatment in self.encoder_.describe() if REPEATED in treatment]
-        if repeated and self.group is None and (self.holdout or is_tuner(self.estimator_)):
+        is_at_random = self.group is None and self.time is None
+        if repeated and is_at_random and (self.holdout or is_tuner(self.estimator_)):
             notes.append(
                 f"Rows share an identifier in {listing(repeated)}. If such rows are alike, "
                 "held-out figures flatter the model unless --group keeps them together."
@@ -199,15 +213,22 @@ class TableModel(BaseEstimator, ABC):
 
     def _trial(self, plan: Any, examples: Examples, reading: Reading) -> dict[str, Any] | None:
         """Fit again without some rows, and score those. None if there are too few for that."""
-        training, held = split_trial(examples.for_trial(), self.holdout, self.random_state)
-        if not len(held.rows):
+        examples = examples.for_trial()
+        if examples.times is None:
+            training, held = split_trial(examples, self.holdout, self.random_state)
+        else:
+            training, held = split_in_time(examples, examples.times, self.holdout)
+        if not len(held.rows) or len(training.classes) < min(2, len(examples.classes)):
             return None
         try:
             with warnings.catch_warnings(action="ignore"):  # the model's own fit has given them
                 predictor = self._fit_rows(plan, training, reading, is_trial=True).predictor
         except (NoFeaturesError, NoFoldsError):
             return None
-        return score_trial(predictor, plan, training, held, reading)
+        figures = score_trial(predictor, plan, training, held, reading)
+        if held.times is not None:
+            figures["from"] = str(label_cells(held.rows, self.time)[int(held.times.argmin())])
+        return figures
 
     def _reading(self, predictor: Predictor) -> Reading:
         reading = predictor.reading(years_from=self.years_from)

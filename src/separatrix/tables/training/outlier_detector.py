@@ -34,7 +34,7 @@ class TableOutlierDetector(OutlierMixin, TableModel):
     Parameters
     ----------
     estimator : outlier detector, default=OneClassSVM(nu=0.1)
-    text, categorical, numeric, drop, weight, group, scale, missing, decimal, date_order,
+    text, categorical, numeric, drop, weight, group, time, scale, missing, decimal, date_order,
     years_from, holdout, random_state
         As in `TableClassifier`.
 

@@ -37,8 +37,8 @@ class TableRegressor(RegressorMixin, TableModel):
     estimator : regressor, default=LinearSVR()
     scale : bool, default=True
         Whether to standardise numbers, dates and the target.
-    text, categorical, numeric, drop, weight, group, missing, decimal, date_order, years_from,
-    holdout, random_state
+    text, categorical, numeric, drop, weight, group, time, missing, decimal, date_order,
+    years_from, holdout, random_state
         As in `TableClassifier`.
 
     Attributes
