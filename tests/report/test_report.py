@@ -14,6 +14,7 @@ import pytest
 from commands import PENGUINS, homes, loans, refusal, run, write_libsvm
 
 import separatrix
+from separatrix.tables.training.lift import lift_by_decile
 
 MARKUP = [
     "<script>document.title='ran'</script>",
@@ -203,6 +204,21 @@ def test_a_regression(kind, tmp_path):
     assert re.search(r"R² 0\.99\d+ RMSE [\d,]+ MAE", page.text) and "flatter" in page.text
     assert f"predicted {MARKUP[2]}" in page.pictures["Residuals"]
     assert any(word.startswith("area") for word in page.pictures["The largest effects"])
+
+
+def test_lift_by_decile(tmp_path):
+    page = report(tmp_path, frame := loans(), "--target", "late")
+    scores = separatrix.load(tmp_path / "model").decision_function(frame)
+    events = (frame["late"].to_numpy()[np.argsort(-scores)] == "yes").reshape(10, 20)
+    for decile in (1, 4, 10):
+        rate, so_far = events[decile - 1].mean(), events[:decile]
+        lifts = f"{rate / events.mean():.2f} {so_far.mean() / events.mean():.2f}"
+        assert f" {decile} {rate:.1%} {lifts} {so_far.sum() / events.sum():.1%} " in page.text
+
+
+def test_rows_that_tie_show_no_lift():
+    lift = lift_by_decile(np.arange(50) < 10, np.zeros(50), np.arange(50) % 2 + 1.0)
+    np.testing.assert_allclose(lift.lift, 1)
 
 
 def test_a_regression_on_one_row(tmp_path):

@@ -20,6 +20,7 @@ MODELS = {
     "one-class": "OneClassSVM",
 }
 _LOSSES = ["hinge", "squared_hinge", "epsilon_insensitive", "squared_epsilon_insensitive"]
+_MOST_REASONS = 100
 _TAKE_A_CELL = ("--cost", "--positive", "--missing", "--coef0")
 
 
@@ -51,6 +52,12 @@ def _cost(text: str) -> tuple[str, float]:
 def _folds(text: str) -> int:
     if not text.isdecimal() or int(text) < 2:
         raise ArgumentTypeError(f"give a whole number of at least 2, not {text!r}")
+    return int(text)
+
+
+def _reasons(text: str) -> int:
+    if not text.isdecimal() or int(text) > _MOST_REASONS:
+        raise ArgumentTypeError(f"give a whole number up to {_MOST_REASONS}, not {text!r}")
     return int(text)
 
 
@@ -142,6 +149,8 @@ def _parser() -> ArgumentParser:
         "-o", "--output", metavar="OUT", default="-", help="a file (standard output)"
     )
     _add_columns(predict, "--keep", "copy this column to the output")
+    purpose = "a linear model: add the N terms that push each row most toward its prediction"
+    predict.add_argument("--reasons", type=_reasons, default=0, metavar="N", help=purpose)
     extras = predict.add_mutually_exclusive_group()
     for flag, extra, purpose in (
         ("--probabilities", "probabilities", "add probabilities (the default, if there are any)"),

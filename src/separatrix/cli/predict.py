@@ -27,7 +27,8 @@ def run(arguments: Namespace) -> None:
         first = next(batches)
         keep = column_names(arguments.keep, first)
         with writing(arguments.output) as output:
-            write_predictions(output, predictor, chain([first], batches), reading, keep, extra)
+            rows = chain([first], batches)
+            write_predictions(output, predictor, rows, reading, keep, extra, arguments.reasons)
 
 
 def _extra(predictor: Predictor, arguments: Namespace) -> Extra:

@@ -11,6 +11,7 @@ from separatrix.models.scores import probabilities
 from separatrix.tables.cells.reading import Reading
 from separatrix.tables.cells.table import DataError, Rows, Table
 from separatrix.tables.columns.predictor import Predictor
+from separatrix.tables.columns.reasons import Explainer
 
 Extra = Literal["probabilities", "scores", "nothing"]
 
@@ -38,7 +39,9 @@ def write_predictions(
     reading: Reading,
     keep: Sequence[str],
     extra: Extra,
+    n_reasons: int = 0,
 ) -> None:
+    explainer = Explainer.of(predictor) if n_reasons else None
     names = list(map(str, predictor.classes.tolist()))
     labels = _as_plain_text(pl.Series(names, dtype=pl.String))
     for number, rows in enumerate(batches):
@@ -46,6 +49,10 @@ def write_predictions(
         scores = predictor.scores(rows, reading)
         answers = scores if predictor.task == "regression" else labels[predictor.decide(scores)]
         columns += [pl.Series("prediction", answers), *_extras(predictor, scores, extra)]
+        if explainer is not None:
+            columns += _reasons(
+                explainer.terms, explainer.reasons(rows, reading, scores, n_reasons)
+            )
         names = [column.name for column in columns]
         if len(set(names)) < len(names):
             clash = next(name for name in names if names.count(name) > 1)
@@ -66,6 +73,13 @@ def _kept(rows: Rows, keep: Sequence[str]) -> list[pl.Series]:
     if keep:
         raise DataError("A LIBSVM file has no named columns to keep.")
     return []
+
+
+def _reasons(terms: list[str], chosen: np.ndarray) -> list[pl.Series]:
+    used = np.flatnonzero(np.bincount(chosen[chosen >= 0]))
+    names = _as_plain_text(pl.Series([None, *(terms[term] for term in used)], dtype=pl.String))
+    places = used.searchsorted(chosen, "right")  # 0 for none
+    return [names[places[:, rank]].alias(f"reason_{rank + 1}") for rank in range(chosen.shape[1])]
 
 
 def _extras(predictor: Predictor, scores: np.ndarray, extra: Extra) -> list[pl.Series]:

@@ -10,9 +10,11 @@ from separatrix.report.charts import SMALL, picture
 from separatrix.report.material import Material
 from separatrix.tables.cells.table import counted
 from separatrix.tables.training.evaluation import TITLES, measure
+from separatrix.tables.training.lift import lift_by_decile
 from separatrix.tables.training.stakes import class_costs
 
 _MOST_CLASSES, _MOST_MISTAKES, _MOST_COSTS = 30, 20, 5
+_LEAST_ROWS_FOR_DECILES = 20
 
 
 def sections(material: Material) -> list[str]:
@@ -22,6 +24,7 @@ def sections(material: Material) -> list[str]:
         _opening(material, results),
         html.section("Predictions against the labels", html.box("pair", *tables)),
         html.section("Ranking and probabilities", _curves(material)),
+        html.section("Lift by decile", _lift(material)),
     ]
 
 
@@ -167,3 +170,23 @@ def _curves(material: Material) -> str:
         words = "This model gives scores and not probabilities, so it has no calibration to show."
         pictures.append(html.paragraph(words, "aside"))
     return html.box("row", *pictures)
+
+
+def _lift(material: Material) -> str:
+    outcomes, counts = material.outcomes, material.outcomes.counts()
+    if len(counts) != 2 or not counts.all() or counts.sum() < _LEAST_ROWS_FOR_DECILES:
+        return ""
+    [place], _ = _subjects(material)
+    scores, label = outcomes.scores if place else -outcomes.scores, outcomes.classes[place]
+    lift = lift_by_decile(outcomes.truth == place, scores, outcomes.copies)
+    words = (
+        f"The rows in tenths, from the highest score for {label} down. Lift is a tenth's share of "
+        f"{label} over that of all the rows, which is {counts[place] / counts.sum():.1%}."
+    )
+    heading = ["decile", f"share of {label}", "lift", "lift so far", f"{label} found so far"]
+    lines = [
+        [decile, f"{rate:.1%}", f"{own:.2f}", f"{10 * found / decile:.2f}", f"{found:.1%}"]
+        for decile, (rate, own, found) in enumerate(zip(*lift, strict=True), start=1)
+    ]
+    shades = np.outer(lift.lift / lift.lift.max(), [0, 1, 0, 0])
+    return html.paragraph(words, "aside") + html.table(heading, lines, shades)

@@ -1,5 +1,6 @@
 """A saved model as something that scores rows. A linear one needs no scikit-learn or Numba."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -12,7 +13,7 @@ from separatrix.io.model_file.values import Saved
 from separatrix.models.linear import linear_scores
 from separatrix.tables.columns.encoder import Encoder
 from separatrix.tables.columns.numbered import NumberedEncoder
-from separatrix.tables.columns.predictor import Predictor
+from separatrix.tables.columns.predictor import Predictor, Score, line_of
 from separatrix.tables.columns.quantities import Number
 
 _LINEAR_WITH_PROBABILITIES = {
@@ -50,18 +51,22 @@ def read_predictor(path: Any) -> Predictor:
 
 def predictor_of(saved: Saved) -> Predictor:
     classifier = classifier_of(saved)
-    fitted = classifier.attributes
     score: Any
-    if linear := linear_parts(classifier):
-        score = partial(linear_scores, coef=linear[0], intercept=linear[1])
+    if line := linear_parts(classifier):
+        score = partial(linear_scores, coef=line[0], intercept=line[1])
         probabilistic = _LINEAR_WITH_PROBABILITIES[classifier.kind]
     else:
         estimator = classifier.revived()
         vars(estimator).pop("feature_names_in_", None)  # the encoder has matched them
         estimator.decision_function_shape = "ovr"
-        score = getattr(estimator, "decision_function", estimator.predict)
+        score, line = getattr(estimator, "decision_function", estimator.predict), line_of(estimator)
         probabilistic = hasattr(estimator, "predict_proba")
-    if classifier is not saved:
+    return replace(_scoring_by(saved, score, probabilistic), line=line)
+
+
+def _scoring_by(saved: Saved, score: Score, probabilistic: bool) -> Predictor:
+    fitted = saved.attributes
+    if saved.kind in TABLE_MODELS:
         return Predictor.of_table(saved.parameters | saved.attributes, score, probabilistic)
     encoder, model = _unchanged_columns(fitted), fitted.get("model_")
     if saved.kind == "OneClassSVM":

@@ -51,6 +51,7 @@ class Category:
     rare: int = 0  # how many levels are pooled. They may be private, so nothing else is kept
     drop_reference: bool = False
     matching: str = "number"  # how a new spelling finds its level: a key of `_FOLDS`
+    counts: list[int] = field(default_factory=list)  # training's rows by indicator; not in format 1
 
     def __post_init__(self) -> None:
         if isinstance(self.rare, np.ndarray):  # format 1 has a digest of each
@@ -79,13 +80,15 @@ class Category:
         elif remark == MIXED and all(map(is_number, groups)):  # as True is
             remark = ""
         merged = respellings({level: groups[level] for level in levels})[:3]
+        counts, missing = [rows[level] for level in levels], sum(tally[cell] for cell in absent)
         column = replace(
             self,
             remark="; ".join(filter(None, [remark, *merged])),
             levels=levels,
             spellings={cell: place for place, level in enumerate(levels) for cell in groups[level]}
             | dict.fromkeys(sorted(absent), len(levels)),
-            missing=sum(tally[cell] for cell in absent),
+            missing=missing,
+            counts=[*counts, *filter(None, [missing, rows.total() - sum(counts)])],
             rare=len(groups) - len(levels),
             drop_reference=style.drop_reference,
             matching="code" if are_codes(groups) else "value",

@@ -18,10 +18,20 @@ from separatrix.tables.columns.quantities import Number
 
 Task = Literal["classification", "regression", "one class"]
 Score = Callable[[Any], np.ndarray]
+Line = tuple[np.ndarray, np.ndarray]  # the coefficients, a row for each score, and the intercepts
 
 OUTLIER, INLIER = -1, 1
 USUAL_NU = 0.1  # for a table. The estimator's own 0.5 would call half of the rows outliers
 _AS_IT_STANDS = Number("", fractions=True)
+
+
+def line_of(estimator: Any) -> Line | None:
+    """None unless its scores are w·x + b, which votes between pairs of classes are not."""
+    by_pairs = hasattr(estimator, "n_support_") and len(getattr(estimator, "classes_", ())) > 2
+    if by_pairs or (coef := getattr(estimator, "coef_", None)) is None:
+        return None
+    coef = coef.toarray() if hasattr(coef, "toarray") else np.atleast_2d(coef)
+    return coef, np.broadcast_to(estimator.intercept_, len(coef))
 
 
 @dataclass(frozen=True)
@@ -46,6 +56,7 @@ class Predictor:
     task: Task = "classification"
     target_column: Number = _AS_IT_STANDS
     kernel_model: Any = None  # the one behind `score_features`, if there is one
+    line: Line | None = None  # likewise
 
     @classmethod
     def of_regression(cls, encoder: Encoder | NumberedEncoder, score: Score, **rest: Any) -> Self:

@@ -203,6 +203,12 @@ class TableClassifier(ClassifierMixin, TableModel):
             return scores if self.order_[0] == 0 else -scores
         return scores[:, self.order_.argsort()]
 
+    def contributions(self, X: Any) -> dict[str, np.ndarray]:
+        parts = super().contributions(X)
+        if len(self.classes_) > 2:
+            return parts
+        return {name: self._by_label(part) for name, part in parts.items()}
+
     def _gives_probabilities(self) -> bool:
         return hasattr(self._template(), "predict_proba")
 

@@ -3,6 +3,7 @@
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
+from dataclasses import replace
 from numbers import Integral
 from typing import Any, NamedTuple, Self
 
@@ -25,7 +26,8 @@ from separatrix.tables.columns.kinds import Style
 from separatrix.tables.columns.labels import label_cells
 from separatrix.tables.columns.numbered import NumberedEncoder
 from separatrix.tables.columns.planning import REPEATED, Roles, plan_columns
-from separatrix.tables.columns.predictor import Predictor
+from separatrix.tables.columns.predictor import Predictor, line_of
+from separatrix.tables.columns.reasons import Explainer
 from separatrix.tables.training.batches import gather_batches
 from separatrix.tables.training.examples import Encoded, Examples, as_copies
 from separatrix.tables.training.fit import is_tuner, is_unpenalised
@@ -261,6 +263,35 @@ class TableModel(BaseEstimator, ABC):
         if not weights.any():
             raise DataError("No row has a label and a weight above zero, so none can be scored.")
         return weights
+
+    def reasons(self, X: Any, n: int = 3) -> np.ndarray:
+        """The `n` terms of a linear model that push each row most toward its prediction.
+
+        They are names such as "income" or "home=rents", in an array of shape (n_rows, n), with the
+        strongest first. Where fewer terms push that way, the rest are None.
+        """
+        if not rules.POSITIVE_COUNT.accepts(n):
+            raise ValueError(f"n must be a whole number of at least 1. Got {n!r}.")
+        explainer, scored = self._explained(X)
+        return np.array([*explainer.terms, None], object)[explainer.reasons(*scored, n)]
+
+    def contributions(self, X: Any) -> dict[str, np.ndarray]:
+        """What each column adds to each row's score in a linear model, after a "(baseline)".
+
+        They add up to `decision_function`, to the predicted class's if there are many, or to a
+        regression's prediction. Numbers and categories count from their mean effect in training.
+        """
+        explainer, scored = self._explained(X)
+        parts, baseline = explainer.contributions(*scored)
+        by_column, name = explainer.by_column(parts), "(baseline)"
+        while name in by_column:
+            name = f"({name})"
+        return {name: baseline} | by_column
+
+    def _explained(self, X: Any) -> tuple[Explainer, tuple[Rows, Reading, np.ndarray]]:
+        predictor = replace(self._predictor(), line=line_of(self.estimator_))
+        explainer, rows, reading = Explainer.of(predictor), self._rows(X), self._reading(predictor)
+        return explainer, (rows, reading, self._scores(rows, reading))
 
     def features(self, X: Any) -> Any:
         """The matrix that `estimator_` sees. `get_feature_names_out` names its columns."""
