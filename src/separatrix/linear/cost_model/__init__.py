@@ -6,6 +6,7 @@ and so the result, vary. `benchmarks/fit_costs.py` fits `STEP_TIMES` and `STEP_C
 """
 
 from math import exp, log1p
+from operator import mul
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +22,7 @@ from separatrix.linear.cost_model.fitted import STEP_COUNTS, STEP_TIMES
 from separatrix.linear.problem import Problem
 
 _FEWEST_SAMPLED, _MOST_SAMPLED = 12, 200  # rows, for the features
+_LARGEST_SIZE = 2.0  # beyond it, Python's overhead and idle threads no longer matter
 _LOG_STEPS = -1.0, 30.0  # limits, for a problem unlike any that the weights were fitted on
 
 
@@ -101,13 +103,15 @@ class Profile:
 
     def terms(self, step: float) -> list[float]:
         """What the weights in `STEP_COUNTS` multiply."""
-        features = Features._make([*self._features, log1p(step / STEP_TIMES.python)])
+        size = min(log1p(step / STEP_TIMES.python), _LARGEST_SIZE)
+        features = Features._make([*self._features, size])
         crowding = min(features.tallness, 3.0)
         mild = min(features.leverage, 3.0)
-        return [1.0, *features, mild, crowding * mild, crowding * features.leverage]
+        products = crowding * mild, crowding * features.leverage
+        return [1.0, *features, mild, *products, float(self.rows.sparse)]
 
     def expected(self, method: str, step: float) -> float:
         """The cost of a whole fit by `method`, whose typical step costs `step`."""
         weights = STEP_COUNTS[method, self.problem.loss.name]
-        log_steps = sum(map(float.__mul__, weights, self.terms(step)))
+        log_steps = sum(map(mul, weights, self.terms(step)))
         return step * exp(min(max(log_steps, _LOG_STEPS[0]), _LOG_STEPS[1]))
