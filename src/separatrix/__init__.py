@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     )
     from separatrix.estimators.model_selection.nystroem_cv import NystroemSVCCV as NystroemSVCCV
     from separatrix.estimators.model_selection.svc_cv import SVCCV as SVCCV
+    from separatrix.estimators.model_selection.svr_cv import SVRCV as SVRCV
     from separatrix.io.model_file.saving import load as load
     from separatrix.io.model_file.saving import save as save
     from separatrix.tables.training.classifier import TableClassifier as TableClassifier
@@ -52,6 +53,7 @@ _HOMES = {
     "SVC": "estimators.kernel.svc",
     "SVCCV": "estimators.model_selection.svc_cv",
     "SVR": "estimators.kernel.expansion.svr",
+    "SVRCV": "estimators.model_selection.svr_cv",
     "TableClassifier": "tables.training.classifier",
     "TableOutlierDetector": "tables.training.outlier_detector",
     "TableRegressor": "tables.training.regressor",

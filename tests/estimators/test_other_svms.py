@@ -18,7 +18,10 @@ KERNEL_KINDS = [SVR, NuSVR, NuSVC, OneClassSVM]
 KERNEL = {"gamma": 0.4, "degree": 2, "coef0": 1.0}
 
 
-@parametrize_with_checks([SVR(), SVR(kernel="linear"), NuSVR(), LinearSVR(), OneClassSVM()])
+# One check's classes allow no nu above 0.353.
+@parametrize_with_checks(
+    [SVR(), SVR(kernel="linear"), NuSVR(), LinearSVR(), NuSVC(nu=0.35), OneClassSVM()]
+)
 def test_scikit_learn_conventions(estimator, check):
     check(estimator)
 

@@ -82,6 +82,29 @@ def test_onnx_from_numbered_columns(tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("kind", "options", "n_classes", "weighted"),
+    [
+        ("SVC", {}, 2, [3]),
+        ("SVC", {"probability": True}, 3, [-1]),
+        ("SVC", {}, 3, [7, 3]),
+        ("NuSVC", {}, 3, [7, -1, 3]),
+        ("SVR", {"epsilon": 100}, 3, [7, -1, 3]),
+        ("NuSVR", {"kernel": "poly"}, 3, [7, 3]),
+        ("OneClassSVM", {}, 3, [7, 3]),
+    ],
+)
+def test_onnx_of_classes_with_no_support(kind, options, n_classes, weighted, tmp_path):
+    X, y, _ = iris(tmp_path, n_classes)
+    model = getattr(separatrix, kind)(**options).fit(X, y, np.isin(y, weighted))
+    separatrix.save(model, tmp_path / "model")
+    run("export", tmp_path / "model", "--format", "onnx", "-o", export := tmp_path / "export")
+    predictions, *others = onnxruntime.InferenceSession(export).run(None, {"X": X})
+    np.testing.assert_allclose(predictions, model.predict(X), atol=1e-9)
+    if others:
+        np.testing.assert_allclose(others[0].squeeze(), model.decision_function(X), atol=1e-9)
+
+
+@pytest.mark.parametrize(
     ("form", "n_classes", "options", "probabilities"),
     [
         ("liblinear", 2, "", True),

@@ -25,8 +25,8 @@ def check_nu(nu: float, targets: "Targets") -> None:
     # LIBSVM and scikit-learn ignore class weights here, and a program of theirs must still run.
     if nu <= _ROUNDING * _largest_nu(targets, targets.sample_weights)[0]:
         warnings.warn(
-            f"With these class weights, {pair} allow a nu of {limit}. A pair that cannot have "
-            f"nu={nu:g} gets the largest that it allows.",
+            f"With these class weights, {pair} allow a nu of {limit}. At nu={nu:g}, the lighter "
+            "class lies wholly inside the margin, and may never be predicted. Lower nu.",
             stacklevel=3,
         )
         return
@@ -51,7 +51,7 @@ def solve_in_nu_form(
     starts = starts and list(map(_as_start, duals, starts))
     paths = plan.solve(duals, [1.0], control, starts)
     return [
-        [_with_unit_margin(dual, solution) for solution in path]
+        [_with_unit_margin(dual, nu, solution) for solution in path]
         for dual, path in zip(duals, paths, strict=True)
     ]
 
@@ -63,13 +63,18 @@ def _as_start(dual: Dual, earlier: Solution) -> Solution:
     return earlier._replace(support=dual.rows, dual_coef=coef)
 
 
-def _with_unit_margin(dual: Dual, solution: Solution) -> Solution:
+def _with_unit_margin(dual: Dual, nu: float, solution: Solution) -> Solution:
     negative, positive = solution.intercepts
     margin = (negative - positive) / 2
     if not margin > 0:  # as in an unfinished fit; the optimum's is at least ‖w‖² / Σλ
         margin = solution.norm**2 / (2 * dual.totals[1]) or 1.0
+    intercept, sides = (negative + positive) / 2, (dual.upper.sum(), -dual.lower.sum())
+    # Past the largest ν, all of the lighter class is inside the margin, whose edge on that side can
+    # move out at no cost. It widens in proportion to ν, as it would for C-SVC with a falling C.
+    if (widening := margin * (nu * sum(sides) / (2 * dual.totals[1]) - 1)) > 0:
+        margin, intercept = margin + widening, intercept + widening * np.sign(sides[0] - sides[1])
     return solution._replace(
         dual_coef=solution.dual_coef / margin,
-        intercepts=[(negative + positive) / 2 / margin],
+        intercepts=[intercept / margin],
         norm=solution.norm / margin,
     )

@@ -2,12 +2,13 @@
 
 import warnings
 from collections.abc import Callable
+from functools import partial
 from inspect import signature
 from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn import metrics
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils import _safe_indexing
 
 from separatrix.caching import cached_property
@@ -21,9 +22,12 @@ _OF_ONE_CLASS = ("f1", "jaccard", "precision", "recall")
 _FOR_MANY_CLASSES = {"roc_auc": "roc_auc_ovr"} | {name: f"{name}_macro" for name in _OF_ONE_CLASS}
 
 
-def _scorer(scoring: Any, classes: np.ndarray) -> Any:
+def _scorer(scoring: Any, targets: Targets) -> Any:
     if not isinstance(scoring, str):
         return scoring
+    if targets.values is not None:
+        return None if scoring == "r2" else metrics.get_scorer(scoring)
+    classes = targets.classes
     if len(classes) > 2 and scoring in _FOR_MANY_CLASSES:
         raise ValueError(
             f"The scoring {scoring!r} is for two classes, and there are {len(classes)}. "
@@ -58,16 +62,17 @@ class Scoring(NamedTuple):
 
 
 class Scorer:
-    """A scikit-learn scorer that is fed scores which are already computed. None is accuracy.
+    """A scikit-learn scorer that is fed scores which are already computed.
 
-    `rows` takes positions to those rows of X. Sample weights count in the score too.
+    None is accuracy, or in a regression R². `rows` takes positions to those rows of X. Sample
+    weights count in the score too.
     """
 
     def __init__(
         self, scoring: Scoring, targets: Targets, rows: Callable[[np.ndarray], Any]
     ) -> None:
         self.scoring, self.targets, self.rows = scoring, targets, rows
-        self.scorer = _scorer(scoring.scoring, targets.classes)
+        self.scorer = _scorer(scoring.scoring, targets)
         self.is_log_loss = scoring.scoring == "neg_log_loss"
         self.is_weighted = targets.sample_weights is not None and scoring.routed is None
         if self.is_weighted and self.scorer is not None and not _takes_weights(self.scorer):
@@ -88,6 +93,8 @@ class Scorer:
         scores, their labels and, with `to_probabilities`, their probabilities.
         """
         targets, weights = self.targets, fold.test_weights
+        if targets.values is not None:
+            return self._of_regression(fold, targets.values[fold.test], scores, fitted)
         if self.scorer is None:
             is_right = fold.present[top_class(scores)] == targets.codes[fold.test]
             return float(np.average(is_right, weights=weights))
@@ -99,6 +106,16 @@ class Scorer:
         model = _HeldOut(targets.classes, fold.present, X, scores, fitted, to_probabilities)
         labels = targets.classes[targets.codes[fold.test]]
         return float(self.scorer(model, X, labels, **self._metadata(fold)))
+
+    def _of_regression(
+        self, fold: Fold, values: np.ndarray, predictions: np.ndarray, fitted: Callable[[], Any]
+    ) -> float:
+        if self.scorer is not None:
+            model = _HeldOutRegressor(X := self.rows(fold.test), predictions, fitted)
+            return float(self.scorer(model, X, values, **self._metadata(fold)))
+        mean = partial(np.average, weights=fold.test_weights)
+        error, variance = mean((values - predictions) ** 2), mean((values - mean(values)) ** 2)
+        return float(1 - error / variance if np.ptp(values) else not error)
 
     def _metadata(self, fold: Fold) -> dict[str, Any]:
         if self.scoring.routed is None:
@@ -115,15 +132,11 @@ class Scorer:
         return {name: of_test_rows(value) for name, value in self.scoring.routed.items()}
 
 
-class _HeldOut(ClassifierMixin, BaseEstimator):
-    """Stands in for a fold's estimator, with a column for each class, even one that it lacks."""
+class _StandIn(BaseEstimator):
+    """For a fold's estimator, which is `fitted` only if more is asked than the `scores` of `X`."""
 
-    def __init__(
-        self, classes: Any, present: Any, X: Any, scores: Any, fitted: Any, to_probabilities: Any
-    ) -> None:
-        self.classes = self.classes_ = classes
-        self.present, self.X, self.scores = present, X, scores
-        self.fitted, self.to_probabilities = fitted, to_probabilities
+    def __init__(self, X: Any, scores: Any, fitted: Any) -> None:
+        self.X, self.scores, self.fitted = X, scores, fitted
 
     @cached_property
     def _estimator(self) -> Any:
@@ -133,6 +146,22 @@ class _HeldOut(ClassifierMixin, BaseEstimator):
         if name.startswith("_"):
             raise AttributeError(name)
         return getattr(self._estimator, name)
+
+
+class _HeldOutRegressor(RegressorMixin, _StandIn):
+    def predict(self, X: Any) -> np.ndarray:
+        return self.scores if X is self.X else self._estimator.predict(X)
+
+
+class _HeldOut(ClassifierMixin, _StandIn):
+    """It has a column for each class, even one that the fold lacks."""
+
+    def __init__(
+        self, classes: Any, present: Any, X: Any, scores: Any, fitted: Any, to_probabilities: Any
+    ) -> None:
+        super().__init__(X, scores, fitted)
+        self.classes = self.classes_ = classes
+        self.present, self.to_probabilities = present, to_probabilities
 
     def _scores_of(self, X: Any) -> np.ndarray:
         return self.scores if X is self.X else self._estimator.decision_function(X)

@@ -16,6 +16,7 @@ from separatrix.estimators.validation.inputs import (
     refuse_masked,
     weighed_targets,
 )
+from separatrix.estimators.validation.real_targets import as_real_targets
 
 _DEFAULT_FOLDS = 5
 _LEAST_TABLE_COUNT = 10  # the median weight from which rows are taken for a table's cells
@@ -72,15 +73,23 @@ def make_folds(
     y = np.asarray(y).ravel()
     if groups is not None and len(groups) != len(y):
         raise ValueError(f"groups has {len(groups)} entries, but y has {len(y)}.")
-    if len(targets.classes) == 1:
+    is_regression = targets.values is not None
+    if len(targets.classes) == 1 and not is_regression:
         return []
     if (splits := _splits_of_copies(cv, groups, targets)) is None:
+        y = np.zeros(len(y), int) if is_regression and is_number(cv) else y  # no strata
         splits = _splits_of_rows(_given_splits(cv, X, y, groups, metadata), targets)
     folds = [
         _fold(split, targets, class_weight == "balanced")
         for split in splits
-        if len(split.test) and len(split.train) and np.ptp(targets.codes[split.train])
+        if len(split.test) and len(split.train)
+        if is_regression or np.ptp(targets.codes[split.train])
     ]
+    if not folds and is_regression:
+        raise NoFoldsError(
+            f"No split of the {len(y)} sample(s) has rows to train on and rows to test on, so "
+            "nothing can be cross-validated. Give more rows, or another cv."
+        )
     if not folds:
         raise NoFoldsError(
             "No split has rows to test on and at least 2 classes to train on, so nothing can be "
@@ -90,6 +99,9 @@ def make_folds(
 
 
 def _fold(split: _Split, whole: Targets, is_balanced: bool) -> Fold:
+    if whole.values is not None:
+        part = as_real_targets(whole.values[split.train], len(split.train), split.train_weights)
+        return Fold(split.train, split.test, part, part.classes, split.test_weights)
     class_weight = "balanced" if is_balanced else dict(enumerate(whole.class_weights))
     present, codes = np.unique(whole.codes[split.train], return_inverse=True)
     part = weighed_targets(present, codes.astype(np.int32), split.train_weights, class_weight)

@@ -22,12 +22,20 @@ Candidate = tuple[float, ...]  # a value on each axis
 _MOST_GROWTH = 8  # steps past either end of an automatic axis
 
 
-def _is_grid(values: Any) -> bool:
+def _is_grid(values: Any, above: float = 0.0) -> bool:
     is_list = isinstance(values, Sequence | np.ndarray) and np.ndim(values) == 1 and len(values) > 0
-    return is_list and all(isinstance(value, Real) and float(value) > 0 for value in values)
+    return is_list and all(isinstance(value, Real) and float(value) > above for value in values)
 
 
 GRID = one_of("auto") | POSITIVE_COUNT | Rule("a list of numbers above 0", _is_grid)
+GRID_FROM_ZERO = (
+    one_of("auto")
+    | POSITIVE_COUNT
+    | Rule(
+        "a list of finite numbers of at least 0",
+        lambda values: _is_grid(values, -np.inf) and 0 <= min(values) <= max(values) < np.inf,
+    )
+)
 TUNING_RULES = {
     "cv": NONE
     | number("an integer of at least 2", lambda value: value >= 2, Integral)

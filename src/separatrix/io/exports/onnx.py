@@ -181,6 +181,8 @@ def _pair_scores(graph: _Graph, rows: str, model: Any) -> str:
         return _linear(graph, rows, model.coef, model.intercept)
     if model.kernel.name not in ("rbf", "poly", "sigmoid"):
         raise ExportError(f"the kernel is {model.kernel.name}")
+    if not len(model.support):  # every row has the intercepts for its scores
+        return graph.Add(graph.Mul(graph.total(rows, 1, keepdims=1), 0.0), model.intercept)
     if model.needs_more_digits:
         raise ExportError("its arithmetic would lose the scores' digits. Scale the columns")
     values = _kernel_values(graph, rows, model.kernel, _dense(model.support_vectors))

@@ -52,14 +52,16 @@ class OneDual(KernelExpansion):
         control = control_for(self, training.DEFAULT_TOL)
         with all_or_nothing(self), team(self.n_jobs):
             X = checked_rows(self, X)
-            data = rows_with_weight(self, X, targets_for(row_count(X)))
-            kernel = training.kernel_of(self, self.gamma, data.X, data.targets.sample_weights)
-            start_for = training.earlier_fits(self, data) if self.warm_start else None
-            start = None if start_for is None else start_for(_ONLY_PAIR)
-            solution = self._solve(kernel, data, control, start)
-            training.publish(self, data, solving.as_model(solution, kernel, data.X))
-            self.n_iter_ = int(solution.iterations)
+            self._fit_checked(rows_with_weight(self, X, targets_for(row_count(X))), control)
         return control
+
+    def _fit_checked(self, data: TrainingSet, control: Control) -> None:
+        kernel = training.kernel_of(self, self.gamma, data.X, data.targets.sample_weights)
+        start_for = training.earlier_fits(self, data) if self.warm_start else None
+        start = None if start_for is None else start_for(_ONLY_PAIR)
+        solution = self._solve(kernel, data, control, start)
+        training.publish(self, data, solving.as_model(solution, kernel, data.X))
+        self.n_iter_ = int(solution.iterations)
 
     def _solve(
         self, kernel: Kernel, data: TrainingSet, control: Control, start: Solution | None
