@@ -53,6 +53,29 @@ def test_a_regression_from_train_to_evaluate(kind, tmp_path):
     assert "is a regression" in refusal("predict", model, data, "--probabilities")
 
 
+@pytest.mark.parametrize(
+    ("options", "searched"),
+    [
+        ("svr --folds 2 -C 4,16 --gamma 0.02,0.1", {"C", "gamma", "epsilon"}),
+        ("svr -C 8 --gamma 0.1 --epsilon 0,0.1 --weight n", {"epsilon"}),
+        ("linear-svr --group n", {"C", "epsilon"}),
+        ("linear-svr --time n --epsilon 0", {"C"}),
+    ],
+)
+def test_tuning_a_regression(options, searched, tmp_path):
+    frame = homes(90).sort("price").with_columns(n=np.arange(90) % 3 + 1)
+    options = "--target", "price", "--tune", "--model", *options.split()
+    model, data, output = trained(tmp_path, frame, *options)
+    loaded = separatrix.load(model)
+    results = loaded.estimator_.cv_results_
+    assert {name for name in results["params"][0] if np.ptp(results[f"param_{name}"])} == searched
+    assert loaded.estimator_.best_score_ > 0.98 and loaded.held_out_["r2"] > 0.98
+    assert "(r2 0.9" in output
+    assert_allclose(predictions(model, data), loaded.predict(frame))
+    run("report", model, data, "-o", tmp_path / "page")
+    assert "The tuning scores" in (tmp_path / "page").read_text("utf-8")
+
+
 def test_a_target_as_people_write_it(tmp_path):
     options = "--target", "price", "--model", "linear-svr"
     model, data, _ = trained(tmp_path, frame := homes(), *options)
@@ -147,6 +170,7 @@ def test_one_class_on_other_files(tmp_path):
         ("--target species --model svr", "Row 2, column 'species': 'Adelie' is not a number"),
         ("--target year --model svr --balance", "--balance needs classes"),
         ("--target year --model linear-svr --loss hinge", "--loss must be"),
+        ("--target year --model linear-svr --tune --loss squared_epsilon_insensitive", "only with"),
         ("--model one-class --tune", "no labels to tune by"),
         ("--model one-class --nu 2", "--nu must be"),
     ],

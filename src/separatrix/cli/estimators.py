@@ -3,6 +3,7 @@
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
+from math import inf
 from typing import Any
 
 import separatrix
@@ -13,6 +14,7 @@ from separatrix.tables.columns.predictor import USUAL_NU
 
 _FLAGS = {"C": "-C", "random_state": "--seed"}
 _PYTHON_ONLY = ("None", "a RandomState", "a callable")
+_TUNERS = {model: f"{name}CV" for model, name in MODELS.items()} | {"linear-svr": "SVRCV"}
 _SEARCHABLE = ("C", "gamma", "l1_ratio", "epsilon")
 
 
@@ -56,21 +58,27 @@ def _tuner(arguments: Namespace, given: dict[str, Any]) -> Any:
         raise ValueError(f"{subject} has no C to tune.")
     if arguments.model == "one-class":
         raise ValueError("--model one-class has no labels to tune by. Choose --nu and --gamma.")
-    if not hasattr(separatrix, f"{MODELS[arguments.model]}CV"):
-        raise ValueError(f"--model {arguments.model} has no tuner. Choose -C yourself.")
-    grids = _grids(given)
-    searched = {"Cs"}
-    if arguments.model in ("svm", "nystroem-svm") and arguments.kernel in (None, *WITH_GAMMA):
-        searched.add("gammas")
+    if arguments.model == "linear-svr":  # its tuner is the kernel's
+        if given.pop("loss", "epsilon_insensitive") != "epsilon_insensitive":
+            raise ValueError(
+                "--tune takes --model linear-svr only with --loss epsilon_insensitive."
+            )
+        given["kernel"] = "linear"
+    tuner = getattr(separatrix, _TUNERS[arguments.model])(
+        cv=arguments.folds, scoring=_scoring(arguments)
+    )
+    grids, settings = _grids(given), tuner.get_params()
+    searched = {"Cs", "gammas", "epsilons"} & settings.keys()
+    if given.get("kernel") not in (None, *WITH_GAMMA):
+        searched.remove("gammas")
     if searched <= grids.keys() and all(len(values) == 1 for values in grids.values()):
         raise ValueError(
             "-C leaves --tune nothing to choose. Leave out one of them, or give a grid, as in "
             "-C 0.1,1,10."
         )
     others = {name: value for name, value in given.items() if name not in _SEARCHABLE}
-    tuner = getattr(separatrix, f"{MODELS[arguments.model]}CV")
-    search = {"cv": arguments.folds, "scoring": _scoring(arguments)}
-    return tuner(random_state=arguments.seed, **search, **grids, **others)
+    seed = {"random_state": arguments.seed} if "random_state" in settings else {}
+    return tuner.set_params(**seed, **grids, **others)
 
 
 def _grids(given: dict[str, Any]) -> dict[str, list[float]]:
@@ -84,6 +92,8 @@ def _grids(given: dict[str, Any]) -> dict[str, list[float]]:
     }
     if not all(value > 0 for name in ("Cs", "gammas") for value in grids.get(name, ())):
         raise ValueError("With --tune, -C and --gamma must be above 0.")
+    if not all(0 <= value < inf for value in grids.get("epsilons", ())):
+        raise ValueError("--epsilon must be a number of 0 or more.")
     if not all(0 <= value <= 1 for value in grids.get("l1_ratios", ())):
         raise ValueError("--l1-ratio must be a number from 0 to 1.")
     return grids
@@ -94,6 +104,8 @@ def _scoring(arguments: Namespace) -> str | None:
         return arguments.scoring
     if arguments.model == "logistic":
         return "neg_log_loss"
+    if _TUNERS[arguments.model] == "SVRCV":
+        return "r2"
     if arguments.probability and (arguments.balance or arguments.cost):
         return "balanced_accuracy"  # the stakes come after the fit, so accuracy would miss them
     return None

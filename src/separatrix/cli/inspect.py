@@ -157,7 +157,8 @@ def _classes(model: Any) -> str:
 
 def _tuning(tuner: Any) -> str:
     chosen = ", ".join(f"{name}={value:.4g}" for name, value in tuner.best_params_.items())
-    scoring = getattr(tuner, "scoring_", tuner.scoring) or "accuracy"
+    scoring = getattr(tuner, "scoring_", tuner.scoring)
+    scoring = scoring or ("accuracy" if hasattr(tuner, "classes_") else "r2")
     return (
         f"{chosen}, the best of {len(tuner.cv_results_['params'])} in {tuner.n_splits_} folds "
         f"({scoring} {tuner.best_score_:.4f}, flattered by being picked)"

@@ -106,10 +106,11 @@ def plot_tuning(model: Any, *, ax: Any = None) -> Any:
     if not hasattr(tuner, "cv_results_"):
         raise ValueError("plot_tuning takes a fitted LogisticRegressionCV, LinearSVCCV or SVCCV.")
     results, ax = tuner.cv_results_, axes_for(ax)
-    title = f"cross-validated {getattr(tuner, 'scoring_', tuner.scoring) or 'accuracy'}"
+    usual = "accuracy" if hasattr(tuner, "classes_") else "r2"
+    title = f"cross-validated {getattr(tuner, 'scoring_', tuner.scoring) or usual}"
     title = "cross-validated score" if callable(tuner.scoring) else title
     searched = [name for name in tuner.best_params_ if len(set(results[f"param_{name}"])) > 1]
-    if len(searched) == 2:
+    if len(searched) >= 2:
         _draw_heat_map(ax, tuner, searched, title)
         return ax
     [name] = searched or ["C"]
@@ -122,18 +123,23 @@ def plot_tuning(model: Any, *, ax: Any = None) -> Any:
     star = ax.plot(
         best, tuner.best_score_, "*", color=colour(1), ms=13, label=f"{name} = {best:.3g}"
     )
-    ax.set(xscale="linear" if name == "l1_ratio" else "log", xlabel=name, ylabel=title)
+    ax.set(xscale="linear" if name in ("l1_ratio", "epsilon") else "log", xlabel=name, ylabel=title)
     add_legend(ax, star)
     return ax
 
 
 def _draw_heat_map(ax: Any, tuner: Any, names: list[str], title: str) -> None:
-    results = tuner.cv_results_
+    """Of three things, epsilon is held at its best value."""
+    results, shown = tuner.cv_results_, slice(None)
+    if len(names) > 2:
+        epsilon, names = tuner.best_params_["epsilon"], ["C", "gamma"]
+        shown = results["param_epsilon"] == epsilon
+        ax.set_title(f"at epsilon = {epsilon:.3g}", fontsize="medium")
     (across, columns), (up, rows) = (
         np.unique(results[f"param_{name}"], return_inverse=True) for name in names
     )
     means = np.full((len(up), len(across)), np.nan)
-    means[rows, columns] = results["mean_test_score"]
+    means[rows[shown], columns[shown]] = results["mean_test_score"][shown]
     # A few hopeless corners would take all the colours, and hide the differences that matter.
     floor = np.nanquantile(means, 0.25)
     image = ax.imshow(means, origin="lower", aspect="auto", cmap="Blues", vmin=floor)

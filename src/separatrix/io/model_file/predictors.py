@@ -16,6 +16,7 @@ from separatrix.tables.columns.numbered import NumberedEncoder
 from separatrix.tables.columns.predictor import Predictor, Score, line_of
 from separatrix.tables.columns.quantities import Number
 
+_KERNEL_REGRESSIONS = ("NuSVR", "SVR", "SVRCV")
 _LINEAR_WITH_PROBABILITIES = {
     "LinearSVC": False,
     "LinearSVCCV": False,
@@ -33,6 +34,9 @@ def classifier_of(saved: Saved) -> Saved:
 
 def linear_parts(classifier: Saved) -> tuple[Any, Any] | None:
     """The coefficients and intercepts, if the scores are just w·x + b."""
+    if classifier.kind in _KERNEL_REGRESSIONS:
+        model = classifier.attributes["model_"]
+        return None if model.coef is None else (model.coef, model.intercept)
     if classifier.kind not in _LINEAR_WITH_PROBABILITIES:
         return None
     coef = classifier.attributes["coef_"]
@@ -54,7 +58,7 @@ def predictor_of(saved: Saved) -> Predictor:
     score: Any
     if line := linear_parts(classifier):
         score = partial(linear_scores, coef=line[0], intercept=line[1])
-        probabilistic = _LINEAR_WITH_PROBABILITIES[classifier.kind]
+        probabilistic = _LINEAR_WITH_PROBABILITIES.get(classifier.kind, False)
     else:
         estimator = classifier.revived()
         vars(estimator).pop("feature_names_in_", None)  # the encoder has matched them
