@@ -136,7 +136,7 @@ def test_unsuitable_shipped_code_is_mentioned_once(afresh, tmp_path, monkeypatch
     (tmp_path / "shipped" / "numba-0.1-other").mkdir(parents=True)
     monkeypatch.setattr(folders, "SHIPPED", tmp_path / "shipped")
     monkeypatch.setattr(folders, "is_compiled", lambda level: False)
-    notice.announce_compiling.cache_clear()
+    monkeypatch.setattr(notice, "_is_due", True)
     loop = afresh().loop
     loop(10), loop(0.5)
     (line,) = capsys.readouterr().err.splitlines()

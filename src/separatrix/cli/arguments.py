@@ -179,6 +179,7 @@ def _parser() -> ArgumentParser:
 
     for name, purpose in libsvm.PURPOSES.items():  # which read their own flags
         commands.add_parser(name, help=purpose)
+    command("compile", "compile every loop now, so that no fit waits", model=False, data=False)
     return root
 
 

@@ -3,7 +3,7 @@
 import re
 import shutil
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import accumulate
 from math import isnan, log
@@ -75,6 +75,34 @@ def certificate_in_words(certificate: Any) -> str:
     return f"{status} ({objective}, {bound}, relative gap {certificate.relative_gap:.1e}){subject}"
 
 
+def _bar(share: float) -> str:
+    return f"[{'#' * round(_BAR * min(max(share, 0.0), 1.0)):<{_BAR}}]"
+
+
+def _redraw(text: str = "") -> None:
+    """The cursor goes back to the start, so that a note can take the text's place."""
+    print(f"\x1b[K{text}", end="\r" if text else "", file=sys.stderr, flush=True)
+
+
+@contextmanager
+def share_bar(task: str) -> Iterator[Callable[[float], None]]:
+    """Yields a function that shows the share done. A log gets a line for each tenth."""
+    tenths = -1
+
+    def show(share: float) -> None:
+        nonlocal tenths
+        if sys.stderr.isatty():
+            _redraw(f"{task} {_bar(share)} {share:.0%}")
+        elif tenths < (tenths := int(10 * share)):
+            print(f"{task} {_bar(share)} {share:.0%}", file=sys.stderr, flush=True)
+
+    try:
+        yield show
+    finally:
+        if sys.stderr.isatty():
+            _redraw()
+
+
 @contextmanager
 def progress_bar() -> Iterator[None]:
     """On a terminal, show how many of the gap's digits each fit in the block has closed."""
@@ -92,15 +120,11 @@ def progress_bar() -> Iterator[None]:
             state = f"epoch {step.iteration}  loss {step.objective:.6g}"
         else:
             digits = log(max(step.relative_gap, 1e-16)) / log(min(max(step.tol, 1e-16), 0.5))
-            filled = "#" * round(_BAR * min(max(digits, 0.0), 1.0))
-            state = f"[{filled:<{_BAR}}] gap {step.relative_gap:.1e}"
-        # The cursor goes back to the start, so that a note can take the bar's place.
-        print(
-            f"\x1b[Ktraining {state}  {step.seconds:.1f} s", end="\r", file=sys.stderr, flush=True
-        )
+            state = f"{_bar(digits)} gap {step.relative_gap:.1e}"
+        _redraw(f"training {state}  {step.seconds:.1f} s")
 
     try:
         with listening(draw):
             yield
     finally:
-        print("\x1b[K", end="", file=sys.stderr, flush=True)
+        _redraw()

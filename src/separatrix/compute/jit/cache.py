@@ -24,6 +24,9 @@ from separatrix.compute.jit.notice import announce_compiling
 
 _READ, _WRITTEN = folders.for_reading(LEVEL), folders.for_writing(LEVEL)
 
+# Those of the loops that Python may call, and None if one could not be written.
+files_used: set[Path | None] = set()
+
 
 def _checksum(name: str, content: bytes) -> bytes:
     return zlib.crc32(content, zlib.crc32(f"{LEVEL} {name}".encode())).to_bytes(4)
@@ -54,10 +57,15 @@ class Cache(NullCache):
     def _file_name(self, signature: Any) -> str:
         return f"{self._loop.__name__.strip('_<>')}-{digest_of(self._loop, signature)}.nbc"
 
+    def _note(self, path: Path | None) -> None:
+        if not self._loop.targetoptions.get("no_cpython_wrapper"):
+            files_used.add(path)
+
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         name = self._file_name(sig)
         for folder in _READ:
             if content := _read(folder / name):
+                self._note(folder / name)
                 # Numba's cache would first import all that the compiler knows, which is slow.
                 rtsys.initialize(cpu_target.target_context)
                 return CompileResult._rebuild(target_context, *pickle.loads(content))
@@ -69,6 +77,8 @@ class Cache(NullCache):
             return
         # The annotation is a listing for people. It is slow to make, and names the builder's files.
         content = dumps(cres._replace(type_annotation="")._reduce())
-        for folder in _WRITTEN:
+        for path in [folder / self._file_name(sig) for folder in _WRITTEN]:
             with suppress(OSError):
-                return _write(folder / self._file_name(sig), content)
+                _write(path, content)
+                return self._note(path)
+        self._note(None)

@@ -2,15 +2,18 @@
 
 import os
 import sysconfig
+from contextlib import suppress
 from pathlib import Path
 
 import numba
 from numba.misc.appdirs import user_cache_dir
 
+from separatrix import __version__
+
 _PACKAGE = Path(__file__).parents[2]
 
 SHIPPED = _PACKAGE / "machine_code"  # only a wheel has it
-COMPLETE = "complete"  # a file that marks a folder into which everything was compiled
+COMPLETE = f"complete-{__version__}"  # a file that marks a folder as having every loop
 
 _USUAL = [_PACKAGE / "__pycache__" / "machine_code", Path(user_cache_dir("separatrix", False))]
 _CHOSEN = [Path(given, "separatrix")] if (given := vars(numba.config)["CACHE_DIR"]) else []
@@ -24,6 +27,11 @@ def name_for(level: str) -> str:
 def _complete(level: str) -> list[Path]:
     folders = [home / name_for(level) for home in (SHIPPED, *_CHOSEN, *_USUAL)]
     return [folder for folder in folders if os.path.exists(folder / COMPLETE)]
+
+
+def mark_complete(folder: Path) -> None:
+    with suppress(OSError):  # it is read-only, and was filled by somebody who could mark it
+        (folder / COMPLETE).touch()
 
 
 def is_compiled(level: str) -> bool:

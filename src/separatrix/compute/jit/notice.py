@@ -3,10 +3,16 @@
 import os
 import sys
 from contextlib import suppress
-from functools import cache
 
 from separatrix.compute.jit import folders
 from separatrix.compute.jit.levels import LEVEL
+
+_is_due = True
+
+
+def keep_quiet() -> None:
+    global _is_due
+    _is_due = False
 
 
 def _unsuitable_code() -> str | None:
@@ -16,9 +22,11 @@ def _unsuitable_code() -> str | None:
     return " and ".join(sorted(os.listdir(folders.SHIPPED)))
 
 
-@cache
 def announce_compiling() -> None:
     """An install that never had machine code is told only on a terminal, and not in every log."""
+    if not _is_due:
+        return
+    keep_quiet()
     with suppress(OSError, ValueError, AttributeError):  # there may be no standard error
         if built_for := _unsuitable_code():
             cause = f" Its machine code is for {built_for}, and this is {folders.name_for(LEVEL)}."

@@ -9,12 +9,14 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, column_or_1d, validate_data
 
 from separatrix.compute.jit import compiled
-from separatrix.data.matrix import filled
+from separatrix.data.matrix import filled, read_only
 from separatrix.estimators.validation.sparse import canonical, is_canonical, sound_csr
 
 _CSR = (sp.csr_array, sp.csr_matrix)
 _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
-_PLAIN_LABELS = frozenset(map(np.dtype, "?bBhHiIlLqQfd"))
+_PLAIN_LABELS = {  # each with a type that holds it exactly, and that a loop is compiled for
+    np.dtype(code): np.dtype(np.float64 if code in "fd" else np.int64) for code in "?bBhHiIlqfd"
+}
 _LARGEST_SMALL_FRAME = 1 << 20  # cells
 
 # Past this, classes that average under two rows are an identifier, and models are absurdly large.
@@ -279,9 +281,10 @@ def _code_two_classes(y: np.ndarray, classes: np.ndarray, codes: np.ndarray) -> 
 def _unique(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """`np.unique` with its inverse, without sorting the rows where that can be avoided."""
     if y.dtype in _PLAIN_LABELS and len(y):
-        classes, codes = np.empty(2, y.dtype), np.empty(len(y), np.int32)
-        if _code_two_classes(y, classes, codes):
-            return classes, codes
+        wide = read_only(np.ascontiguousarray(y, _PLAIN_LABELS[y.dtype]))
+        classes, codes = np.empty(2, wide.dtype), np.empty(len(y), np.int32)
+        if _code_two_classes(wide, classes, codes):
+            return classes.astype(y.dtype, copy=False), codes
         if y.dtype.kind == "i" and y[y.argmin()] >= 0 and y[y.argmax()] < len(y):
             is_class = np.bincount(y) > 0
             codes = is_class.cumsum(dtype=np.int32) - np.int32(1)

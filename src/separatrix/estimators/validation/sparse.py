@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from separatrix.compute.jit import compiled
+from separatrix.data.matrix import read_only
 
 _BROKEN, _UNSORTED, _CANONICAL = 0, 1, 2
 
@@ -46,7 +47,9 @@ def sound_csr(X: Any) -> Any:
 
 
 def _checked_order(X: Any, shape: Any, names: tuple[str, str]) -> int:
-    (n_lines, width), indices, starts = shape, X.indices, X.indptr
+    n_lines, width = map(int, shape)
+    dtype = np.int32 if X.indices.dtype == X.indptr.dtype == np.int32 else np.int64
+    indices, starts = (read_only(np.ascontiguousarray(at, dtype)) for at in (X.indices, X.indptr))
     if len(starts) == n_lines + 1 and (order := _order_of(indices, starts, len(X.data), width)):
         return order
     _check_range(indices, width, names[1])

@@ -17,6 +17,7 @@ from separatrix.compute.memory import spares_for
 from separatrix.compute.threads.spinning import split_into
 from separatrix.control import Control
 from separatrix.data.blocks import Block, MemoryRows, Rows
+from separatrix.data.dense import DenseMatrix
 from separatrix.linear import cost_model
 from separatrix.linear.certificate.proposals import ListedSlopes
 from separatrix.linear.interior_point.compiled import follow_path, is_brief
@@ -83,10 +84,20 @@ def _gram(block: Block, weights: np.ndarray) -> np.ndarray:
     return block.matrix.gram(np.arange(len(own)), own, np.float64)
 
 
+def _in_float64(rows: MemoryRows) -> MemoryRows:
+    """A copy costs little beside a step, and spares each step a version for float32."""
+    matrix = rows.block.matrix
+    if not isinstance(matrix, DenseMatrix) or matrix.values.dtype == np.float64:
+        return rows
+    copy = DenseMatrix(matrix.values.astype(np.float64), matrix.centre)
+    return MemoryRows(rows.block._replace(matrix=copy), rows.n_classes)
+
+
 def _one_sided(problem: Problem) -> tuple[MemoryRows, np.ndarray, np.ndarray]:
     """Rows with y f ≥ goal, and their y and goals. A real target needs one on each side."""
     rows, goal = problem.rows, problem.loss.traits.goal
     assert isinstance(rows, MemoryRows)
+    rows = _in_float64(rows)
     if rows.has_classes:
         return rows, signs_of(rows.block.targets), np.full(rows.n_rows, goal)
     twice, signs = Block.stack([rows.block] * 2), np.repeat([1.0, -1.0], rows.n_rows)
@@ -170,7 +181,10 @@ def _follow(problem: Problem, control: Control) -> list[Candidate]:
     rows, unit = problem.rows, problem.unit
     if is_brief(rows.n_rows, rows.n_columns) and not control.exhausted():
         sided, signs, goals = _one_sided(problem)
-        data = sided.block.matrix.storage, signs, goals, sided.block.costs
+        matrix = sided.block.matrix
+        if sided.sparse:  # its columns are copied out in full anyway
+            matrix = DenseMatrix.uncentred(matrix.to_array()[:, :-1])
+        data = matrix.storage, signs, goals, sided.block.costs
         stated = problem.loss.traits, problem.penalty.l2, problem.fit_intercept
         limits = problem.intercept_alone(), control.tol, control.steps_left()
         parameters, slopes, trace, _ = follow_path(*stated, *data, *limits)

@@ -6,9 +6,9 @@ solvers. This one may give up, and then they go on from where it ended.
 
 import numpy as np
 
-from separatrix.compute.jit import compiled
 from separatrix.control import Control
 from separatrix.data.blocks import MemoryRows
+from separatrix.data.passes.small_columns import fill_columns
 from separatrix.linear.iterate import Iterate, Iterates
 from separatrix.linear.problem import Problem, add_class_sums
 from separatrix.linear.small.descent import (
@@ -21,7 +21,6 @@ from separatrix.linear.small.descent import (
 )
 
 _DEAREST_STEP = 130_000  # nanoseconds
-_descend = compiled(reorder=True, allocates=False)(descend_small.py_func)
 
 
 def is_small(n_rows: int, n_columns: int, n_scores: int) -> bool:
@@ -43,11 +42,10 @@ def iterates(problem: Problem, control: Control, start: np.ndarray | None) -> It
     matrix, targets, row_costs, _ = rows.block
     stated = problem.loss.traits, typed(problem.penalty), problem.fit_intercept
     room = room_for_descent(rows.n_rows, problem.shape[0], rows.n_scores, control.steps_left())
-    per_row, vectors, trace, *_ = room
+    per_row, vectors, trace, columns, _ = room
+    fill_columns(matrix.storage, columns)
     vectors[STEP] = (problem.intercept_alone() if start is None else start).ravel()
-    steps = _descend(
-        *stated, matrix.storage, targets, row_costs, room, problem.baseline, control.tol
-    )
+    steps = descend_small(*stated, targets, row_costs, room, problem.baseline, control.tol)
     control.record_all(trace[:steps], problem.unit)
     slopes, class_sums = per_row[SLOPES], np.zeros((rows.n_classes, rows.n_classes))
     add_class_sums(slopes[0] if rows.n_scores == 1 else slopes.T.copy(), targets, class_sums)

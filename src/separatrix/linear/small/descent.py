@@ -7,8 +7,8 @@ import numpy as np
 from separatrix.compute.cholesky import Cholesky, attempts_at_once, factorise, solve_in_place
 from separatrix.compute.dispatch import by_kind
 from separatrix.compute.elementary import dot
-from separatrix.compute.jit import pasted
-from separatrix.data.passes.small_columns import fill_column_scores, fill_columns, fill_gram
+from separatrix.compute.jit import compiled, pasted
+from separatrix.data.passes.small_columns import fill_column_scores, fill_gram
 from separatrix.linear.line_search import EXACT, advance, begin
 from separatrix.linear.problem import gap_to_reach, wants_every_digit
 from separatrix.linear.prox_newton.quadratic import minimise_quadratic
@@ -176,26 +176,24 @@ def room_for_descent(n_rows: int, width: int, n_scores: int, most_steps: int) ->
     return per_row, vectors, trace, np.empty((width, n_rows)), np.empty((2, size, size))
 
 
-@pasted
+@compiled(reorder=True, allocates=False)
 def descend_small(
     traits: Any,
     penalty: Any,
     fit_intercept: bool,
-    storage: Any,
     targets: np.ndarray,
     row_costs: np.ndarray,
     room: Room,
     baseline: float,
     tol: float,
 ) -> int:
-    """The first step, which is given, goes from zero to the starting point.
+    """The room holds the columns, and a first step that goes from zero to the starting point.
 
     Returns the steps after that. The trace gets the objective and the estimated gap after each.
     An infinite `baseline` says that it is the objective at the starting point.
     """
     per_row, vectors, trace, columns, matrices = room
     size, n_rows, n_scores = vectors.shape[1], len(targets), vectors.shape[1] // len(columns)
-    fill_columns(storage, columns)
     data = columns, targets, row_costs, per_row
     point, step = vectors[POINT], vectors[STEP]
     for place in range(size):

@@ -14,6 +14,7 @@ from separatrix.compute.row_access import DenseStorage
 from separatrix.control import Control
 from separatrix.data.intake import fill_medians
 from separatrix.data.matrix import read_only
+from separatrix.data.passes.small_columns import fill_columns
 from separatrix.linear import small as small
 from separatrix.linear.certificate.small import small_bounds
 from separatrix.linear.hinge.intercept import middle_of, optimal_shifts
@@ -108,17 +109,16 @@ def _solve_smooth(
     room: Room,
     tol: float,
 ) -> tuple[int, float, float]:
-    per_row, vectors, _, _, _ = room
+    per_row, vectors, _, columns, _ = room
     storage = DenseStorage(values, vectors[CENTRE, :-1])
     if fit_intercept:
         fill_medians(values, storage.centre)
         vectors[STEP, -1] = _intercept_alone(traits, targets, costs)
-    steps = descend_small(
-        traits, penalty, fit_intercept, storage, targets, costs, room, np.inf, tol
-    )
+    fill_columns(storage, columns)
+    steps = descend_small(traits, penalty, fit_intercept, targets, costs, room, np.inf, tol)
     answer = vectors[POINT], per_row[SLOPES, 0], per_row[SPARE], vectors[SCRATCH]
     objective, bound = small_bounds(
-        traits, penalty, fit_intercept, storage, targets, costs, *answer
+        traits, (penalty.l1, penalty.l2), fit_intercept, storage, targets, costs, *answer
     )
     return steps, objective, bound
 

@@ -1,0 +1,20 @@
+"""separatrix compile"""
+
+import time
+from argparse import Namespace
+
+from separatrix.cli.terminal import say, share_bar
+from separatrix.compute.jit import folders
+from separatrix.compute.jit.levels import PORTABLE
+from separatrix.precompile import compile_everything
+
+
+def run(arguments: Namespace) -> None:
+    start = time.perf_counter()
+    with share_bar("compiling") as show:
+        homes = sorted({file.parent for file in compile_everything(show)})
+    for home in homes:
+        folders.mark_complete(home)
+    say(f"Every loop is compiled for {PORTABLE}, after {time.perf_counter() - start:.0f} s, in")
+    for home in homes:
+        say(f"  {home}")

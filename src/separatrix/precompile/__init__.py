@@ -1,0 +1,62 @@
+"""Compiles every loop ahead of time, for `separatrix compile` and for the wheel."""
+
+import signal
+from collections.abc import Callable
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from pathlib import Path
+
+from joblib import cpu_count
+from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor
+
+from separatrix.compute.jit import cache, notice
+from separatrix.compute.jit.levels import PORTABLE
+from separatrix.precompile.workload import WORKLOAD, Fit
+
+_MOST_WORKERS = 4  # each takes half a gigabyte, and compiles some of what the others do
+
+_SETTINGS = {
+    "NUMBA_CPU_NAME": PORTABLE,
+    "NUMBA_CPU_FEATURES": "",
+    "NUMBA_DISABLE_INTEL_SVML": "1",  # a library that the next machine may lack
+    "OPENBLAS_NUM_THREADS": "1",
+}
+
+
+def _run(fit: Fit) -> set[Path | None]:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent ends its workers
+    notice.keep_quiet()
+    fit.run()
+    return cache.files_used
+
+
+def compile_everything(show: Callable[[float], None] = lambda share: None) -> set[Path]:
+    """The files of all loops that Python calls, for `PORTABLE`. `show` gets the share done."""
+    n_workers, n_fits = min(cpu_count(), _MOST_WORKERS), len(WORKLOAD)
+    pool = ProcessPoolExecutor(n_workers, env=_SETTINGS)
+    waiting, files = list(range(n_fits)), set()
+    running: dict[Future[set[Path | None]], int] = {}
+
+    def start_after(last: int) -> None:
+        """Neighbours share loops, so two workers that took them would do the work twice."""
+        if waiting:
+            waiting.remove(place := min(waiting, key=lambda place: (place - last) % n_fits))
+            running[pool.submit(_run, WORKLOAD[place])] = place
+
+    try:
+        for worker in range(n_workers):
+            start_after(worker * n_fits // n_workers)
+        while running:
+            show(1 - (len(waiting) + len(running)) / n_fits)
+            for done in wait(running, return_when=FIRST_COMPLETED).done:
+                files |= done.result()
+                if None in files:
+                    raise ValueError(
+                        "There is no folder for the machine code that can be written and has "
+                        "room. Name one in NUMBA_CACHE_DIR."
+                    )
+                start_after(running.pop(done))
+    except BrokenProcessPool:
+        raise ValueError("A process that was compiling died, perhaps for lack of memory.") from None
+    finally:
+        pool.shutdown(kill_workers=True)
+    return set(filter(None, files))
