@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from separatrix.compute.jit import compiled
 from separatrix.compute.row_access import DenseStorage
-from separatrix.estimators.linear.base import LinearClassifier
+from separatrix.estimators.linear.base import LinearEstimator
 from separatrix.estimators.linear.fit import Objective
 from separatrix.estimators.validation.inputs import encode_labels
 from separatrix.linear.certificate.small import small_bounds
@@ -24,7 +24,7 @@ def test_it_is_taken_and_agrees_with_the_general_route(loss, l1_ratio, fit_inter
     weights = np.random.default_rng(0).uniform(0.5, 3.0, 90)
     model = estimator(loss, l1_ratio, C=0.7, fit_intercept=fit_intercept)
     with monkeypatch.context() as patch:
-        patch.delattr(LinearClassifier, "_training_rows")
+        patch.delattr(LinearEstimator, "_training_rows")
         short = vars(model.fit(X, y, weights)).copy()
     assert_certified(model, X, y, loss, None, l1_ratio, weights)
     monkeypatch.setattr("separatrix.estimators.linear.fit.solve_in_one_call", lambda *_: None)
