@@ -42,7 +42,9 @@ def read_libsvm_model(path: Any) -> IndexedModel:
         text = (start + stream.read()).removeprefix(BOM_UTF8)
     try:
         if not text.rstrip(b" \t").endswith((b"\n", b"\r")):
-            raise DataError("its last line has no line end, so it may be cut short")
+            raise DataError(
+                "it may be cut short, as it has no last line end. If it is whole, add one"
+            )
         return (_libsvm if first[1] == b"svm" else _liblinear)(text.rstrip().splitlines())
     except DataError as error:
         raise damaged(path, str(error).removesuffix(".").replace("Line", "line", 1)) from None
