@@ -8,6 +8,7 @@ import numpy as np
 from separatrix.cli.terminal import certificate_in_words, note, say, say_beside, say_table
 from separatrix.io.model_file.predictors import predictor_of
 from separatrix.io.model_file.saving import load_own
+from separatrix.io.model_file.scalers import is_pipeline
 from separatrix.io.model_file.values import Saved
 from separatrix.models.estimates import Estimates
 from separatrix.models.summary import MOST_LINES
@@ -33,7 +34,9 @@ def run(arguments: Namespace) -> None:
         note(f"In training: {remark}")
     inference = getattr(_estimator(model), "inference_", None)
     if isinstance(inference, Estimates):
-        summary = model.summary(robust=arguments.robust)
+        if is_pipeline(model):
+            note("The coefficients are those of the scaled columns.")
+        summary = (model[-1] if is_pipeline(model) else model).summary(robust=arguments.robust)
         for line in ["", *summary.to_text(None if arguments.all else MOST_LINES).split("\n")]:
             say(line)
     elif hasattr(_estimator(model), "coef_"):
@@ -45,12 +48,13 @@ def run(arguments: Namespace) -> None:
 
 
 def _estimator(model: Any) -> Any:
+    if is_pipeline(model):
+        return model[-1]
     return model.estimator_ if hasattr(model, "encoder_") else model
 
 
 def describe(model: Any, everything: bool = False) -> None:
-    estimator = _estimator(model)
-    if estimator is not model:
+    if hasattr(model, "encoder_"):
         roles = {model.weight: "the rows' weights", model.group: "the rows' groups"}
         roles[model.time] = "the rows' times"
         reserved = [(name, role) for name, role in roles.items() if name is not None]
@@ -72,7 +76,9 @@ def facts_about(model: Any) -> list[tuple[str, str]]:
             facts.append(("Margin", f"{np.ravel(estimator.margin_)[0]:.6g}"))
     if hasattr(estimator, "cv_results_"):
         facts.append(("Tuning", _tuning(estimator)))
-    if estimator is not model:
+    if is_pipeline(model):
+        facts.append(("Scaling", ", then ".join(repr(step) for _, step in model.steps[:-1])))
+    if hasattr(model, "encoder_"):
         facts += _decisions(model) + _held_out(model)
     if hasattr(estimator, "n_rounds_"):
         sent = f", which exchanged {estimator.n_bytes_:,} bytes" if estimator.n_bytes_ else ""

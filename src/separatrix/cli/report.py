@@ -10,6 +10,7 @@ from separatrix.cli.paths import check_output, data_paths, writing
 from separatrix.cli.scored_rows import score_file
 from separatrix.io.model_file.predictors import predictor_of
 from separatrix.io.model_file.saving import load, read_saved
+from separatrix.io.model_file.scalers import is_pipeline
 from separatrix.io.readers import STANDARD_INPUT
 
 
@@ -22,6 +23,8 @@ def run(arguments: Namespace) -> None:
 
     check_output(arguments.output, *data_paths(arguments), arguments.model)
     model, predictor = load(arguments.model), predictor_of(read_saved(arguments.model))
+    if is_pipeline(model):
+        raise ValueError("report takes no pipeline. A table model scales the columns by itself.")
     predictor, sample = replace(predictor, target=arguments.target or predictor.target), Sample()
     outcomes, unscored = score_file(predictor, arguments, sample.add)
     # The page is for passing on, so it names the file without its folders.

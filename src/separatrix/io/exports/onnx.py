@@ -112,7 +112,7 @@ def _features(graph: _Graph, predictor: Predictor) -> tuple[str, list[str]]:
 def _quantity(graph: _Graph, column: Quantity, reading: Reading) -> list[str]:
     values = graph.input(column.name, TensorProto.DOUBLE)
     if getattr(column, "required", False):
-        return [values]
+        return [graph.Div(graph.Sub(values, column.offset), column.scale)]
     absent = graph.IsNaN(values)
     for code in reading.missing_numbers:
         absent = graph.Or(absent, graph.Equal(values, code))

@@ -8,6 +8,7 @@ import numpy as np
 
 from separatrix.io.libsvm_models import is_libsvm_model
 from separatrix.io.model_file.saving import read_saved
+from separatrix.io.model_file.scalers import offsets_and_scales, steps_of
 from separatrix.io.model_file.shapes import TABLE_MODELS, WITHOUT_CLASSES
 from separatrix.io.model_file.values import Saved
 from separatrix.models.linear import linear_scores
@@ -29,7 +30,7 @@ _LINEAR_WITH_PROBABILITIES = {
 
 def classifier_of(saved: Saved) -> Saved:
     """The estimator that scores the features: the model itself, or the one inside it."""
-    return saved.attributes["estimator_"] if saved.kind in TABLE_MODELS else saved
+    return saved.attributes["estimator_"] if saved.kind in TABLE_MODELS else steps_of(saved)[-1]
 
 
 def linear_parts(classifier: Saved) -> tuple[Any, Any] | None:
@@ -69,19 +70,26 @@ def predictor_of(saved: Saved) -> Predictor:
 
 
 def _scoring_by(saved: Saved, score: Score, probabilistic: bool) -> Predictor:
-    fitted = saved.attributes
+    kind, fitted = classifier_of(saved).kind, classifier_of(saved).attributes
     if saved.kind in TABLE_MODELS:
         return Predictor.of_table(saved.parameters | saved.attributes, score, probabilistic)
-    encoder, model = _unchanged_columns(fitted), fitted.get("model_")
-    if saved.kind == "OneClassSVM":
+    encoder, model = _plain_columns(saved), fitted.get("model_")
+    if kind == "OneClassSVM":
         return Predictor.of_one_class(encoder, score, kernel_model=model)
-    if saved.kind in WITHOUT_CLASSES:
+    if kind in WITHOUT_CLASSES:
         return Predictor.of_regression(encoder, score, kernel_model=model)
     return Predictor(encoder, score, fitted["classes_"], probabilistic, kernel_model=model)
 
 
-def _unchanged_columns(fitted: dict[str, Any]) -> Encoder | NumberedEncoder:
-    """For an estimator fitted in Python: a frame's columns by name, or an array's by number."""
-    if "feature_names_in_" in fitted:
-        return Encoder([Number(name, required=True) for name in fitted["feature_names_in_"]])
-    return NumberedEncoder(base=1, width=fitted["n_features_in_"])
+def _plain_columns(saved: Saved) -> Encoder | NumberedEncoder:
+    """For a model fitted in Python: a frame's columns by name, or an array's by number."""
+    *scalers, estimator = steps = steps_of(saved)
+    width = estimator.attributes["n_features_in_"]
+    offsets, scales = offsets_and_scales(scalers, width)
+    if (names := steps[0].attributes.get("feature_names_in_")) is not None:
+        columns = zip(names, offsets.tolist(), scales.tolist(), strict=True)
+        return Encoder([Number(*column, required=True) for column in columns])
+    if not scalers:
+        return NumberedEncoder(1, width)
+    no_spans = np.array([[-np.inf], [np.inf]]).repeat(width, axis=1)
+    return NumberedEncoder(1, width, scales, 1 + np.arange(width), offsets, no_spans)

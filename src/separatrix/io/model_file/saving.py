@@ -10,7 +10,8 @@ import numpy as np
 import separatrix
 from separatrix.io.libsvm_models import is_libsvm_model
 from separatrix.io.model_file.container import damaged, read_container, too_new, write_container
-from separatrix.io.model_file.shapes import check_shapes
+from separatrix.io.model_file.scalers import SCALERS, SKIPPED_STEPS, is_pipeline, is_scaler
+from separatrix.io.model_file.shapes import TABLE_MODELS, check_shapes
 from separatrix.io.model_file.values import Saved, UnknownTypeError, decode, encode, is_ours
 
 _FAULTS = ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError
@@ -19,14 +20,13 @@ _FAULTS = ValueError, TypeError, LookupError, AttributeError, OverflowError, Rec
 def save(model: Any, path: str | os.PathLike[str]) -> None:
     """Write a fitted separatrix estimator to one checksummed file, with no pickle in it.
 
+    It may be the last step of a pipeline, if all the others are scikit-learn's scalers.
     The file is replaced in one step: after a failure, any earlier file is still there, unchanged.
     A model whose arrays don't fit together is refused with a ValueError.
     """
     from sklearn.utils.validation import check_is_fitted
 
-    if not is_ours(model):
-        kind = f"{type(model).__module__}.{type(model).__name__}"
-        raise TypeError(f"save(model, path) takes one of separatrix's estimators, not a {kind}.")
+    _refuse_foreign(model)
     check_is_fitted(model)
     arrays: list[np.ndarray] = []
     header = {"written_by": separatrix.__version__, "model": encode(model, arrays, "model")}
@@ -35,6 +35,21 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     except _FAULTS as error:
         raise ValueError(f"The model was not saved, since it would not load: {error}.") from None
     write_container(path, header, arrays)
+
+
+def _refuse_foreign(model: Any) -> None:
+    *before, last = [step for _, step in model.steps] if is_pipeline(model) else [model]
+    foreign = [step for step in before if not (is_scaler(step) or step in SKIPPED_STEPS)]
+    if not is_ours(last) or (is_pipeline(model) and type(last).__name__ in TABLE_MODELS):
+        foreign.append(last)
+    if foreign:
+        kind = type(foreign[0])
+        found = "a pipeline with a" if is_pipeline(model) else "a"
+        raise TypeError(
+            f"save(model, path) takes one of separatrix's estimators, not {found} "
+            f"{kind.__module__}.{kind.__name__}. In a pipeline, only these may come before it: "
+            f"{', '.join(SCALERS)}. For anything else, use skops."
+        )
 
 
 def load(path: str | os.PathLike[str]) -> Any:

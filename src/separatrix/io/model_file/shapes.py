@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from separatrix.io.model_file.scalers import PIPELINE, SCALERS, steps_of
 from separatrix.io.model_file.values import Saved
 from separatrix.models.estimates import Estimates
 
@@ -14,6 +15,8 @@ WITHOUT_CLASSES = frozenset({"LinearSVR", "NuSVR", "OneClassSVM", "SVR", "SVRCV"
 def check_shapes(saved: Saved) -> int:
     """The number of features. Raises a ValueError that names any part that disagrees."""
     fitted = saved.attributes
+    if saved.kind == PIPELINE:
+        return _check_pipeline(*steps_of(saved))
     if saved.kind in WITHOUT_CLASSES:
         return _check_one_score(fitted)
     if saved.kind in TABLE_MODELS - {"TableClassifier"}:
@@ -42,6 +45,18 @@ def check_shapes(saved: Saved) -> int:
         _expect_any(fitted, dual_coef_=(n_scores, len(fitted.get("support_", ()))))
         _expect_margins(fitted, n_scores)
         _check_estimates(fitted, n_classes, width)
+    return width
+
+
+def _check_pipeline(*steps: Saved) -> int:
+    if steps[-1].kind in {PIPELINE, *TABLE_MODELS}:
+        raise ValueError(f"a pipeline can't end in a {steps[-1].kind}")
+    width = check_shapes(steps[-1])
+    for scaler in steps[:-1]:
+        fitted, names = scaler.attributes, SCALERS[scaler.kind]
+        if fitted.get("n_features_in_", width) != width or not fitted.keys() >= set(names):
+            raise ValueError(f"its {scaler.kind} is not fitted to the estimator's features")
+        _expect_any(fitted, **dict.fromkeys([*names, "feature_names_in_"], (width,)))
     return width
 
 

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 import separatrix
+from separatrix.io.model_file.scalers import PIPELINE, SCALERS, is_pipeline
 
 # The dataclasses and named tuples that a model may hold. Files have the names, not the modules.
 _RECORDS = {
@@ -51,6 +52,10 @@ class Saved:
 
     @classmethod
     def of(cls, estimator: Any) -> "Saved":
+        if is_pipeline(estimator):  # without `memory`, a folder from which it would read pickles
+            return cls(
+                PIPELINE, {"steps": [(name, cls._of_step(s)) for name, s in estimator.steps]}, {}
+            )
         parameters = estimator.get_params(deep=False)
         attributes = {
             name: value
@@ -59,10 +64,18 @@ class Saved:
         }
         return cls(type(estimator).__name__, parameters, attributes)
 
+    @classmethod
+    def _of_step(cls, step: Any) -> Any:
+        return cls.of(step) if hasattr(step, "get_params") else step
+
     def revived(self) -> Any:
         from sklearn.base import BaseEstimator
 
+        if self.kind == PIPELINE:
+            return import_module("sklearn.pipeline").Pipeline(_revived(self.parameters["steps"]))
         kind: Any = getattr(separatrix, self.kind) if self.kind in separatrix.__all__ else None
+        if self.kind in SCALERS:
+            kind = getattr(import_module("sklearn.preprocessing"), self.kind)
         if not (isinstance(kind, type) and issubclass(kind, BaseEstimator)):
             raise UnknownTypeError(self.kind)
         estimator = kind()
@@ -125,10 +138,10 @@ def encode(value: Any, arrays: list[np.ndarray], where: str) -> Any:
     if kind in _REPEATED_SPLITTERS and type(value).__module__.startswith("sklearn."):
         arguments = {"n_repeats": value.n_repeats, "random_state": value.random_state}
         return {"type": kind, "fields": named(arguments | value.cvargs)}
-    if is_ours(value):
-        saved = Saved.of(value)
+    if isinstance(value, Saved) or is_ours(value) or is_pipeline(value):
+        saved = value if isinstance(value, Saved) else Saved.of(value)
         state = {"parameters": named(saved.parameters), "attributes": named(saved.attributes)}
-        return {"type": "estimator", "class": kind, **state}
+        return {"type": "estimator", "class": saved.kind, **state}
     raise TypeError(f"A model file holds data and never code, so it can't hold {where}: {value!r}.")
 
 
