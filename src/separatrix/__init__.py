@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from separatrix.estimators.model_selection.nystroem_cv import NystroemSVCCV as NystroemSVCCV
     from separatrix.estimators.model_selection.svc_cv import SVCCV as SVCCV
     from separatrix.estimators.model_selection.svr_cv import SVRCV as SVRCV
+    from separatrix.io.exports.scikit_learn import to_sklearn as to_sklearn
     from separatrix.io.model_file.saving import load as load
     from separatrix.io.model_file.saving import save as save
     from separatrix.tables.training.classifier import TableClassifier as TableClassifier
@@ -59,6 +60,7 @@ _HOMES = {
     "TableRegressor": "tables.training.regressor",
     "load": "io.model_file.saving",
     "save": "io.model_file.saving",
+    "to_sklearn": "io.exports.scikit_learn",
 }
 
 __all__ = list(_HOMES)
