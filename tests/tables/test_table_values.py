@@ -16,6 +16,7 @@ from commands import refusal, run, write_libsvm
 from separatrix import SVC, TableClassifier, load, save
 from separatrix.io import readers as data_files
 from separatrix.io.readers import delimited
+from separatrix.tables.cells.reading import Distinct
 from separatrix.tables.columns import compacting
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
@@ -45,6 +46,12 @@ def written(folder, separator, name="data.csv", **columns):
 def trained(data, *options):
     run("train", data, "--target", "y", "--no-scale", "--holdout", 0, *options, "-o", f"{data}.m")
     return f"{data}.m"
+
+
+def test_a_few_cells_are_told_apart_as_many_are():
+    cells = pl.Series(["b", None, "é", "", "B", "\U0001f600", "\uff41", "b"])
+    few, many = Distinct.of(cells), Distinct.of(pl.concat([cells] * 100))
+    assert few.values == many.values and few.codes.tolist() == many.codes[:8].tolist()
 
 
 def test_per_cents_are_fractions_in_every_source(tmp_path):

@@ -32,7 +32,7 @@ def as_rows(data: Any) -> Rows:
     if isinstance(data, dict) and all(map(_is_one_value, data.values())):
         data = {name: [value] for name, value in data.items()}
     if (hasattr(data, "iloc") and hasattr(data, "columns")) or isinstance(data, dict):
-        refuse_repeated_names([str(name) for name, _ in data.items()])
+        refuse_repeated_names([str(name) for name in data])
         columns = {str(name): as_cells(cells) for name, cells in data.items()}
         if len(lengths := set(map(len, columns.values()))) > 1:
             raise DataError(f"The columns differ in length: {listing(sorted(lengths))}.")

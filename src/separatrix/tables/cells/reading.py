@@ -19,6 +19,8 @@ TRUTHS = {"true": "1", "false": "0"}
 NO_NUMBER = ("<na>", "\\n", "-", "--", "–", "—", ".")
 _NO_QUANTITY = (*MISSING_WORDS, *NO_NUMBER, "none", "nat")
 
+_FEW_CELLS = 255  # on which Python is done before a query of Polars has started
+
 _PLAIN_PUNCTUATION = str.maketrans("‘’“”–—−\0", "''\"\"--- ")
 
 
@@ -99,6 +101,10 @@ class Distinct(NamedTuple):
 
     @classmethod
     def of(cls, cells: pl.Series) -> "Distinct":
+        if len(cells) <= _FEW_CELLS:
+            few = [cell or "" for cell in as_text(cells).to_list()]
+            places = {cell: place for place, cell in enumerate(sorted(set(few)))}
+            return cls(list(places), np.array([places[cell] for cell in few], np.uint8))
         text = as_text(cells).fill_null("")
         values = text.unique().sort()
         return cls(values.to_list(), text.cast(pl.Enum(values)).to_physical().to_numpy())
