@@ -172,10 +172,14 @@ def _parser() -> ArgumentParser:
     report.add_argument("-o", "--output", metavar="OUT", required=True, help="the page to write")
 
     export = command("export", "write the model for another program", data=False)
-    export.add_argument("--format", required=True, choices=["onnx", "libsvm", "liblinear"])
+    export.add_argument("--format", required=True, choices=["onnx", "sql", "libsvm", "liblinear"])
     purpose = "libsvm: accept that, of classes that tie in votes, it predicts the first"
     export.add_argument("--first-wins-ties", action="store_true", help=purpose)
-    export.add_argument("-o", "--output", metavar="OUT", required=True, help="the file to write")
+    export.add_argument("--table", metavar="NAME", help="sql: the table or view to score (data)")
+    export.add_argument("--schema", metavar="NAME", help="sql: the table's schema")
+    _add_columns(export, "--keep", "sql: copy this column to the output")
+    purpose = "the file to write; sql goes to standard output without it"
+    export.add_argument("-o", "--output", metavar="OUT", help=purpose)
 
     for name, purpose in libsvm.PURPOSES.items():  # which read their own flags
         commands.add_parser(name, help=purpose)

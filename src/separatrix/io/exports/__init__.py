@@ -3,11 +3,7 @@
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from separatrix.io.model_file.predictors import linear_parts
-from separatrix.io.model_file.values import Saved
-from separatrix.tables.columns.predictor import Predictor
+from separatrix.tables.columns.predictor import Line, Predictor
 from separatrix.tables.columns.quantities import Date, Number
 
 
@@ -22,15 +18,12 @@ class ExportError(ValueError):
     """The format can't hold this model. The message is the reason, in which "it" is the format."""
 
 
-def hyperplanes(classifier: Saved, predictor: Predictor) -> tuple[np.ndarray, np.ndarray] | None:
-    """The coefficients and intercepts of the predictor's scores, if they are linear in features."""
-    if (linear := linear_parts(classifier)) is None:
-        model = classifier.attributes.get("model_")
-        if model is None or model.coef is None or len(model.coef) > 1:
-            return None
-        linear = model.calibrated_model.coef, model.calibrated_model.intercept
-    target = predictor.target_column
-    return target.scale * linear[0], target.offset + target.scale * linear[1]
+def hyperplanes(predictor: Predictor) -> Line | None:
+    """Those of its scores, in a regression's own units. None unless the model is linear."""
+    if predictor.line is None:
+        return None
+    (coef, intercept), target = predictor.line, predictor.target_column
+    return target.scale * coef, target.offset + target.scale * intercept
 
 
 def notes_on_units(columns: Iterable[Any]) -> list[str]:

@@ -63,7 +63,7 @@ def _unscaled_line(classifier: Saved, predictor: Predictor) -> tuple[np.ndarray,
     """The coefficients and intercepts of the decision scores on raw values, if they are linear."""
     if "landmarks_" in classifier.attributes:
         raise ExportError("it has no Nyström features. Use --format onnx")
-    if (planes := hyperplanes(classifier, predictor)) is None:
+    if (planes := hyperplanes(predictor)) is None:
         return None
     offsets, scales, _ = _scaling(predictor)
     coef = planes[0] / scales
