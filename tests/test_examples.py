@@ -55,7 +55,7 @@ def test_indian_pines(example):
     assert (found["accuracy"], found["kappa"]) == pytest.approx((0.70, 0.67), abs=0.01)
 
 
-@pytest.mark.parametrize("page", ["tuning.md", "explaining.md", "examples.md"])
+@pytest.mark.parametrize("page", ["tuning.md", "explaining.md", "examples.md", "formulas.md"])
 def test_the_manuals_commands_write_their_files(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "examples").symlink_to(ROOT / "examples")

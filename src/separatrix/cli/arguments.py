@@ -212,6 +212,10 @@ def _add_training(train: ArgumentParser) -> None:
         metavar="COLUMN",
         help="the column to predict; a LIBSVM file needs none",
     )
+    purpose = (
+        "the target and the terms, as in \"y ~ . - id + a:b + C(race, 'white') + spline(age, 4)\""
+    )
+    add("--formula", metavar="TEXT", help=purpose)
     add("-o", "--output", metavar="MODEL", required=True, help="the model file to write")
     add(
         "--holdout", type=float, default=0.2, metavar="SHARE", help="rows to test on; 0 skips (0.2)"
@@ -229,6 +233,8 @@ def _add_training(train: ArgumentParser) -> None:
     columns.add_argument("--group", metavar="COLUMN", help=purpose)
     purpose = "hold out the latest rows by it, and tune on folds that only look back"
     columns.add_argument("--time", metavar="COLUMN", help=purpose)
+    purpose = "leave out each row that lacks a value, in place of filling it"
+    columns.add_argument("--complete-rows", action="store_true", help=purpose)
     columns.add_argument("--no-scale", action="store_true", help="don't standardise numbers")
 
     add = train.add_argument_group("decisions").add_argument

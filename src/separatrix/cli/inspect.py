@@ -68,6 +68,8 @@ def describe(model: Any, everything: bool = False) -> None:
 def facts_about(model: Any) -> list[tuple[str, str]]:
     estimator = _estimator(model)
     facts = [("Model", " ".join(repr(estimator).split())), *_what_is_predicted(model)]
+    if formula := getattr(model, "formula", None):
+        facts.append(("Formula", formula.replace(", ", ",")))  # or a line could end in a call
     facts.append(("Features", f"{estimator.n_features_in_:,}"))
     n_support = getattr(estimator, "n_support_vectors_", len(getattr(estimator, "support_", ())))
     if n_support:

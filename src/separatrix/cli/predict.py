@@ -55,7 +55,7 @@ def rows_to_score(
     reading = predictor.reading(arguments.missing, *spelling)
     wanted = []
     if isinstance(predictor.encoder, Encoder):
-        wanted = [*(column.name for column in predictor.encoder.used), *also]
+        wanted = [*(column.name for column in predictor.encoder.inputs), *also]
     with naming(source):
         yield _in_pieces(read_files(source, wanted, reading), len(predictor.classes)), reading
     for remark in reading.notes():

@@ -42,7 +42,8 @@ def score_file(
     target = arguments.target or predictor.target
     parts, weights, labels = [], [], []
     with rows_to_score(predictor, arguments, [target] if target else []) as (batches, reading):
-        for rows in batches:
+        for batch in batches:
+            rows = batch if arguments.target else predictor.with_labels(batch, reading)
             features, scores = predictor.features_and_scores(rows, reading)
             codes, values = _truth(predictor, rows, target, reading)
             parts.append((codes, values, scores))

@@ -67,6 +67,8 @@ def _table_model(estimator: Any, arguments: Namespace, rows: Rows) -> Any:
     model = getattr(separatrix, _WITHOUT_CLASSES.get(arguments.model, "TableClassifier"))(
         estimator,
         **{role: column_names(getattr(arguments, role), rows) for role in roles},
+        formula=arguments.formula,
+        complete_rows=arguments.complete_rows,
         weight=arguments.weight,
         group=arguments.group,
         time=arguments.time,

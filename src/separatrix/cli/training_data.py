@@ -14,6 +14,7 @@ from separatrix.io.readers.folders import File, files_of
 from separatrix.tables.cells.joining import joined
 from separatrix.tables.cells.reading import Reading
 from separatrix.tables.cells.table import Rows, Table
+from separatrix.tables.columns.formula.parsing import parse_formula
 
 # Training in memory takes several times the table's size, and more if its rows are very short.
 MOST_BYTES_IN_MEMORY, _LEAST_ROW_BYTES = 1 << 28, 128
@@ -29,6 +30,10 @@ def training_data(arguments: Namespace, estimator: Callable[[], Any]) -> Iterato
     as_text = [*arguments.categorical, *arguments.text, *filter(None, [arguments.group])]
     as_text += ",".join(as_text).split(",")
     wanted = [arguments.target] if arguments.target else []
+    if arguments.formula is not None:
+        formula = parse_formula(arguments.formula)
+        wanted += formula.left
+        as_text += [atom.column for atom in formula.atoms if atom.function == "C"]
     read = partial(_read, wanted=wanted, as_text=as_text, decimal=arguments.decimal)
     files = files_of(source_of(arguments)._replace(needs_no_target=arguments.model == "one-class"))
 

@@ -1,14 +1,24 @@
 """A logistic model's table of coefficients, and how it prints."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from html import escape
 from math import isnan
 from textwrap import fill
-from typing import Any
+from typing import Any, NamedTuple
 
 MOST_LINES = 200
 _LEAST_P_VALUE = 1e-300
+
+
+class JointTest(NamedTuple):
+    """Wald's test that all the coefficients of a term are 0, in the log odds of one class."""
+
+    label: Any
+    term: str
+    chi_square: float
+    df: int
+    p_value: float
 
 
 @dataclass(frozen=True, repr=False)
@@ -30,6 +40,8 @@ class Summary:
         Of the test that takes its place for groups and sampling weights.
     separated, collinear : list of str
         The terms that have no estimate, by cause.
+    joint_tests : list of JointTest
+        In a model of a table, for each term of several lines, such as a category or a spline.
     notes : list of str
     """
 
@@ -47,6 +59,7 @@ class Summary:
     pseudo_r2: float = float("nan")
     lr_p_value: float = float("nan")
     wald_p_value: float = float("nan")
+    joint_tests: list[JointTest] = field(default_factory=list)
 
     def to_dict(self) -> dict[str, list[Any]]:
         """The columns, as `pandas.DataFrame` and `polars.DataFrame` take them.
@@ -97,39 +110,54 @@ class Summary:
         hidden = len(self.columns["term"][most:]) if most else 0
         return [f"{hidden:,} more lines are in to_dict()."] * bool(hidden) + self.notes
 
-    def to_text(self, most: int | None = None) -> str:
-        """The table for a terminal, with up to `most` lines. Only odds ratios get intervals."""
-        cells = [[printable(cell) for cell in line] for line in self._cells(most, wide=False)]
+    def _tables(self, most: int | None, wide: bool) -> list[list[list[str]]]:
+        """That of the coefficients, and any of joint tests."""
+        lines = [
+            [str(label), term, _figure(statistic, ".2f"), str(df), _p(p_value)]
+            for label, term, statistic, df, p_value in self.joint_tests[:most]
+        ]
+        tests = [["class", "joint test", "chi-square", "df", "p"], *lines]
+        tests = [line[not self._names_classes :] for line in tests]
+        return [self._cells(most, wide)] + [tests] * bool(lines)
+
+    def _as_text(self, table: list[list[str]]) -> list[str]:
+        cells = [[printable(cell) for cell in line] for line in table]
         widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
         names = 1 + self._names_classes
-        table = [
+        return [
             "  ".join(
                 cell.ljust(width) if place < names else cell.rjust(width)
                 for place, (cell, width) in enumerate(zip(line, widths, strict=True))
             ).rstrip()
             for line in cells
         ]
+
+    def to_text(self, most: int | None = None) -> str:
+        """The table for a terminal, with up to `most` lines. Only odds ratios get intervals."""
         head = [printable(self.title), "   ".join(f"{k} {value}" for k, value in self._facts())]
         notes = [fill(printable(note), 100) for note in self._notes_for(most)]
-        return "\n\n".join("\n".join(filter(None, part)) for part in (head, table, notes) if part)
+        parts = head, *map(self._as_text, self._tables(most, wide=False)), notes
+        return "\n\n".join("\n".join(filter(None, part)) for part in parts if part)
 
-    def to_html(self, most: int | None = None) -> str:
-        """The table for a notebook or a page, with up to `most` lines of terms."""
-
+    def _as_html(self, table: list[list[str]]) -> str:
         def row(tag: str, cells: list[str]) -> str:
             sides = ["left"] * (1 + self._names_classes) + ["right"] * len(cells)
             parts = zip(sides, map(escape, cells), strict=False)
             return "".join(f'<{tag} style="text-align:{s}">{cell}</{tag}>' for s, cell in parts)
 
-        heading, *lines = self._cells(most, wide=True)
-        facts = ", ".join(f"{name} {value}" for name, value in self._facts())
+        heading, *lines = table
         body = "".join(f"<tr>{row('td', line)}</tr>" for line in lines)
+        return f"<table><thead><tr>{row('th', heading)}</tr></thead><tbody>{body}</tbody></table>"
+
+    def to_html(self, most: int | None = None) -> str:
+        """The table for a notebook or a page, with up to `most` lines of terms."""
+        facts = ", ".join(f"{name} {value}" for name, value in self._facts())
+        tables = "".join(map(self._as_html, self._tables(most, wide=True)))
         notes = "".join(f"<p>{escape(note)}</p>" for note in self._notes_for(most))
         # The classes keep a notebook's MathJax from reading the text between two dollar signs.
         return (
             f'<div class="tex2jax_ignore mathjax_ignore"><p><b>{escape(self.title)}</b><br>'
-            f"{escape(facts)}</p><table><thead><tr>{row('th', heading)}</tr></thead>"
-            f"<tbody>{body}</tbody></table>{notes}</div>"
+            f"{escape(facts)}</p>{tables}{notes}</div>"
         )
 
     def __repr__(self) -> str:

@@ -8,6 +8,7 @@ import scipy.sparse as sp
 
 from separatrix.models.estimates import Estimates
 from separatrix.tables.columns.encoder import Encoder
+from separatrix.tables.columns.formula.encoder import FormulaEncoder
 from separatrix.tables.columns.predictor import Predictor
 
 _SAMPLE_ROWS, _SAMPLE_ENTRIES = 2000, 1 << 22
@@ -51,7 +52,8 @@ def largest_effects(
     """None if there is nothing to show, or if a kernel model has too many columns to try."""
     by_pairs = hasattr(classifier, "n_support_") and len(predictor.classes) > 2
     effects: Effects | None
-    if hasattr(classifier, "coef_") and not by_pairs:
+    has_products = isinstance(predictor.encoder, FormulaEncoder)  # whose terms can't move alone
+    if hasattr(classifier, "coef_") and not (by_pairs or has_products):
         effects = _of_coefficients(model, classifier, predictor, features)
     else:
         effects = _of_shuffling(classifier, predictor, features)
@@ -141,9 +143,10 @@ def _of_shuffling(classifier: Any, predictor: Predictor, features: Any) -> Effec
     if predictor.task == "regression":
         measure = f"mean change in {predictor.target or 'the prediction'}"
         what = f"how far {len(before):,} rows' predictions move"
+    part = "term" if isinstance(encoder, FormulaEncoder) else "column"
     explanation = (
-        "This model has no coefficients to read. The bars show how much it leans on each column: "
-        f"{what} when that column is shuffled."
+        f"The bars show how much the model leans on each {part}: {what} when that {part} is "
+        "shuffled."
     )
     return Effects([names[p] for p in order], sizes[order], None, measure, explanation)
 

@@ -14,6 +14,7 @@ from separatrix.report import charts, html, labels, outliers, residuals
 from separatrix.report.charts import MEDIUM, picture
 from separatrix.report.effects import largest_effects
 from separatrix.report.material import Material
+from separatrix.report.splines import spline_curves
 from separatrix.tables.training.outliers import Flags
 from separatrix.tables.training.residuals import Residuals
 
@@ -24,6 +25,7 @@ def write_report(material: Material) -> str:
         title,
         *results,
         html.section("The largest effects", _effects(material)),
+        html.section("Curves", spline_curves(material)),
         html.section("Coefficients", _coefficients(material.model)),
         html.section("The boundary", _boundary(material)),
         html.section("How the settings were chosen", _tuning(material.model)),

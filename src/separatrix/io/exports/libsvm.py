@@ -16,6 +16,7 @@ from separatrix.models.libsvm.conversion import as_libsvm_model, numbered_from_o
 from separatrix.models.libsvm.linear import LiblinearModel
 from separatrix.problems.kernels import Kernel
 from separatrix.tables.cells.table import listing
+from separatrix.tables.columns.formula.encoder import FormulaEncoder
 from separatrix.tables.columns.numbered import NumberedEncoder
 from separatrix.tables.columns.predictor import Predictor
 from separatrix.tables.columns.quantities import Number
@@ -38,6 +39,8 @@ def _scaling(predictor: Predictor) -> _Scaling:
             raise ExportError("its indices start at 1, and the training file's start at 0")
         scales = np.ones(encoder.width) if encoder.scales is None else encoder.scales
         return _Scaling(encoder.offsets(), scales, [])
+    if isinstance(encoder, FormulaEncoder):
+        raise ExportError("it has no place for a formula's terms. Use --format onnx")
     numbers = [each for each in encoder.used if isinstance(each, Number) and not each.missing]
     if len(numbers) < len(encoder.used):
         plain = {number.name for number in numbers}

@@ -10,12 +10,14 @@ from onnx import TensorProto, helper, numpy_helper
 
 from separatrix import __version__
 from separatrix.io.exports import Export, ExportError, notes_on_units
+from separatrix.io.exports.onnx_formula import product_features
 from separatrix.io.exports.spellings import doubtful_spellings, usual_spellings
 from separatrix.io.model_file.predictors import linear_parts
 from separatrix.io.model_file.values import Saved
 from separatrix.problems.kernels import Kernel
 from separatrix.tables.cells.reading import Reading
 from separatrix.tables.columns.categories import Category
+from separatrix.tables.columns.formula.encoder import FormulaEncoder
 from separatrix.tables.columns.numbered import NumberedEncoder
 from separatrix.tables.columns.predictor import Predictor
 from separatrix.tables.columns.quantities import Date, Quantity
@@ -98,15 +100,18 @@ def _features(graph: _Graph, predictor: Predictor) -> tuple[str, list[str]]:
         if encoder.scales is not None:
             rows = graph.Div(graph.Sub(rows, encoder.offsets()), encoder.scales)
         return rows, []
-    parts: list[str] = []
-    for column in encoder.used:
+    by_column: dict[str, list[str]] = {}
+    for column in encoder.inputs:
         if isinstance(column, Quantity):
-            parts += _quantity(graph, column, reading)
+            by_column[column.name] = _quantity(graph, column, reading)
         elif isinstance(column, Category):
-            parts.append(_category(graph, column, reading))
+            by_column[column.name] = [_category(graph, column, reading)]
         else:
             raise ExportError(f"it can't split the text of {column.name!r} into the same words")
-    return graph.Concat(*parts, axis=1), notes_on_units(encoder.used)
+    parts = [part for own in by_column.values() for part in own]
+    if isinstance(encoder, FormulaEncoder):
+        parts = [product_features(graph, term, by_column) for term in encoder.products]
+    return graph.Concat(*parts, axis=1), notes_on_units(encoder.inputs)
 
 
 def _quantity(graph: _Graph, column: Quantity, reading: Reading) -> list[str]:

@@ -22,13 +22,17 @@ _RECORDS = {
     "Date": "tables.columns.quantities",
     "Encoder": "tables.columns.encoder",
     "Estimates": "models.estimates",
+    "FormulaEncoder": "tables.columns.formula.encoder",
     "Kernel": "problems.kernels",
     "KernelModel": "models.kernel",
     "LeftOut": "tables.columns.kinds",
     "Number": "tables.columns.quantities",
     "NumberedEncoder": "tables.columns.numbered",
+    "Product": "tables.columns.formula.encoder",
     "Text": "tables.columns.text",
-}
+} | dict.fromkeys(
+    ["Bins", "Levels", "Powers", "Spline", "Unchanged"], "tables.columns.formula.factors"
+)
 
 _SPLITTERS = frozenset(
     {"GroupKFold", "KFold", "LeaveOneGroupOut", "LeaveOneOut", "PredefinedSplit"}

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import polars as pl
@@ -46,12 +46,20 @@ class FileUnits(NamedTuple):
     names: list[str]
     matrix: Any
 
+    @classmethod
+    def of(cls, names: list[str], entries: list[tuple[int, int, float]], width: int) -> "FileUnits":
+        """From the matrix's rows, columns and values."""
+        import scipy.sparse as sp
+
+        rows, places, values = zip(*entries, strict=True)
+        return cls(names, sp.csr_array((values, (rows, places)), (len(names), 1 + width)))
+
     def in_file_units(self, intercept: np.ndarray, coef: np.ndarray) -> np.ndarray:
         """A row for each name, and a column for each row of `coef`."""
         return self.matrix @ np.column_stack([np.broadcast_to(intercept, len(coef)), coef]).T
 
 
-def _each(function: Callable[[Any], Any], n_rows: int, items: Sequence[Any]) -> list[Any]:
+def in_threads(function: Callable[[Any], Any], n_rows: int, items: Sequence[Any]) -> list[Any]:
     if n_rows >= _ROWS_WORTH_THREADS:
         with suppress(DataError):  # go again in order, so that the same fault is always named
             return map_without_blas(function, items, pl.thread_pool_size())
@@ -69,8 +77,14 @@ class Encoder:
     missing_words: list[str] = field(default_factory=list)
 
     @cached_property
-    def used(self) -> list[Column]:
+    def inputs(self) -> list[Column]:
+        """The columns that scoring reads."""
         return [column for column in self.columns if not isinstance(column, LeftOut)]
+
+    @cached_property
+    def used(self) -> list[Column]:
+        """What makes the features, in their order. Only a formula's are not the `inputs`."""
+        return self.inputs
 
     @cached_property
     def starts(self) -> list[int]:
@@ -91,14 +105,14 @@ class Encoder:
     def parse(self, table: Rows, reading: Reading) -> dict[str, Any]:
         if not isinstance(table, Table):
             raise DataError("The model was trained on named columns, and this is a LIBSVM file.")
-        if absent := [column.name for column in self.used if not table.matches(column.name)]:
+        if absent := [column.name for column in self.inputs if not table.matches(column.name)]:
             raise no_such_columns(absent, table.frame.columns)
-        numbers = [column for column in self.used if isinstance(column, Number)]
+        numbers = [column for column in self.inputs if isinstance(column, Number)]
         # In format 1, a cell with a unit shows the mark of its own column only.
         units = [(each.name, each.unit if each.fractions else "") for each in numbers]
         notice_decimal_mark(table, units, reading)
-        parsed = _each(lambda column: column.parse(table, reading), len(table), self.used)
-        return {column.name: cells for column, cells in zip(self.used, parsed, strict=True)}
+        parsed = in_threads(lambda column: column.parse(table, reading), len(table), self.inputs)
+        return {column.name: cells for column, cells in zip(self.inputs, parsed, strict=True)}
 
     def tally(
         self,
@@ -107,19 +121,19 @@ class Encoder:
         weights: np.ndarray | None,
         copies: np.ndarray | None = None,
     ) -> Tally:
-        parts = _each(
-            lambda each: each.tally(parsed[each.name], weights, copies), n_rows, self.used
+        parts = in_threads(
+            lambda each: each.tally(parsed[each.name], weights, copies), n_rows, self.inputs
         )
         return Tally(parts)
 
-    def learnt(self, tally: Tally, reading: Reading, style: Style) -> "Encoder":
+    def learnt(self, tally: Tally, reading: Reading, style: Style) -> Self:
         parts = iter(tally.parts)
         columns = [
             column if isinstance(column, LeftOut) else column.learnt(next(parts), reading, style)
             for column in self.columns
         ]
         encoder = replace(self, columns=columns, missing_words=reading.missing_words[1:])
-        if not encoder.used:
+        if not encoder.inputs:
             reasons = [f"{name!r} was {what}" for name, what in encoder.describe()[:10]]
             raise NoFeaturesError(". ".join(["There is no column to learn from", *reasons]) + ".")
         return encoder
@@ -127,9 +141,13 @@ class Encoder:
     def transform(self, table: Rows, reading: Reading) -> Any:
         return self.encode(self.parse(table, reading), len(table), reading)
 
+    def blocks(self, parsed: dict[str, Any], n_rows: int, reading: Reading) -> list[Any]:
+        """For each of `used`, its features as slots or as a CSR matrix."""
+        return in_threads(lambda each: each.encode(parsed[each.name], reading), n_rows, self.inputs)
+
     def encode(self, parsed: dict[str, Any], n_rows: int, reading: Reading) -> Any:
         """The features in float64: a C-ordered array, or a CSR matrix if most would be zero."""
-        blocks = _each(lambda each: each.encode(parsed[each.name], reading), n_rows, self.used)
+        blocks = self.blocks(parsed, n_rows, reading)
         slots = [
             (start, slot)
             for start, block in zip(self.starts, blocks, strict=False)
@@ -145,8 +163,6 @@ class Encoder:
 
     def file_units(self) -> FileUnits:
         """Numbers per unit (dates per day), and categories against their first level."""
-        import scipy.sparse as sp
-
         names, entries = ["(intercept)"], [(0, 0, 1.0)]
         for start, column in zip(self.starts, self.used, strict=False):
             effects, baseline = column.terms()
@@ -154,10 +170,16 @@ class Encoder:
             for name, weights in effects:
                 entries += [(len(names), 1 + start + place, w) for place, w in weights.items()]
                 names.append(name)
-        rows, places, values = zip(*entries, strict=True)
-        return FileUnits(
-            names, sp.csr_array((values, (rows, places)), (len(names), 1 + self.width))
-        )
+        return FileUnits.of(names, entries, self.width)
+
+    def effect_counts(self) -> list[int]:
+        """How many of the effects in `file_units` each of `used` has."""
+        return [len(column.terms().effects) for column in self.used]
+
+    def effects_by_term(self) -> dict[str, range]:
+        """For each of `used`, the places of its effects in `file_units`."""
+        starts = np.cumsum([1, *self.effect_counts()]).tolist()
+        return {each.name: range(*starts[k : k + 2]) for k, each in enumerate(self.used)}
 
 
 def _tiles(n_rows: int, width: int) -> list[slice]:
@@ -179,7 +201,7 @@ def _dense(slots: list[tuple[int, Slot]], n_rows: int, width: int) -> np.ndarray
             else:
                 tile.reshape(-1)[start:][row_starts + feature] = value
 
-    _each(fill, n_rows, _tiles(n_rows, width))
+    in_threads(fill, n_rows, _tiles(n_rows, width))
     return matrix
 
 
@@ -199,7 +221,7 @@ def _sparse(
             tile_features[:, place] = start + feature
         features[rows], values[rows] = tile_features, tile_values
 
-    _each(fill, n_rows, _tiles(n_rows, len(slots)))
+    in_threads(fill, n_rows, _tiles(n_rows, len(slots)))
     row_starts = np.arange(n_rows + 1) * len(slots)
     matrix = sp.csr_matrix((values.ravel(), features.ravel(), row_starts), (n_rows, width))
     matrix.eliminate_zeros()

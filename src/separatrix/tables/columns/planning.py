@@ -50,16 +50,21 @@ def plan_columns(
 
     The table may be a draw from one of `n_rows`.
     """
+    given, n_rows = roles_by_column(table, roles, reserved), n_rows or len(table)
+    names = [name for name in table.frame.columns if name not in reserved]
+    return [plan_column(table, name, given.get(name), n_rows, reading) for name in names]
+
+
+def roles_by_column(table: Table, roles: Roles, reserved: Mapping[str, str]) -> dict[str, str]:
     given = dict(reserved)
     for role, names in roles._asdict().items():
         for name in map(table.find, names):
             if given.setdefault(name, role) != role:
                 raise DataError(f"The column {name!r} is given as both {given[name]} and {role}.")
-    names = [name for name in table.frame.columns if name not in reserved]
-    return [_plan(table, name, given.get(name), n_rows or len(table), reading) for name in names]
+    return given
 
 
-def _plan(
+def plan_column(
     table: Table, name: str, role: str | None, n_rows: int, reading: Reading
 ) -> Column | LeftOut:
     cells = table.frame.get_column(name)

@@ -12,6 +12,7 @@ from separatrix.tables.cells.numerals import numerals
 from separatrix.tables.cells.reading import Reading
 from separatrix.tables.cells.table import Rows, Table
 from separatrix.tables.columns.encoder import Encoder
+from separatrix.tables.columns.formula.counts import count_columns, split_counts
 from separatrix.tables.columns.higher_indices import faded_scores, split_off
 from separatrix.tables.columns.numbered import NumberedEncoder
 from separatrix.tables.columns.quantities import Number
@@ -70,6 +71,8 @@ class Predictor:
     def of_table(cls, model: Mapping[str, Any], score: Score, probabilistic: bool = False) -> Self:
         """From the parameters and attributes of a table model."""
         encoder, roles = model["encoder_"], {"target": model["target_"], "weight": model["weight"]}
+        if counts := getattr(encoder, "counts", None):
+            roles["weight"] = count_columns(counts)[1]
         estimator = model["estimator_"]  # which may be as a file has it
         roles["kernel_model"] = getattr(estimator, "attributes", vars(estimator)).get("model_")
         if "target_column_" in model:
@@ -100,6 +103,11 @@ class Predictor:
         """A fresh reading, in which training's words for a missing value still hold."""
         known = self.encoder.missing_words if isinstance(self.encoder, Encoder) else []
         return Reading([*known, *(missing or ())], decimal, date_order, years_from)
+
+    def with_labels(self, rows: Rows, reading: Reading) -> Rows:
+        """With the column `target`, which after cbind(events, others) the counts must give."""
+        counts = getattr(self.encoder, "counts", None)
+        return split_counts(counts, reading, rows) if counts else rows
 
     def weights(self, rows: Rows, reading: Reading) -> np.ndarray:
         """From the column that weighted the training rows. NaN where it has no number."""

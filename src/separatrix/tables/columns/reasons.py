@@ -6,6 +6,7 @@ the contributions depend neither on the columns' scaling nor on which level is t
 
 from copy import deepcopy
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -15,6 +16,7 @@ from separatrix.tables.cells.reading import Reading
 from separatrix.tables.cells.table import Rows
 from separatrix.tables.columns.categories import Category
 from separatrix.tables.columns.encoder import Encoder
+from separatrix.tables.columns.formula.encoder import FormulaEncoder
 from separatrix.tables.columns.kinds import Column
 from separatrix.tables.columns.predictor import Predictor
 from separatrix.tables.columns.quantities import Quantity
@@ -42,7 +44,9 @@ class Explainer:
             predictor.line,
         )
         effects, baseline = target.scale * coef.T, target.offset + target.scale * intercept
-        if isinstance(encoder, Encoder):
+        if isinstance(encoder, FormulaEncoder):
+            baseline = baseline + _means(encoder) @ effects
+        elif isinstance(encoder, Encoder):
             by_column = np.split(effects, encoder.starts[1:-1])
             columns, parts, means = zip(*map(_centred, encoder.used, by_column), strict=True)
             encoder = replace(encoder, columns=list(columns))
@@ -52,6 +56,8 @@ class Explainer:
 
     @cached_property
     def terms(self) -> list[str]:
+        if isinstance(self.encoder, FormulaEncoder):
+            return [term.name for term in self.encoder.products]
         return self.encoder.features()
 
     def contributions(
@@ -63,11 +69,22 @@ class Explainer:
         """
         features = self.encoder.transform(rows, deepcopy(reading))  # scoring has noted the oddities
         which = self.predictor.decide(scores) if scores.ndim > 1 else np.zeros(len(rows), np.intp)
+        if isinstance(self.encoder, FormulaEncoder):
+            return self._by_product(features, which), self.baseline[which]
         if isinstance(features, np.ndarray):
             return features * self.effects.T[which], self.baseline[which]
         of_entries = np.repeat(which, np.diff(features.indptr))
         features.data = features.data * self.effects[features.indices, of_entries]
         return features, self.baseline[which]
+
+    def _by_product(self, features: Any, which: np.ndarray) -> np.ndarray:
+        means, rows, parts = _means(self.encoder), np.arange(len(which)), []
+        for start, stop in pairwise(self.encoder.starts):
+            effects = self.effects[start:stop]
+            parts.append(
+                (features[:, start:stop] @ effects - means[start:stop] @ effects)[rows, which]
+            )
+        return np.column_stack(parts)
 
     def reasons(self, rows: Rows, reading: Reading, scores: np.ndarray, count: int) -> np.ndarray:
         """For each row, the places in `terms` of the largest pushes toward its prediction, or -1.
@@ -88,8 +105,8 @@ class Explainer:
         return _largest(pushes, parts.indices, parts.indptr, count)
 
     def by_column(self, parts: Any) -> dict[str, np.ndarray]:
-        """Contributions, with those of each column's terms added up."""
-        if not isinstance(self.encoder, Encoder):
+        """Contributions, with those of each column's terms added up. A formula's stay by term."""
+        if type(self.encoder) is not Encoder:
             dense = parts if isinstance(parts, np.ndarray) else parts.toarray()
             return dict(zip(self.terms, dense.T, strict=True))
         starts = self.encoder.starts
@@ -97,6 +114,10 @@ class Explainer:
             column.name: np.asarray(parts[:, start:stop].sum(axis=1)).ravel()
             for column, start, stop in zip(self.encoder.used, starts, starts[1:], strict=False)
         }
+
+
+def _means(encoder: FormulaEncoder) -> np.ndarray:
+    return np.concatenate([term.means for term in encoder.products])
 
 
 def _centred(column: Column, effects: np.ndarray) -> tuple[Column, np.ndarray, np.ndarray]:

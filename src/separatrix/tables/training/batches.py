@@ -22,6 +22,7 @@ from separatrix.tables.cells.joining import arranged, joined
 from separatrix.tables.cells.reading import Reading
 from separatrix.tables.cells.table import DataError, Rows, Table, type_order
 from separatrix.tables.columns.encoder import Tally
+from separatrix.tables.columns.formula.histogram import Histogram
 from separatrix.tables.columns.identifiers import FIRST_ROWS
 from separatrix.tables.columns.kinds import Style
 from separatrix.tables.columns.labels import (
@@ -92,7 +93,8 @@ def _tally(examples: Examples, plan: Any, reading: Reading, has_counts: bool) ->
     if examples.targets is not None:
         parts.append(Moments.of(examples.targets.values(reading), weights, None))
     # The last digits of moments depend on the order in which they merge, and a list keeps it.
-    return tuple([t] if isinstance(t, Moments) else t for t in parts)
+    parts = [part.thinned() if isinstance(part, Histogram) else part for part in parts]
+    return tuple([t] if isinstance(t, Moments | Histogram) else t for t in parts)
 
 
 def _features(
@@ -173,13 +175,13 @@ class _Examiner(NamedTuple):
     heading: Rows
     target: str | None
     labelling: _Labelling
-    weight_column: str | None
+    aim: Aim
     reading: Reading
 
     def examine(self, rows: Rows, key: Key) -> tuple[Key, Examples, LeftOutRows]:
         rows, reading = arranged(rows, self.heading), deepcopy(self.reading)
         examples = self.labelling.label(rows, label_cells(rows, self.target), reading)
-        return key, *usable(examples, self.weight_column, reading)
+        return key, *usable(examples, self.aim, reading)
 
 
 def _usable_examples(part: tuple[Key, Examples, LeftOutRows], key: Key) -> Examples | None:
@@ -219,7 +221,7 @@ def gather_batches(
         labelling = _by_values(seen, sum(lengths))
     else:
         labelling = _by_classes(seen, first.name, order, reading)
-    examiner = _Examiner(heading, target, labelling, aim.weight_column, reading)
+    examiner = _Examiner(heading, target, labelling, aim, reading)
     examined, classes = batches.mapped(examiner.examine), labelling.classes
 
     labelled = labelling.rows_by_class

@@ -13,12 +13,13 @@ from separatrix.estimators.validation import parameters as rules
 from separatrix.estimators.validation.feature_names import naming_separated_features
 from separatrix.models.scores import log_probabilities, probabilities
 from separatrix.tables.cells.levels import positions
+from separatrix.tables.columns.encoder import Encoder
 from separatrix.tables.columns.labels import NO_LABEL, match_labels
 from separatrix.tables.columns.predictor import Predictor
 from separatrix.tables.training.examples import Encoded, Examples
 from separatrix.tables.training.fit import fit_classifier
 from separatrix.tables.training.gathering import Aim, Origin
-from separatrix.tables.training.model import COMMON_RULES, TableModel, cells_of
+from separatrix.tables.training.model import COMMON_RULES, TableModel
 from separatrix.tables.training.stakes import class_stakes
 
 _RULES = COMMON_RULES | {
@@ -39,6 +40,8 @@ class TableClassifier(ClassifierMixin, TableModel):
     Parameters
     ----------
     estimator : classifier, default=LogisticRegression()
+    formula : str, optional
+        The label and the terms, as in "low ~ smoke * age + C(race, 'white') + spline(lwt, 4)".
     text, categorical, numeric, drop : str or list of str
         Columns to use as TF-IDF, as categories, as numbers, or not at all.
     weight : str, optional
@@ -48,6 +51,8 @@ class TableClassifier(ClassifierMixin, TableModel):
     time : str, optional
         A column of dates or numbers. The trial holds out the latest rows, and each fold of a tuner
         is fitted on earlier rows than it is scored on.
+    complete_rows : bool, default=False
+        Fit only on the rows that have a value in every column used.
     scale : bool, default=True
         Whether to standardise numbers and dates. For "chi2" and "intersection" they never are.
     missing : list of str, optional
@@ -102,6 +107,7 @@ class TableClassifier(ClassifierMixin, TableModel):
         self,
         estimator: Any = None,
         *,
+        formula: str | None = None,
         text: Any = (),
         categorical: Any = (),
         numeric: Any = (),
@@ -109,6 +115,7 @@ class TableClassifier(ClassifierMixin, TableModel):
         weight: str | None = None,
         group: str | None = None,
         time: str | None = None,
+        complete_rows: bool = False,
         scale: bool = True,
         missing: Any = None,
         decimal: str | None = None,
@@ -122,6 +129,7 @@ class TableClassifier(ClassifierMixin, TableModel):
     ) -> None:
         super().__init__(
             estimator,
+            formula=formula,
             text=text,
             categorical=categorical,
             numeric=numeric,
@@ -129,6 +137,7 @@ class TableClassifier(ClassifierMixin, TableModel):
             weight=weight,
             group=group,
             time=time,
+            complete_rows=complete_rows,
             scale=scale,
             missing=missing,
             decimal=decimal,
@@ -220,13 +229,13 @@ class TableClassifier(ClassifierMixin, TableModel):
     def predict_log_proba(self, X: Any) -> np.ndarray:
         return log_probabilities(self._by_label(self._scores(X)))
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The accuracy on the rows that have a label. `y` may be the name of a column.
 
         If `X` has the `weight` column and it holds counts, each row counts that many times.
         """
-        predictor, rows = self._predictor(), self._rows(X)
-        truth = match_labels(cells_of(rows, y), predictor.classes, self._reading(predictor))
+        predictor, (rows, cells) = self._predictor(), self._labelled(X, y)
+        truth = match_labels(cells, predictor.classes, self._reading(predictor))
         right = predictor.decide(self._scores(rows)) == truth
         weights = self._score_weights(rows, truth != NO_LABEL, sample_weight)
         return float(np.average(right, weights=weights))
@@ -250,9 +259,9 @@ class TableClassifier(ClassifierMixin, TableModel):
         from separatrix.estimators.linear.statistics.summarising import Terms, summarise
 
         encoder = self._predictor().encoder
-        return summarise(
-            self.estimator_, Terms(*encoder.file_units(), encoder.features()), alpha, robust
-        )
+        by_term = encoder.effects_by_term() if isinstance(encoder, Encoder) else {}
+        terms = Terms(*encoder.file_units(), encoder.features(), by_term)
+        return summarise(self.estimator_, terms, alpha, robust)
 
     @property
     def positive_(self) -> Any:

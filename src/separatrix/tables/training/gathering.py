@@ -11,6 +11,7 @@ from separatrix.tables.cells.levels import group_spellings, missing_cells
 from separatrix.tables.cells.marks import parse_new_numbers
 from separatrix.tables.cells.reading import Distinct, Reading, as_text, is_readable
 from separatrix.tables.cells.table import DataError, Rows, Table, counted, listing, type_order
+from separatrix.tables.columns.encoder import Encoder
 from separatrix.tables.columns.labels import (
     NO_LABEL,
     TRY_A_REGRESSION,
@@ -41,6 +42,7 @@ class Aim(NamedTuple):
     task: Task
     weight_column: str | None
     positive: Any = None
+    complete: Encoder | None = None  # a plan, whose columns must have no gap in a row
 
 
 def gather_examples(
@@ -55,7 +57,7 @@ def gather_examples(
     target, reserved = reserved_columns(rows, name, isinstance(y, str), aim.weight_column)
     examples, notes = _labelled(rows, cells.alias(target or cells.name), aim.task, order, reading)
     examples = examples._replace(weights=as_sample_weights(sample_weight, len(rows)))
-    examples, left_out = usable(examples, aim.weight_column, reading)
+    examples, left_out = usable(examples, aim, reading)
     if examples.weights is not None:
         examples = examples._replace(has_counts=are_counts(examples.weights))
     present, more = settle_classes(examples.classes, examples.counts(), [left_out])
@@ -142,20 +144,36 @@ def reserved_columns(
 LeftOutRows = dict[str, tuple[int, list[Any]]]  # by cause: how many, and the first few's numbers
 
 
-def usable(
-    examples: Examples, weight_column: str | None, reading: Reading
-) -> tuple[Examples, LeftOutRows]:
-    """With the column's weights, and without the rows that have no label or no weight."""
+def usable(examples: Examples, aim: Aim, reading: Reading) -> tuple[Examples, LeftOutRows]:
+    """With the column's weights, and without the rows that lack a label, weight or needed value."""
     left_out: LeftOutRows = {}
     cause = "no label" if examples.targets is None else "no target"
     examples = _without(examples, examples.codes == NO_LABEL, cause, left_out)
-    if weight_column is not None and isinstance(examples.rows, Table):
-        weights = _column_weights(examples.rows, weight_column, reading)
+    if aim.weight_column is not None and isinstance(examples.rows, Table):
+        weights = _column_weights(examples.rows, aim.weight_column, reading)
         weights = weights if examples.weights is None else weights * examples.weights
         examples = examples._replace(weights=weights)
     if examples.weights is not None:
         examples = _without(examples, examples.weights == 0, "a weight of 0", left_out)
+    if aim.complete is not None:
+        has_gap = _has_gap(aim.complete.parse(examples.rows, reading), examples.n_rows, reading)
+        examples = _without(examples, has_gap, "a missing value", left_out)
     return examples, left_out
+
+
+def _has_gap(parsed: dict[str, Any], n_rows: int, reading: Reading) -> np.ndarray:
+    has_gap = np.zeros(n_rows, bool)
+    for cells in parsed.values():
+        if isinstance(cells, Distinct):
+            has_gap |= _are_missing(cells, reading)
+        elif isinstance(cells, np.ndarray):
+            has_gap |= np.isnan(cells)
+    return has_gap
+
+
+def _are_missing(cells: Distinct, reading: Reading) -> np.ndarray:
+    missing = missing_cells(cells.values, cells.values, reading)
+    return np.array([cell in missing for cell in cells.values], bool)[cells.codes]
 
 
 def _without(examples: Examples, unfit: np.ndarray, cause: str, left_out: LeftOutRows) -> Examples:
@@ -206,8 +224,7 @@ def with_groups(
     if (role := reserved.setdefault(table.find(name), "the group")) != "the group":
         raise DataError(f"The column {name!r} is both {role} and the group.")
     cells = Distinct.of(table.cells(name))
-    missing = missing_cells(cells.values, cells.values, reading)
-    if (absent := np.array([cell in missing for cell in cells.values])[cells.codes]).any():
+    if (absent := _are_missing(cells, reading)).any():
         raise table.bad_cell(name, int(absent.argmax()), "names no group. Every row needs one.")
     spellings = group_spellings(dict(zip(cells.values, cells.counts().tolist(), strict=True)))
     if len(spellings) < 2:

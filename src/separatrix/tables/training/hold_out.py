@@ -141,7 +141,7 @@ def _fingerprints(rows: Rows, encoder: Any) -> np.ndarray:
     """A number for each row, which it shares with those that agree in every column used."""
     if isinstance(rows, Table):
         assert isinstance(encoder, Encoder)
-        return rows.frame[[column.name for column in encoder.used]].hash_rows().to_numpy()
+        return rows.frame[[column.name for column in encoder.inputs]].hash_rows().to_numpy()
     matrix, mixed = rows.matrix, rows.matrix.data.view(np.uint64).copy()
     for salt in (matrix.indices.astype(np.uint64), 0, 0):  # multiply and shift, as hashes do
         mixed = (mixed ^ (mixed >> 32) ^ salt) * np.uint64(0x9E3779B97F4A7C15)

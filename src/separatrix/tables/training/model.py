@@ -4,6 +4,7 @@ import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
 from numbers import Integral
 from typing import Any, NamedTuple, Self
 
@@ -22,6 +23,8 @@ from separatrix.tables.cells.frames import as_rows
 from separatrix.tables.cells.reading import Reading
 from separatrix.tables.cells.table import DataError, NumberedRows, Rows, Table, listing
 from separatrix.tables.columns.encoder import Encoder, NoFeaturesError
+from separatrix.tables.columns.formula.parsing import Formula, parse_formula
+from separatrix.tables.columns.formula.planning import plan_formula
 from separatrix.tables.columns.kinds import Style
 from separatrix.tables.columns.labels import label_cells
 from separatrix.tables.columns.numbered import NumberedEncoder
@@ -44,6 +47,7 @@ from separatrix.tables.training.hold_out import (
     split_in_time,
     split_trial,
 )
+from separatrix.tables.training.left_side import reserving, with_left_side
 from separatrix.tables.training.timeline import with_times
 
 _MOST_WEIGHTS = 1 << 29
@@ -54,6 +58,7 @@ _NAMES = rules.Rule(
 )
 _NAME = rules.NONE | rules.Rule("a column's name", lambda value: isinstance(value, str))
 COMMON_RULES = {
+    "formula": rules.NONE | rules.Rule("text", lambda value: isinstance(value, str)),
     "text": _NAMES,
     "categorical": _NAMES,
     "numeric": _NAMES,
@@ -61,6 +66,7 @@ COMMON_RULES = {
     "weight": _NAME,
     "group": _NAME,
     "time": _NAME,
+    "complete_rows": rules.BOOLEAN,
     "scale": rules.BOOLEAN,
     "missing": rules.NONE | rules.Rule("a list of words", _NAMES.accepts),
     "decimal": rules.one_of(None, ".", ","),
@@ -81,11 +87,6 @@ class _Fit(NamedTuple):
     predictor: Predictor
 
 
-def cells_of(rows: Rows, y: Any) -> pl.Series:
-    """`y` is the labels or targets, or the name of their column."""
-    return label_cells(rows, y) if isinstance(y, str) else given_labels(y, len(rows))[0]
-
-
 class TableModel(BaseEstimator, ABC):
     """`TableClassifier` describes the parameters."""
 
@@ -93,6 +94,7 @@ class TableModel(BaseEstimator, ABC):
         self,
         estimator: Any = None,
         *,
+        formula: str | None = None,
         text: Any = (),
         categorical: Any = (),
         numeric: Any = (),
@@ -100,6 +102,7 @@ class TableModel(BaseEstimator, ABC):
         weight: str | None = None,
         group: str | None = None,
         time: str | None = None,
+        complete_rows: bool = False,
         scale: bool = True,
         missing: Any = None,
         decimal: str | None = None,
@@ -109,6 +112,7 @@ class TableModel(BaseEstimator, ABC):
         random_state: Any = 0,
     ) -> None:
         self.estimator = estimator
+        self.formula = formula
         self.text = text
         self.categorical = categorical
         self.numeric = numeric
@@ -116,6 +120,7 @@ class TableModel(BaseEstimator, ABC):
         self.weight = weight
         self.group = group
         self.time = time
+        self.complete_rows = complete_rows
         self.scale = scale
         self.missing = missing
         self.decimal = decimal
@@ -145,10 +150,32 @@ class TableModel(BaseEstimator, ABC):
             raise ValueError("Rows are held out by group or by time. Give only one of the two.")
         missing = None if self.missing is None else _as_list(self.missing)
         reading = Reading(missing, self.decimal, self.date_order, self.years_from)
-        if isinstance(X, Parts):  # a table's batches, from the command line
-            examples, origin = gather_batches(X, y, aim, reading, self.random_state)
+        rows = X if isinstance(X, Parts) else as_rows(X)  # parts are the command line's batches
+        formula = None if self.formula is None else parse_formula(self.formula)
+        if left := formula.left if formula else []:
+            if len(left) == 2 and sample_weight is not None:
+                raise ValueError("cbind(events, others) gives the weights, so it takes no others.")
+            rows, y, aim = with_left_side(left, rows, y, aim, reading)
+        gather = partial(self._gather, rows, y, sample_weight, left, reading)
+        examples, origin = gather(aim)
+        plan = self._plan(formula, examples, origin.reserved, reading)
+        if self.complete_rows and isinstance(plan, Encoder):
+            plan.parse(examples.rows, reading)  # settles the spelling for all batches
+            examples, origin = gather(aim._replace(complete=plan))
+        with all_or_nothing(self):
+            self._fit_examples(plan, examples, origin, reading)
+            for note in self.notes_:
+                warnings.warn(note, UserWarning, stacklevel=3)
+        return self
+
+    def _gather(
+        self, rows: Any, y: Any, sample_weight: Any, left: list[str], reading: Reading, aim: Aim
+    ) -> tuple[Examples, Origin]:
+        if isinstance(rows, Parts):
+            examples, origin = gather_batches(rows, y, aim, reading, self.random_state)
         else:
-            examples, origin = gather_examples(as_rows(X), y, sample_weight, aim, reading)
+            examples, origin = gather_examples(rows, y, sample_weight, aim, reading)
+        origin = reserving(left, examples.rows, origin)
         if aim.positive is not None and len(examples.classes) > 2:
             labels = listing(sorted(examples.classes.tolist()))
             raise DataError(f"A positive label is one of two, and the labels are {labels}.")
@@ -156,14 +183,11 @@ class TableModel(BaseEstimator, ABC):
             examples = with_groups(examples, self.group, origin.reserved, reading)
         if self.time is not None:
             examples = with_times(examples, self.time, origin.reserved, reading)
-        with all_or_nothing(self):
-            self._fit_examples(examples, origin, reading)
-            for note in self.notes_:
-                warnings.warn(note, UserWarning, stacklevel=3)
-        return self
+        return examples, origin
 
-    def _fit_examples(self, examples: Examples, origin: Origin, reading: Reading) -> None:
-        plan = self._plan(examples, origin.reserved, reading)
+    def _fit_examples(
+        self, plan: Any, examples: Examples, origin: Origin, reading: Reading
+    ) -> None:
         self.estimator_, predictor = self._fit_rows(plan, examples, reading)
         self.encoder_, self.target_ = predictor.encoder, origin.target
         self._record(predictor, examples, origin)
@@ -189,13 +213,20 @@ class TableModel(BaseEstimator, ABC):
         return notes
 
     def _plan(
-        self, examples: Examples, reserved: dict[str, str], reading: Reading
+        self,
+        formula: Formula | None,
+        examples: Examples,
+        reserved: dict[str, str],
+        reading: Reading,
     ) -> Encoder | NumberedEncoder:
         roles = Roles(*(_as_list(getattr(self, role)) for role in Roles._fields))
         if isinstance(examples.rows, Table):
-            return Encoder(plan_columns(examples.rows, roles, reserved, reading, examples.n_rows))
-        if any(roles):
-            raise DataError("A LIBSVM file has no named columns to drop or to give a kind.")
+            table = examples.rows, roles, reserved, reading, examples.n_rows
+            return plan_formula(formula, *table) if formula else Encoder(plan_columns(*table))
+        if any(roles) or formula:
+            raise DataError(
+                "A LIBSVM file has no named columns to drop, to give a kind or to put in a formula."
+            )
         return NumberedEncoder.planned(examples.rows)
 
     def _fit_rows(
@@ -244,6 +275,15 @@ class TableModel(BaseEstimator, ABC):
                 check_array(sound(X), accept_sparse="csr", dtype=np.float64)
             )
         return as_rows(X)
+
+    def _labelled(self, X: Any, y: Any) -> tuple[Rows, pl.Series]:
+        """`y` is the labels or targets, the name of their column, or None for training's."""
+        rows, predictor = self._rows(X), self._predictor()
+        if y is None:
+            rows = predictor.with_labels(rows, self._reading(predictor))
+        if y is None or isinstance(y, str):
+            return rows, label_cells(rows, y or self.target_)
+        return rows, given_labels(y, len(rows))[0]
 
     def _scores(self, X: Any, reading: Reading | None = None) -> np.ndarray:
         predictor = self._predictor()

@@ -34,8 +34,8 @@ class TableOutlierDetector(OutlierMixin, TableModel):
     Parameters
     ----------
     estimator : outlier detector, default=OneClassSVM(nu=0.1)
-    text, categorical, numeric, drop, weight, group, time, scale, missing, decimal, date_order,
-    years_from, holdout, random_state
+    formula, text, categorical, numeric, drop, weight, group, time, complete_rows, scale, missing,
+    decimal, date_order, years_from, holdout, random_state
         As in `TableClassifier`.
 
     Attributes

@@ -18,7 +18,7 @@ from separatrix.tables.columns.predictor import Predictor
 from separatrix.tables.training.examples import Encoded, Examples
 from separatrix.tables.training.fit import fit_estimator
 from separatrix.tables.training.gathering import Aim, Origin
-from separatrix.tables.training.model import COMMON_RULES, TableModel, cells_of
+from separatrix.tables.training.model import COMMON_RULES, TableModel
 
 _RULES = COMMON_RULES | {
     "estimator": rules.NONE
@@ -37,8 +37,8 @@ class TableRegressor(RegressorMixin, TableModel):
     estimator : regressor, default=LinearSVR()
     scale : bool, default=True
         Whether to standardise numbers, dates and the target.
-    text, categorical, numeric, drop, weight, group, time, missing, decimal, date_order,
-    years_from, holdout, random_state
+    formula, text, categorical, numeric, drop, weight, group, time, complete_rows, missing, decimal,
+    date_order, years_from, holdout, random_state
         As in `TableClassifier`.
 
     Attributes
@@ -80,15 +80,15 @@ class TableRegressor(RegressorMixin, TableModel):
     def predict(self, X: Any) -> np.ndarray:
         return self._scores(X)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """R² on the rows that have a target. `y` may be the name of a column.
 
         If `X` has the `weight` column and it holds counts, each row counts that many times.
         """
-        predictor, rows = self._predictor(), self._rows(X)
+        predictor, (rows, cells) = self._predictor(), self._labelled(X, y)
         reading = self._reading(predictor)
         predicted = self._scores(rows, reading)  # first, as its cells may show the decimal mark
-        truth = match_values(rows, cells_of(rows, y), self.target_column_, reading)
+        truth = match_values(rows, cells, self.target_column_, reading)
         weights = self._score_weights(rows, known := ~np.isnan(truth), sample_weight)
         return float(r2_score(truth[known], predicted[known], sample_weight=weights[known]))
 

@@ -1,6 +1,6 @@
 """From a fitted logistic model's `Estimates` to its `Summary`, in any units."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from math import log, nan
 from numbers import Real
 from typing import Any, NamedTuple
@@ -12,10 +12,11 @@ from scipy.special import chdtrc, ndtr, ndtri
 from separatrix.estimators.linear.statistics.profiles import profile_figures
 from separatrix.linear.statistics.information import MOST_PARAMETERS
 from separatrix.models.estimates import Estimates
-from separatrix.models.summary import INTERCEPT, Summary
+from separatrix.models.summary import INTERCEPT, JointTest, Summary
 
 _MOST_NAMES = 12
 _UNBOUNDED_SHARE = 1e-8  # of a term's variance; rounding leaves far less in the other terms
+_SINGULAR = 1e-13  # the least ratio of a correlation matrix's eigenvalues
 
 REMARKS = {
     "penalised": "There are no standard errors or p-values, because the penalty shrinks the "
@@ -47,11 +48,15 @@ REMARKS = {
 
 
 class Terms(NamedTuple):
-    """The table's lines: `matrix` @ [intercept, *coef]. `features` names the model's columns."""
+    """The table's lines: `matrix` @ [intercept, *coef]. `features` names the model's columns.
+
+    `groups` are the lines of each of the user's terms, such as a category.
+    """
 
     names: Sequence[str]
     matrix: Any
     features: Sequence[str]
+    groups: Mapping[str, range] = {}
 
     @classmethod
     def of_features(cls, features: Sequence[str]) -> "Terms":
@@ -63,7 +68,8 @@ def summarise(model: Any, terms: Terms, alpha: float, robust: bool) -> Summary:
     if not (isinstance(alpha, Real) and 0 < alpha < 1):
         raise ValueError(f"alpha must be between 0 and 1, such as 0.05. Got {alpha!r}.")
     if not model.fit_intercept and terms.matrix[[0]].count_nonzero() == 1:
-        terms = Terms(terms.names[1:], terms.matrix[1:], terms.features)
+        groups = {name: range(own.start - 1, own.stop - 1) for name, own in terms.groups.items()}
+        terms = Terms(terms.names[1:], terms.matrix[1:], terms.features, groups)
     classes, estimates = model.classes_.tolist(), model.inference_
     if model._present is not None and not isinstance(estimates, str):  # the others had no weight
         classes = [classes[place] for place in model._present]
@@ -107,7 +113,39 @@ def summarise(model: Any, terms: Terms, alpha: float, robust: bool) -> Summary:
         separated_names,
         collinear_names,
         **_statistics(estimates),
+        joint_tests=_joint_tests(classes, terms, coef, estimates, robust),
     )
+
+
+def _joint_tests(
+    classes: list[Any], terms: Terms, coef: np.ndarray, estimates: Estimates, robust: bool
+) -> list[JointTest]:
+    """Wald's, of the lines that have an estimate. There is none where one of them is separated."""
+    tests = []
+    covariances = estimates.robust_covariance if robust else estimates.covariance
+    for label, own, covariance, drift in zip(
+        classes[-len(coef) :], coef, covariances, estimates.unbounded, strict=True
+    ):
+        for name, lines in terms.groups.items():
+            if len(lines) > 1:
+                matrix = terms.matrix[lines.start : lines.stop]
+                block, known = matrix @ (matrix @ covariance).T, ~np.isnan(own[lines])
+                drifts = np.square(matrix @ drift).sum(axis=1)
+                figures = nan, len(lines), nan
+                if known.any() and not (drifts > _UNBOUNDED_SHARE * block.diagonal()).any():
+                    figures = _wald(own[lines][known], block[np.ix_(known, known)])
+                tests.append(JointTest(label, name, *figures))
+    return tests
+
+
+def _wald(coef: np.ndarray, covariance: np.ndarray) -> tuple[float, int, float]:
+    """χ², its degrees of freedom and the p-value. Too few groups leave the test undefined."""
+    errors = np.sqrt(covariance.diagonal())
+    variances, axes = np.linalg.eigh(covariance / np.outer(errors, errors))
+    if variances[0] <= _SINGULAR * variances[-1]:
+        return nan, len(coef), nan
+    statistic = float(np.sum(np.square(coef / errors @ axes) / variances))
+    return statistic, len(coef), float(chdtrc(len(coef), statistic))
 
 
 def _variances(terms: Terms, covariances: np.ndarray) -> np.ndarray:
