@@ -72,9 +72,8 @@ def main() -> None:
         fit(table(20_000))  # imports and compiles
         start = time.perf_counter()
         error = fit(frame)
-        print(
-            f"{fit.__name__:12} {time.perf_counter() - start:7.2f} s   x's standard error {error:.6g}"
-        )
+        seconds = time.perf_counter() - start
+        print(f"{fit.__name__:12} {seconds:7.2f} s   x's standard error {error:.6g}")
 
 
 if __name__ == "__main__":

@@ -150,3 +150,18 @@ def test_what_sql_cannot_hold_is_refused(tmp_path):
     assert "are for --format sql" in refusal("export", model, "--format", "onnx", "--table", "t")
     run("train", write_libsvm(tmp_path / "data", *sample(2)), "-o", model)
     assert "only numbers" in reason(model)
+
+
+@pytest.mark.parametrize("options", [[], ["-C", "inf"]])
+def test_a_formula(database, options, tmp_path):
+    formula = (
+        "late ~ region * spline(log(yearly_income), 3) + poly(change, 2):bins(limit, 3) "
+        "+ sqrt(limit) * opened + log1p(limit):region"
+    )
+    model = trained(tmp_path, loans(), "--formula", formula, *options)
+    frame = loans(seed=1)
+    frame[0, "region"], frame[1, "yearly_income"], frame[2, "yearly_income"] = "unseen", 1.0, 1e6
+    assert_agrees(database, model, frame)
+    frame[0, "yearly_income"] = -5.0
+    found = database(frame[:2], run("export", model, "--format", "sql").out)
+    assert found["prediction"].is_null().to_list() == [True, False]

@@ -146,6 +146,8 @@ def test_the_terms_carry_through_the_commands(options, tmp_path):
     outputs = onnxruntime.InferenceSession(tmp_path / "onnx").run(["scores"], inputs)
     assert_allclose(outputs[0].ravel(), scores, atol=1e-8)
     assert "a formula's" in refusal("export", path, "--format", "libsvm", "-o", tmp_path / "x")
+    with pytest.raises(ValueError, match="a formula's terms"):
+        separatrix.to_sklearn(model)
     run("report", path, data, "-o", page := tmp_path / "page")
     if is_linear := "svm" not in options:
         assert "smoke=yes (against no):age" in run("inspect", path).out

@@ -17,6 +17,7 @@ from separatrix.tables.cells.reading import Reading
 from separatrix.tables.cells.table import listing
 from separatrix.tables.columns.categories import Category
 from separatrix.tables.columns.encoder import Encoder
+from separatrix.tables.columns.formula.encoder import FormulaEncoder
 from separatrix.tables.columns.numbered import NumberedEncoder
 from separatrix.tables.columns.quantities import Date, Number
 
@@ -29,6 +30,8 @@ def transformer_for(encoder: Encoder | NumberedEncoder, may_be_sparse: bool) -> 
         scales = np.ones(encoder.width) if encoder.scales is None else encoder.scales
         scaler = StandardScaler(with_mean=bool(encoder.centres.any()))
         return _scaling_by(scaler.fit(np.zeros((1, encoder.width))), encoder.offsets(), scales)
+    if isinstance(encoder, FormulaEncoder):
+        raise ExportError("it has no transformer for a formula's terms")
     if Reading(encoder.missing_words).missing_numbers:
         raise ExportError("it takes only NaN for a missing number, and this model has other codes")
     parts = {

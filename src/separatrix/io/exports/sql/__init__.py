@@ -1,12 +1,14 @@
 """A linear model with its preprocessing, as one SELECT. Each step is a subquery of the next."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from separatrix.io.exports import Export, ExportError, hyperplanes
 from separatrix.io.exports.sql import cells
+from separatrix.io.exports.sql.formula import FormulaTerms
 from separatrix.io.exports.sql.syntax import (
     case,
     clipped,
@@ -20,6 +22,7 @@ from separatrix.io.exports.sql.syntax import (
 from separatrix.io.model_file.values import Saved
 from separatrix.tables.columns.categories import Category
 from separatrix.tables.columns.encoder import Encoder
+from separatrix.tables.columns.formula.encoder import FormulaEncoder
 from separatrix.tables.columns.predictor import Predictor
 from separatrix.tables.columns.quantities import Number, Quantity
 
@@ -39,9 +42,11 @@ def as_sql(
         raise ExportError(f"it takes {_MOST_CLASSES} classes at most. Use --format onnx")
     columns = _columns(predictor)
     steps = _preprocessing(columns, predictor)
-    steps["scores"] = {
-        f"s{k}": _score(columns, *plane) for k, plane in enumerate(zip(*planes, strict=True))
-    }
+    score: Any = partial(_score, columns)
+    if isinstance(predictor.encoder, FormulaEncoder):
+        terms = FormulaTerms(predictor.encoder)
+        steps["factors"], score = terms.step, terms.score
+    steps["scores"] = {f"s{k}": score(*plane) for k, plane in enumerate(zip(*planes, strict=True))}
     outputs = _outputs(predictor, steps)
     if clashes := [column for column in keep if column in outputs]:
         raise ValueError(f"--keep would give the output two columns named {clashes[0]!r}.")
@@ -58,10 +63,10 @@ def as_sql(
 def _columns(predictor: Predictor) -> list[Any]:
     if not isinstance(predictor.encoder, Encoder):
         raise ExportError("its columns have names, and this model's have only numbers")
-    for column in predictor.encoder.used:
+    for column in predictor.encoder.inputs:
         if not isinstance(column, Quantity | Category):
             raise ExportError(f"it can't split the text of {column.name!r} into the same words")
-    return predictor.encoder.used
+    return predictor.encoder.inputs
 
 
 def _preprocessing(columns: list[Any], predictor: Predictor) -> dict[str, Step]:
