@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from separatrix.estimators.model_selection.logistic_cv import (
         LogisticRegressionCV as LogisticRegressionCV,
     )
+    from separatrix.estimators.model_selection.logistic_path import logistic_path as logistic_path
     from separatrix.estimators.model_selection.nystroem_cv import NystroemSVCCV as NystroemSVCCV
     from separatrix.estimators.model_selection.svc_cv import SVCCV as SVCCV
     from separatrix.estimators.model_selection.svr_cv import SVRCV as SVRCV
@@ -59,6 +60,7 @@ _HOMES = {
     "TableOutlierDetector": "tables.training.outlier_detector",
     "TableRegressor": "tables.training.regressor",
     "load": "io.model_file.saving",
+    "logistic_path": "estimators.model_selection.logistic_path",
     "save": "io.model_file.saving",
     "to_sklearn": "io.exports.scikit_learn",
 }

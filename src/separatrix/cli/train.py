@@ -54,7 +54,8 @@ def _refuse_decisions(arguments: Namespace) -> None:
 def _forget_training(estimator: Any) -> None:
     """Drop what grows with the rows or the search, and serves neither scoring nor inspecting."""
     fitted = vars(estimator)
-    fitted.pop("coefs_paths_", None)
+    for name in ("path_columns_", "path_coefs_"):
+        fitted.pop(name, None)
     if "linear_" in fitted:
         _forget_training(fitted["linear_"])
     if "coef_" in fitted and "support_" in fitted:

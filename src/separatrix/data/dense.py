@@ -82,6 +82,22 @@ class DenseMatrix(Matrix):
             out[:-1] += np.dot((self.values - self.centre).T, factors)
         out[-1] += sums
 
+    def combinations(self, factors: np.ndarray) -> np.ndarray:
+        def fill(start: int) -> None:
+            own = slice(start, min(start + width, self.n_columns))
+            strip = (
+                self.values[:, own] if self.near_origin else self.values[:, own] - self.centre[own]
+            )
+            np.matmul(factors, strip, out=out[:, own])
+
+        out, width = (
+            np.empty((len(factors), self.n_columns + 1)),
+            max((1 << 18) // self.n_rows, 512),
+        )
+        parallel_map(fill, range(0, self.n_columns, width))
+        out[:, -1] = factors.sum(axis=1)
+        return out
+
     def subtracted_later(self) -> np.ndarray:
         return self.centre * self.near_origin
 

@@ -141,6 +141,13 @@ class Matrix(ABC):
     @abstractmethod
     def _add_class_combinations(self, factors: np.ndarray, out: np.ndarray) -> None: ...
 
+    def combinations(self, factors: np.ndarray) -> np.ndarray:
+        """Σ factor × row for each row of `factors`, without `subtracted_later` taken off."""
+        out = filled((len(factors), self.n_columns + 1), 0.0)
+        for own, sums in zip(factors, out, strict=True):
+            self.add_combination(own, sums)
+        return out
+
     def add_moments(self, factors: np.ndarray, first: np.ndarray, second: np.ndarray) -> None:
         """`add_combination` of the rows, and of their squares."""
         if factors.ndim == 2:

@@ -7,12 +7,13 @@ from sklearn.base import clone
 
 from separatrix.estimators.linear.logistic import LogisticRegression
 from separatrix.estimators.linear.svc import LinearSVC
-from separatrix.estimators.model_selection.linear_paths import automatic_axis
+from separatrix.estimators.model_selection.logistic_path import path_of
 from separatrix.plot.style import FAINT, INK, add_legend, axes_for, colour, innermost, literal
 from separatrix.progress import Progress, listening
 
 _FLOOR = 1e-16  # a gap of zero has no place on a logarithmic axis
 _NAMED_COLUMNS, _MOST_COLUMNS = 8, 200
+_POINTS = 60
 
 
 def plot_convergence(model: Any, X: Any = None, y: Any = None, *, ax: Any = None) -> Any:
@@ -58,43 +59,34 @@ def plot_path(
     Parameters
     ----------
     model : LogisticRegression or LinearSVC
-        A copy is fitted at each C, from the last one's answer. Its own C is marked.
+        Its arguments hold at each C, and its own C is marked.
     X, y : the training rows
     Cs : list of float, optional
-        By default, 30 values that suit the columns' spread.
+        By default, 60 values, chosen as `logistic_path` does.
     label : optional
         With three or more classes, whose weights to draw. By default, the last class's.
     ax : matplotlib.axes.Axes, optional
     """
     if type(model) not in (LogisticRegression, LinearSVC) or getattr(model, "firth", False):
         raise ValueError("plot_path takes a LogisticRegression or LinearSVC that has a penalty.")
-    walker = clone(model).set_params(warm_start=True)
-    Cs = _default_cs(walker, X, y) if Cs is None else np.sort(Cs)
-    path = np.array([walker.set_params(C=C).fit(X, y).coef_ for C in Cs])
-    classes = walker.classes_.tolist()[-path.shape[1] :]
+    path = path_of(clone(model), X, y, None, _POINTS if Cs is None else np.sort(Cs))
+    Cs, classes = path.Cs, path.classes.tolist()[-path.coefs.shape[1] :]
     if label is not None and label not in classes:
         raise ValueError(f"label must be one of {classes}. Got {label!r}.")
     place = -1 if label is None else classes.index(label)
-    weights = path[:, place]
+    weights = path.coefs[:, place]
     order = np.argsort(-np.abs(weights).mean(axis=0), kind="stable")[:_MOST_COLUMNS]
-    names = getattr(walker, "feature_names_in_", None)
+    names = path.feature_names
     ax, handles = axes_for(ax), []
     ax.plot(Cs, weights[:, order[_NAMED_COLUMNS:]], color=FAINT, lw=0.5)
     for index, column in enumerate(order[:_NAMED_COLUMNS]):
         name = f"x{column}" if names is None else literal(names[column], 24)
         handles += ax.plot(Cs, weights[:, column], color=colour(index), label=name)
-    if Cs[0] <= model.C <= Cs[-1]:
-        ax.axvline(model.C, color=INK, lw=0.8, ls=":")
+    if Cs[0] <= (C := model._objective().C) <= Cs[-1]:
+        ax.axvline(C, color=INK, lw=0.8, ls=":")
     ax.set(xscale="log", xlabel="C", ylabel=f"weight towards {literal(classes[place])}")
     add_legend(ax, handles)
     return ax
-
-
-def _default_cs(model: Any, X: Any, y: Any) -> np.ndarray:
-    objective = model._objective()
-    with model._training_rows(model._checked(X, y, None)) as (rows, _):
-        values = automatic_axis(rows, objective.loss, [objective.l1_ratio]).values
-    return np.geomspace(values[0], values[-1], 30) / 10  # from where the weights are near zero
 
 
 def plot_tuning(model: Any, *, ax: Any = None) -> Any:

@@ -61,6 +61,7 @@ WORKLOAD = [
     *fits("LogisticRegression", FEW + TALL + WIDE + MOSTLY_ZEROS),
     *fits("LogisticRegression", FEW + SQUARE, _DUAL, max_iter=12),
     *fits("LogisticRegression", FEW + TALL + WIDE, l1_ratio=1.0),
+    *fits("logistic_path", FEW + WIDE, Cs=20),
     *fits("LogisticRegression", FEW, C=np.inf),
     *fits("LogisticRegression", FEW, C=1e12, tol=1e-15, max_iter=30),
     *fits("SigmoidPerceptron", FEW, max_iter=3),

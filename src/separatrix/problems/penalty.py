@@ -1,6 +1,10 @@
-"""The penalty on the weights."""
+"""The penalty on the weights: a sum over the columns, of l1 |w| + l2/2 w².
 
-from typing import NamedTuple
+Solvers and the certificate ask three things of one weight's term: its value, its proximal step and
+its conjugate, which is excess² / (2 l2) for the pull's excess over l1.
+"""
+
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,6 +14,37 @@ from separatrix.compute.jit import compiled, inlined
 @inlined(fuse=True)
 def weight_penalty(weight: float, l1: float, l2: float) -> float:
     return abs(weight) * (l1 + 0.5 * l2 * abs(weight))
+
+
+@inlined(fuse=True)
+def proximal_change(weight: float, slope: float, curvature: float, l1: float) -> float:
+    """The change that minimises slope × change + curvature/2 × change² + l1 |weight + change|.
+
+    The L2 term is part of the slope and the curvature.
+    """
+    if slope + l1 < curvature * weight:
+        return -(slope + l1) / curvature
+    if slope - l1 > curvature * weight:
+        return -(slope - l1) / curvature
+    return -weight
+
+
+@inlined(fuse=True)
+def excess_pull(pull: float, l1: float) -> float:
+    """The part of a pull that the L1 term can't answer."""
+    excess = abs(pull) - l1
+    return 0.0 if excess <= 0.0 else excess  # a NaN must come through
+
+
+@inlined(fuse=True)
+def kkt_violation(weight: float, slope: float, l1: float) -> float:
+    """How far a weight is from its condition of optimality. The `slope` includes the L2 term's."""
+    return excess_pull(slope, l1) if weight == 0.0 else abs(slope + (l1 if weight > 0.0 else -l1))
+
+
+def kkt_violations(weights: np.ndarray, slopes: np.ndarray, l1: Any) -> np.ndarray:
+    """`kkt_violation` of each weight."""
+    return np.maximum(np.abs(slopes + l1 * np.sign(weights)) - l1 * (weights == 0), 0.0)
 
 
 @compiled(reorder=True)
@@ -26,17 +61,33 @@ def penalty_conjugate(pulls: np.ndarray, error: float, l1: float, l2: float) -> 
 
     Both hold for any pulls within the distance `error` of these.
     """
-    squares = largest = 0.0
+    squares = 0.0
     for index in range(len(pulls)):
-        excess = abs(pulls[index]) - l1
-        squares += 0.0 if excess <= 0.0 else excess * excess  # a NaN must come through
+        squares += excess_pull(pulls[index], l1) * excess_pull(pulls[index], l1)
+    # The bits of floats that are not negative are in the same order, and integers vectorise.
+    bits: Any = 0
     for index in range(len(pulls) if l1 > 0.0 or l2 == 0.0 else 0):
-        largest = max(largest, abs(pulls[index]))
+        bits = max(bits, np.float64(abs(pulls[index])).view(np.int64))
+    largest = np.int64(bits).view(np.float64)
     excess, largest = np.sqrt(squares) + error, largest + error
     if not excess >= 0.0:
         return np.inf, 0.0
     conjugate = 0.5 * excess * (excess / l2) if l2 > 0.0 else (np.inf if largest > l1 else 0.0)
     return conjugate, l1 / max(largest, l1) if l1 > 0.0 else 0.0
+
+
+def best_common_shifts(weights: np.ndarray, l1: float, l2: float) -> np.ndarray:
+    """For each row, the number whose subtraction leaves the least penalty. l1 is above 0.
+
+    It is a median: see Li and Osher, A new median formula (2009).
+    """
+    count = weights.shape[1]
+    if not l2:  # of the two in the middle, either will do
+        ordered = np.sort(weights, axis=1)
+        lower, upper = ordered[:, (count - 1) // 2], ordered[:, count // 2]
+        return np.where(np.abs(lower) < np.abs(upper), lower, upper)
+    marks = weights.mean(axis=1, keepdims=True) + l1 / l2 * np.linspace(-1, 1, count + 1)
+    return np.sort(np.hstack([weights, marks]), axis=1)[:, count]
 
 
 class Penalty(NamedTuple):
@@ -63,3 +114,12 @@ def l1_slope(weights: np.ndarray, moves: np.ndarray, side: float) -> float:
         outward = weights[index] if weights[index] else side * moves[index]
         slope += moves[index] if outward > 0 else -moves[index]
     return slope
+
+
+@compiled(reorder=True)
+def l1_growth(weights: np.ndarray, moves: np.ndarray) -> float:
+    """What the moves add to ‖w‖₁."""
+    growth = 0.0
+    for index in range(len(weights)):
+        growth += abs(weights[index] + moves[index]) - abs(weights[index])
+    return growth

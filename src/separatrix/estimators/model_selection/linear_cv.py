@@ -46,6 +46,7 @@ class TunedLinearClassifier(Tuner, LinearClassifier):
         Cs: Any,
         l1_ratios: list[float],
         keep_models: bool = False,
+        one_standard_error: bool = False,
     ) -> tuple[Search, LinearPath]:
         control = control_for(self, DEFAULT_TOLS[objective.loss])
         X = as_features(self, given.X, reset=True)
@@ -69,7 +70,7 @@ class TunedLinearClassifier(Tuner, LinearClassifier):
             path = LinearPath(kept, targets, trials, scorer, objective, self._estimator_at, models)
             names, is_large = [axis.name for axis in axes], kept.size >= LEAST_ENTRIES_FOR_THREADS
             walk = Walk(trials, names, path.at_l1_ratio, len(l1_ratios), is_large)
-            found = self._run_search(axes, walk.evaluate, trials)
+            found = self._run_search(axes, walk.evaluate, trials, one_standard_error)
         self.Cs_ = np.array(found.axes[0].values)
         return found, path
 

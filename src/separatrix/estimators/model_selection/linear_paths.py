@@ -1,6 +1,7 @@
-"""The fits of a linear model's search: each fold walks up the values of C from its last answer."""
+"""The fits of a linear model's search, and the values of C that it starts with."""
 
 from collections.abc import Callable, Iterator
+from itertools import chain
 from math import ceil, floor, log10
 from typing import Any, NamedTuple
 
@@ -8,8 +9,8 @@ import numpy as np
 
 from separatrix.data.blocks import Rows
 from separatrix.data.moments import Moments
-from separatrix.estimators.linear.fit import LinearFit, Objective, fit_linear, rows_in_memory
-from separatrix.estimators.linear.svc import fit_each_against_rest
+from separatrix.estimators.linear.fit import Objective, rows_in_memory
+from separatrix.estimators.linear.path import Step, fit_path
 from separatrix.estimators.model_selection.fold_scoring import Scorer
 from separatrix.estimators.model_selection.folds import Fold
 from separatrix.estimators.model_selection.tuner import Trials
@@ -49,39 +50,47 @@ def automatic_axis(rows: Rows, loss: str, l1_ratios: list[float]) -> Axis:
     return Axis("C", values, 10.0 ** (1 / _STEPS_A_DECADE))
 
 
-class _Step(NamedTuple):
-    """A fold's model at one C: a row for each score, of the weights and then the intercept."""
-
-    C: float
-    model: np.ndarray
-
-
-def _next_start(trail: list[_Step], C: float) -> tuple[np.ndarray, np.ndarray] | None:
-    """Continue the line through the last two models, against log C."""
-    if not trail:
-        return None
-    model = trail[-1].model
-    if len(trail) > 1 and trail[-2].C < trail[-1].C < C < np.inf:
-        reach = log10(C / trail[-1].C) / log10(trail[-1].C / trail[-2].C)
-        model = model + (model != 0) * min(reach, 1.0) * (model - trail[-2].model)
-    return model[:, :-1], model[:, -1]
-
-
 class FoldModels:
     """What a search keeps of its fits, by candidate and fold."""
 
     def __init__(self, may_drop: bool) -> None:
         self.iterations: dict[tuple[Candidate, int], int] = {}
-        self.models: dict[tuple[Candidate, int], np.ndarray] | None = {}
-        self.trails: dict[tuple[Candidate, int], list[_Step]] = {}
+        # The columns in use, and for each score their weights and then the intercept.
+        self.models: dict[tuple[Candidate, int], tuple[np.ndarray, np.ndarray]] | None = {}
+        self.trails: dict[tuple[Candidate, int], list[Step]] = {}
         self._may_drop = may_drop
 
-    def keep(self, candidate: Candidate, index: int, model: np.ndarray, iterations: int) -> None:
-        self.iterations[candidate, index] = iterations
+    def keep(
+        self, key: tuple[Candidate, int], columns: np.ndarray, model: np.ndarray, iterations: int
+    ) -> None:
+        self.iterations[key] = iterations
         if self._may_drop and model.size * len(self.iterations) > _MOST_KEPT_WEIGHTS:
             self.models = None
         if (models := self.models) is not None:
-            models[candidate, index] = model
+            models[key] = columns, model
+
+    def stacked(self, keys: list[tuple[Candidate, int]]) -> tuple[np.ndarray, np.ndarray]:
+        """The columns that any model uses, and these models on them. NaN if one was not fitted."""
+        assert self.models
+        used = np.unique(np.concatenate([columns for columns, _ in self.models.values()]))
+        n_scores = len(next(iter(self.models.values()))[1])
+        table = np.full((len(keys), n_scores, len(used) + 1), np.nan)
+        for row, key in zip(table, keys, strict=True):
+            if key in self.models:
+                columns, model = self.models[key]
+                row[:] = 0.0 * model[:, -1:]
+                row[:, used.searchsorted(columns)], row[:, -1] = model[:, :-1], model[:, -1]
+        return used, table
+
+
+def on_all_columns(used: np.ndarray, models: np.ndarray, n_columns: int) -> np.ndarray:
+    """From models on the `used` columns. Anything after their weights stays at the end."""
+    if len(used) == n_columns:
+        return models
+    widened = np.zeros((*models.shape[:-1], n_columns + models.shape[-1] - len(used)))
+    widened[..., used], widened[..., n_columns:] = np.split(models, [len(used)], axis=-1)
+    widened[np.isnan(models).any(axis=-1)] = np.nan
+    return widened
 
 
 class LinearPath(NamedTuple):
@@ -106,24 +115,22 @@ class LinearPath(NamedTuple):
         rows = rows_in_memory(self.X[fold.train], codes, weights, len(fold.present), centred)
         held, top = self.X[fold.test], self.kept.trails.setdefault((self.rest, index), [])
         to_probabilities = probabilities if self.objective.loss == "logistic" else None
-        for C in Cs:
-            trail = top if not top or top[-1].C < C else []  # the grid may grow downwards
-            objective, start = self.objective._replace(C=C), _next_start(trail, C)
-            control = self.trials.control.sibling(of_many=True)
-            fits: list[LinearFit]
-            if objective.loss == "logistic":
-                fits = [fit_linear(rows, objective, control, start)]
-            else:
-                fits = fit_each_against_rest(rows, fold.targets, objective, control, start)
+        control = self.trials.control.sibling(of_many=True)
+        below = [C for C in Cs if top and top[-1].C >= C]  # the grid may grow downwards
+        stretches = chain(
+            fit_path(rows, fold.targets, self.objective, below, control, []),
+            fit_path(rows, fold.targets, self.objective, Cs[len(below) :], control, top),
+        )
+        remaining = iter(Cs)
+        for columns, *points in stretches:
             if control.out_of_time():
                 return
-            model = np.concatenate([np.column_stack([fit.coef, fit.intercept]) for fit in fits])
-            iterations = max(fit.iterations for fit in fits)
-            self.kept.keep((C, *self.rest), index, self._for_all_classes(model, fold), iterations)
-            trail[:] = [*trail[-1:], _Step(C, model)]
-            is_stopped = any(fit.certificate.status == "stopped" for fit in fits)
-            scores = linear_scores(held, model[:, :-1], model[:, -1])
-            yield FoldFit(scores, is_stopped, to_probabilities)
+            some = held if len(columns) == held.shape[1] else held[:, columns]
+            for coef, intercept, certificate, iterations in zip(*points, strict=True):
+                model = self._for_all_classes(np.column_stack([coef, intercept]), fold)
+                self.kept.keep(((next(remaining), *self.rest), index), columns, model, iterations)
+                scores = linear_scores(some, coef, intercept)
+                yield FoldFit(scores, certificate.status == "stopped", to_probabilities)
 
     def _for_all_classes(self, model: np.ndarray, fold: Fold) -> np.ndarray:
         """NaN for a class that the fold's training rows lack."""

@@ -16,7 +16,7 @@ from separatrix.estimators.linear.logistic import LogisticRegression
 from separatrix.estimators.linear.weightless import lags, widened
 from separatrix.estimators.model_selection import tuning
 from separatrix.estimators.model_selection.linear_cv import TunedLinearClassifier
-from separatrix.estimators.model_selection.linear_paths import LinearPath
+from separatrix.estimators.model_selection.linear_paths import LinearPath, on_all_columns
 from separatrix.estimators.model_selection.tuner import FitArguments
 from separatrix.estimators.validation import parameters as rules
 from separatrix.estimators.validation.rollback import all_or_nothing
@@ -45,6 +45,7 @@ _RULES |= tuning.TUNING_RULES | {
     "l1_ratios": rules.or_unset(
         rules.NONE | _list_of("from 0 to 1", lambda r: 0 <= r <= 1), "warn"
     ),
+    "one_standard_error": rules.BOOLEAN,
     "penalty": rules.one_of("l1", "l2", "elasticnet", "deprecated"),
     "refit": rules.BOOLEAN,
     "scoring": rules.or_unset(rules.one_of("auto") | tuning.TUNING_RULES["scoring"], "warn"),
@@ -71,6 +72,9 @@ class LogisticRegressionCV(TunedLinearClassifier, LogisticRegression):
     scoring : str, callable or None, default="auto"
         Any scikit-learn scorer. None is accuracy. "auto" searches by "neg_log_loss", and leaves
         `score` the accuracy.
+    one_standard_error : bool, default=False
+        Choose the smallest C whose mean score is within one standard error of the best, at the best
+        l1_ratio. The model is then simpler, and about as good. It is glmnet's ``lambda.1se``.
     refit : bool, default=True
         If False, the model is the mean of each fold's best one, as in scikit-learn. That is no
         optimum, and its certificate says so.
@@ -88,7 +92,7 @@ class LogisticRegressionCV(TunedLinearClassifier, LogisticRegression):
     Attributes
     ----------
     C_, alpha_, l1_ratio_ : float
-        The best values. Of equally good ones, the first in the grid.
+        The chosen values. Of equally good ones, the first in the grid.
     Cs_, alphas_, l1_ratios_ : ndarray
         The grid.
     scoring_ : str, callable or None
@@ -97,7 +101,10 @@ class LogisticRegressionCV(TunedLinearClassifier, LogisticRegression):
         As in `GridSearchCV`. The best score is a little optimistic, since it was picked.
     scores_, n_iter_ : ndarray of shape (n_folds, n_l1_ratios, n_Cs)
     coefs_paths_ : ndarray of shape (n_folds, n_l1_ratios, n_Cs, len(coef_), n_features + 1)
-        Each fit's weights, and last any intercept. None if that would take more than 16 MB.
+        Each fit's weights, and last any intercept. It is built from the next two when it is read.
+    path_columns_, path_coefs_ : ndarray
+        The columns that some fit uses, and `coefs_paths_` on those alone. If an l1_ratio is 0, all
+        three are None where they would take more than 16 MB.
     coef_, intercept_, certificate_, ...
         Those of `LogisticRegression`, for the final fit.
     """
@@ -107,7 +114,8 @@ class LogisticRegressionCV(TunedLinearClassifier, LogisticRegression):
     C_: Any
     l1_ratio_: Any
     scores_: Any
-    coefs_paths_: Any
+    path_columns_: Any
+    path_coefs_: Any
 
     def __init__(
         self,
@@ -127,6 +135,7 @@ class LogisticRegressionCV(TunedLinearClassifier, LogisticRegression):
         class_weight: Any = None,
         n_jobs: int | None = None,
         verbose: int = 0,
+        one_standard_error: bool = False,
         refit: bool = True,
         intercept_scaling: float = 1.0,
         random_state: Any = None,
@@ -147,6 +156,7 @@ class LogisticRegressionCV(TunedLinearClassifier, LogisticRegression):
         self.class_weight = class_weight
         self.n_jobs = n_jobs
         self.verbose = verbose
+        self.one_standard_error = one_standard_error
         self.refit = refit
         self.intercept_scaling = intercept_scaling
         self.random_state = random_state
@@ -166,10 +176,15 @@ class LogisticRegressionCV(TunedLinearClassifier, LogisticRegression):
                 f"Inconsistent values: penalty={self.penalty} with l1_ratios={self.l1_ratios}."
             )
             warnings.warn(f"{message} The penalty is used.", UserWarning, stacklevel=2)
+        if self.one_standard_error and not self.refit:
+            raise ValueError("one_standard_error chooses one C, so it needs refit=True.")
         objective = Objective("logistic", 1.0, l1_ratios[0], bool(self.fit_intercept))
         given = FitArguments(X, y, sample_weight, groups, metadata)
         with all_or_nothing(self):
-            found, path = self._search(given, objective, Cs, l1_ratios, not self.refit)
+            keep_models = not self.refit or min(l1_ratios) > 0
+            found, path = self._search(
+                given, objective, Cs, l1_ratios, keep_models, bool(self.one_standard_error)
+            )
             self.l1_ratios_, self.alphas_ = np.array(l1_ratios), 1 / self.Cs_
             grid = list(product(*(axis.values for axis in found.axes)))
             if self.refit or found.is_cut_short:
@@ -181,6 +196,19 @@ class LogisticRegressionCV(TunedLinearClassifier, LogisticRegression):
                 self._average(path, objective, [grid[winner] for winner in winners])
             self._lay_out(found, path, grid)
         return self
+
+    @property
+    def coefs_paths_(self) -> Any:
+        """Each fit's weights, and last any intercept."""
+        if "coefs_paths_" in vars(self):  # a model file may have it written out
+            return vars(self)["coefs_paths_"]
+        if self.path_coefs_ is None:
+            return None
+        paths = on_all_columns(self.path_columns_, self.path_coefs_, self.coef_.shape[1])
+        if not isinstance(self.scores_, dict):
+            return paths
+        by_class = map(self._in_legacy_order, np.moveaxis(paths, 3, 0))
+        return dict(zip(self.scores_, by_class, strict=True))
 
     def _costs(self) -> Any:
         """`Cs`, from whichever of it and `alphas` is set."""
@@ -207,11 +235,11 @@ class LogisticRegressionCV(TunedLinearClassifier, LogisticRegression):
     def _average(
         self, path: LinearPath, objective: Objective, winners: list[tuple[float, ...]]
     ) -> None:
-        assert path.kept.models is not None
-        models = np.array([path.kept.models[winner, fold] for fold, winner in enumerate(winners)])
+        used, models = path.kept.stacked([(winner, fold) for fold, winner in enumerate(winners)])
         if np.isnan(models).all(axis=0).any():
             raise ValueError("Some class is in no fold's training rows. Use refit=True.")
-        model, targets = np.nanmean(models, axis=0), path.targets
+        targets = path.targets
+        model = on_all_columns(used, np.nanmean(models, axis=0), path.X.shape[1])
         self._set_model(model[:, :-1], model[:, -1], targets.given)
         self.alpha_ = float(np.mean([1 / winner[0] for winner in winners]))
         means = [float(np.mean(values)) for values in zip(*winners, strict=True)]
@@ -231,35 +259,30 @@ class LogisticRegressionCV(TunedLinearClassifier, LogisticRegression):
         """The search's results in scikit-learn's arrays."""
 
         def arranged(values: np.ndarray) -> np.ndarray:
-            by_axis = values.reshape(len(self.Cs_), len(self.l1_ratios_), *values.shape[1:])
-            return by_axis.swapaxes(0, 2)
+            shape = len(self.Cs_), len(self.l1_ratios_), len(path.trials.folds)
+            return values.reshape(*shape, *values.shape[1:]).swapaxes(0, 2)
 
-        def gathered(values: dict[Any, Any], not_fitted: Any) -> np.ndarray:
-            folds = range(len(path.trials.folds))
-            table = [[values.get((each, fold), not_fitted) for fold in folds] for each in grid]
-            return arranged(np.array(table))
-
-        self.scores_, self.n_iter_ = arranged(found.scores), gathered(path.kept.iterations, 0)
-        self.coefs_paths_, given = None, path.targets.given
+        keys, given = list(product(grid, range(len(path.trials.folds)))), path.targets.given
+        self.scores_ = arranged(found.scores.ravel())
+        self.n_iter_ = arranged(np.array([path.kept.iterations.get(key, 0) for key in keys], int))
+        self.path_columns_ = self.path_coefs_ = None
+        self.__dict__.pop("coefs_paths_", None)
         if path.kept.models:
-            models = gathered(path.kept.models, np.nan * next(iter(path.kept.models.values())))
-            models = np.moveaxis(widened(np.moveaxis(models, 3, 0), given, self._score_share), 0, 3)
+            self.path_columns_, models = path.kept.stacked(keys)
+            models = widened(models.swapaxes(0, 1), given, self._score_share).swapaxes(0, 1)
             models[..., -1] -= lags(given.present, len(given.classes))
-            self.coefs_paths_ = models[..., : self.coef_.shape[1] + bool(self.fit_intercept)]
+            self.path_coefs_ = arranged(models if self.fit_intercept else models[..., :-1])
         if self.use_legacy_attributes in (True, "warn"):  # as scikit-learn 1.9 reads its default
             self._lay_out_by_class()
 
-    def _lay_out_by_class(self) -> None:
-        def legacy(values: np.ndarray) -> np.ndarray:
-            return values[:, 0] if _is_unset(self.l1_ratios) else values.swapaxes(1, 2)
+    def _in_legacy_order(self, values: np.ndarray) -> np.ndarray:
+        return values[:, 0] if _is_unset(self.l1_ratios) else values.swapaxes(1, 2)
 
+    def _lay_out_by_class(self) -> None:
         labels = self.classes_[-len(self.coef_) :].tolist()
         self.C_, self.l1_ratio_ = (
             np.full(len(labels), self.C_),
             np.full(len(labels), self.l1_ratio_),
         )
-        self.scores_ = dict.fromkeys(labels, legacy(self.scores_))
-        self.n_iter_ = legacy(self.n_iter_)[None]
-        if self.coefs_paths_ is not None:
-            by_class = map(legacy, np.moveaxis(self.coefs_paths_, 3, 0))
-            self.coefs_paths_ = dict(zip(labels, by_class, strict=True))
+        self.scores_ = dict.fromkeys(labels, self._in_legacy_order(self.scores_))
+        self.n_iter_ = self._in_legacy_order(self.n_iter_)[None]

@@ -98,11 +98,15 @@ class Tuner:
         return Trials(folds, scoring, limits, [], bool(self.verbose))
 
     def _run_search(
-        self, axes: list[Axis], evaluate: Callable[[list[Candidate]], Any], trials: Trials
+        self,
+        axes: list[Axis],
+        evaluate: Callable[[list[Candidate]], Any],
+        trials: Trials,
+        one_standard_error: bool = False,
     ) -> Search:
         """Sets what `GridSearchCV` would."""
         found = search(axes, evaluate if trials.folds else None, trials.control.out_of_time)
-        found.publish(self)
+        found.publish(self, one_standard_error)
         if found.is_cut_short and trials.folds:
             _warn(
                 f"The search was cut short at {_SEARCH_SHARE:.0%} of max_time={self.max_time:g} s, "

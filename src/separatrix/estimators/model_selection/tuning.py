@@ -6,7 +6,7 @@ candidates on every fold and asks `fold_scoring` to judge them.
 
 from collections.abc import Callable, Sequence
 from itertools import product
-from math import prod
+from math import prod, sqrt
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
@@ -27,7 +27,8 @@ def _is_grid(values: Any, above: float = 0.0) -> bool:
     return is_list and all(isinstance(value, Real) and float(value) > above for value in values)
 
 
-GRID = one_of("auto") | POSITIVE_COUNT | Rule("a list of numbers above 0", _is_grid)
+COUNT_OR_LIST = POSITIVE_COUNT | Rule("a list of numbers above 0", _is_grid)
+GRID = one_of("auto") | COUNT_OR_LIST
 GRID_FROM_ZERO = (
     one_of("auto")
     | POSITIVE_COUNT
@@ -101,12 +102,25 @@ class Search(NamedTuple):
     def merits(self) -> np.ndarray:
         return np.nan_to_num(self.defined_scores.mean(axis=1), nan=-np.inf)
 
-    def publish(self, estimator: Any) -> None:
+    def simplest_near(self, best: int) -> int:
+        """Of those that differ from it only in C, the smallest within one standard error of it."""
+        params, scores = self.params, self.defined_scores[best]
+        least = self.merits[best] - scores.std() / sqrt(max(len(scores) - 1, 1))
+        near = [
+            index
+            for index in np.flatnonzero(self.merits >= least).tolist()
+            if params[index] | {"C": 0.0} == params[best] | {"C": 0.0}
+        ]
+        return min(near, key=lambda index: params[index]["C"], default=best)
+
+    def publish(self, estimator: Any, one_standard_error: bool = False) -> None:
         """Set the attributes that `GridSearchCV` has."""
         params, defined, best = self.params, self.defined_scores, int(self.merits.argmax())
         if np.isnan(defined).all():  # the middle of the grid is the best guess
             shape = [len(axis.values) for axis in self.axes]
             best = int(np.ravel_multi_index([size // 2 for size in shape], shape))
+        elif one_standard_error:
+            best = self.simplest_near(best)
         estimator.cv_results_ = {
             **{f"param_{name}": np.array([each[name] for each in params]) for name in params[0]},
             "params": params,

@@ -77,7 +77,10 @@ def bound_despite_rounding(
     intercept_error: float,
     totals: Totals,
 ) -> float:
-    """The objective's own error comes off the bound too, so that the gap is never understated."""
+    """The objective's own error comes off the bound too, so that the gap is never understated.
+
+    `parameters` may leave out weights that are zero.
+    """
     n_scores = 1 if len(class_costs) == 2 else len(class_costs)
     n_weights, total_cost, multipliers = len(parameters) - n_scores, 0.0, 0.0
     of_sums = gamma(totals.depth + n_scores + 2)
@@ -101,7 +104,8 @@ def bound_despite_rounding(
     mixed_in = share * sqrt(2.0 * extent.largest_cost) * sqrt(total_cost)
     norm, slopes = _root(extent.squares), _root(totals.squares)
     pull_error = norm * ((of_sums + share) * slopes + mixed_in)
-    bound = best_bound(dual_value, totals.combination[:n_weights], pull_error, l1, l2)
+    pulls = totals.combination[: len(totals.combination) - n_scores]
+    bound = best_bound(dual_value, pulls, pull_error, l1, l2)
 
     # The scores are off by at most this, as a norm in which each row counts by its cost.
     of_scores = gamma(extent.longest_row + 4)
@@ -115,4 +119,4 @@ def bound_despite_rounding(
     if traits.stiffest < np.inf:
         loss_error = root_moved * (2.0 * sqrt(totals.loss) + root_moved)
     objective = totals.loss + penalty_value(parameters[:n_weights], l1, l2)
-    return less_final_rounding(bound - loss_error - of_values * totals.loss, objective, n_weights)
+    return less_final_rounding(bound - loss_error - of_values * totals.loss, objective, len(pulls))

@@ -22,8 +22,9 @@ from separatrix.linear.newton import (
     on_sample,
 )
 from separatrix.linear.problem import Evaluation, Problem, inner, wants_every_digit
-from separatrix.linear.prox_newton.vectors import l1_growth, pull_sums
+from separatrix.linear.prox_newton.vectors import pull_sums
 from separatrix.linear.prox_newton.working_set import Modeller
+from separatrix.problems.penalty import l1_growth
 
 _DIRECT_STEPS, _MOST_STEPS = 60, 500
 _WEAKENING = 5.0

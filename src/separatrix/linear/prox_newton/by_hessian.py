@@ -1,7 +1,6 @@
 """The quadratic model of a proximal Newton step, as a Hessian that is sampled and kept up."""
 
 from math import prod
-from typing import Any
 
 import numpy as np
 
@@ -14,6 +13,7 @@ from separatrix.linear.hessian import Sampling, hessian
 from separatrix.linear.newton.preconditioners import ridge_of
 from separatrix.linear.problem import Evaluation, Problem
 from separatrix.linear.prox_newton.quadratic import minimise_quadratic
+from separatrix.problems.penalty import kkt_violations
 
 _DRAWS_PER_UNKNOWN = 10.0
 _MOST_ROUNDS = 40
@@ -23,11 +23,6 @@ _ACCURACY = 1e-4
 def is_cheap(rows: Rows, unknowns: int) -> bool:
     """Is an exact Hessian at every step hardly dearer than the Python around it?"""
     return cost_model.pass_cost(rows) < 1e5 and unknowns < 500
-
-
-def excess_pulls(weights: np.ndarray, slopes: np.ndarray, l1: Any) -> np.ndarray:
-    """How far each weight is from its condition of optimality."""
-    return np.maximum(np.abs(slopes + l1 * np.sign(weights)) - l1 * (weights == 0), 0.0)
 
 
 @compiled(reorder=True)
@@ -107,7 +102,7 @@ class HessianModel:
                 self._matrix, origin - self._last[0], gradient - self._last[1], np.empty(len(l1))
             )
         self._last, unrestrained = (origin, gradient), self._diagonal.copy()
-        self._diagonal += restraint * self._typical * excess_pulls(origin, gradient, l1)
+        self._diagonal += restraint * self._typical * kkt_violations(origin, gradient, l1)
         # Far from the optimum the model is too crude to be worth solving well.
         aims = (np.inf, 0.0) if self._is_cheap else (0.01 * here.objective, _ACCURACY)
         values = origin.copy()

@@ -8,23 +8,14 @@ import numpy as np
 
 from separatrix.compute.cholesky import Cholesky, attempts_at_once, factorise, substitute
 from separatrix.compute.elementary import dot
-from separatrix.compute.jit import compiled, inlined
+from separatrix.compute.jit import compiled
+from separatrix.problems.penalty import proximal_change
 
 _MOST_WORK = 1 << 29  # of a round's sweeps, and of its removals: a fifth of a second each
 
 
-@inlined(fuse=True)
-def coordinate_change(value: float, slope: float, curvature: float, l1: float) -> float:
-    """The change that minimises slope × change + curvature/2 × change² + l1 |value + change|."""
-    if slope + l1 < curvature * value:
-        return -(slope + l1) / curvature
-    if slope - l1 > curvature * value:
-        return -(slope - l1) / curvature
-    return -value
-
-
 @compiled(reorder=True, allocates=False, from_python=False)
-def _sweep(
+def sweep(
     matrix: np.ndarray,
     l1: np.ndarray,
     values: np.ndarray,
@@ -37,9 +28,7 @@ def _sweep(
     for _ in range(sweeps):
         earlier, gain = gain, 0.0
         for index in range(len(values)):
-            change = coordinate_change(
-                values[index], slopes[index], matrix[index, index], l1[index]
-            )
+            change = proximal_change(values[index], slopes[index], matrix[index, index], l1[index])
             if change != 0.0:
                 values[index] += change
                 gain += matrix[index, index] * change * change
@@ -52,12 +41,15 @@ def _sweep(
 
 
 @compiled(reorder=True, allocates=False, from_python=False)
-def _remove_unknown(upper: np.ndarray, size: int, gone: int) -> None:
+def remove_unknown(
+    upper: np.ndarray, scales: np.ndarray, support: np.ndarray, size: int, gone: int
+) -> None:
     """Delete a column of a Cholesky factor, and rotate it back into a triangle."""
     for row in range(size):
         for column in range(np.uint64(max(gone, row - 1)), np.uint64(size - 1)):
             upper[row, column] = upper[row, column + np.uint64(1)]
     for row in range(gone, size - 1):
+        support[row], scales[row] = support[row + 1], scales[row + 1]
         length = np.sqrt(upper[row, row] ** 2 + upper[row + 1, row] ** 2)
         cosine, sine = upper[row, row] / length, upper[row + 1, row] / length
         for column in range(np.uint64(row), np.uint64(size - 1)):
@@ -67,7 +59,7 @@ def _remove_unknown(upper: np.ndarray, size: int, gone: int) -> None:
 
 
 @compiled(reorder=True, allocates=False, from_python=False)
-def _descend_on_support(
+def descend_on_support(
     upper: np.ndarray,
     scales: np.ndarray,
     support: np.ndarray,
@@ -75,10 +67,13 @@ def _descend_on_support(
     l1: np.ndarray,
     values: np.ndarray,
     move: np.ndarray,
-) -> None:
-    """Go toward the minimum with these signs. A value that reaches zero leaves the support."""
+) -> int:
+    """Go toward the minimum with these signs. A value that reaches zero leaves the support.
+
+    Returns how many stay.
+    """
     size = len(support)
-    for _ in range(1 + min(size, _MOST_WORK // (size * size))):
+    for _ in range(1 + min(size, _MOST_WORK // (size * size + 1))):
         for place in range(size):
             move[place] = pulls[place] * scales[place]
         substitute(upper, size, move)
@@ -92,13 +87,13 @@ def _descend_on_support(
             values[support[place]] += step * move[place]
             pulls[place] *= 1.0 - step
         if gone < 0:
-            return
+            break
         values[support[gone]] = 0.0
-        _remove_unknown(upper, size, gone)
+        remove_unknown(upper, scales, support, size, gone)
         size -= 1
         for place in range(gone, size):
-            support[place], pulls[place] = support[place + 1], pulls[place + 1]
-            scales[place] = scales[place + 1]
+            pulls[place] = pulls[place + 1]
+    return size
 
 
 @compiled(reorder=True, allocates=False, from_python=False)
@@ -147,7 +142,7 @@ def minimise_quadratic(
         if round > last_round:
             break
         sweeps = 1 if round else 3 + min(size // 25, _MOST_WORK // size**2)
-        if _sweep(matrix, l1, values, slopes, sweeps, accuracy):
+        if sweep(matrix, l1, values, slopes, sweeps, accuracy):
             return True
         count = _order_support(matrix, l1, values, pulls, support)
         blocks = np.empty((count, count)), np.empty((count, count))
@@ -159,5 +154,5 @@ def minimise_quadratic(
         attempts = attempts_at_once(count)
         damping = 1e-15 if attempts > 1 else 1e-11
         if factorise(blocks[0], ridge, damping, attempts, Cholesky(blocks[1], scales)):
-            _descend_on_support(blocks[1], scales, support[:count], pulls, l1, values, move)
+            descend_on_support(blocks[1], scales, support[:count], pulls, l1, values, move)
     return False

@@ -20,7 +20,7 @@ from separatrix.linear.dual_cd.lockstep import (
     next_batch,
 )
 from separatrix.linear.problem import Evaluation, Problem
-from separatrix.linear.prox_newton.quadratic import coordinate_change
+from separatrix.problems.penalty import proximal_change
 
 REVISITS = 16
 
@@ -52,7 +52,7 @@ def _visit(coordinates: Coordinates, index: int, bend: float, curvature: float) 
     values, origin, gradient, l1, l2, gains = coordinates
     curvature = curvature + l2[index] if curvature + l2[index] > 1e-100 else l1[index] + 1e-100
     slope = gradient[index] + l2[index] * (values[index] - origin[index]) + bend
-    change = coordinate_change(values[index], slope, curvature, l1[index])
+    change = proximal_change(values[index], slope, curvature, l1[index])
     values[index], gains[index] = values[index] + change, curvature * change * change
     return change
 

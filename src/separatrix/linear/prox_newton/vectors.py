@@ -3,6 +3,7 @@
 import numpy as np
 
 from separatrix.compute.jit import compiled
+from separatrix.problems.penalty import excess_pull, weight_penalty
 
 
 @compiled(reorder=True)
@@ -13,23 +14,14 @@ def pull_sums(
     penalty = work = squares = 0.0
     for index in range(len(weights)):
         weight, pull = weights[index], l2 * weights[index] - gradient[index]
-        penalty += abs(weight) * (l1 + 0.5 * l2 * abs(weight))
+        penalty += weight_penalty(weight, l1, l2)
         work += pull * weight
-        squares += (abs(pull) - l1) * (abs(pull) - l1) if abs(pull) > l1 else 0.0
+        squares += excess_pull(pull, l1) * excess_pull(pull, l1)
     largest = l1
     for index in range(len(weights)):
         if abs(l2 * weights[index] - gradient[index]) > largest:
             largest = abs(l2 * weights[index] - gradient[index])
     return penalty, work, largest, squares
-
-
-@compiled(reorder=True)
-def l1_growth(weights: np.ndarray, moves: np.ndarray) -> float:
-    """What the moves add to ‖w‖₁."""
-    growth = 0.0
-    for index in range(len(weights)):
-        growth += abs(weights[index] + moves[index]) - abs(weights[index])
-    return growth
 
 
 @compiled

@@ -13,8 +13,9 @@ from separatrix.linear import cost_model
 from separatrix.linear.hessian import Sampling
 from separatrix.linear.problem import Evaluation, Problem
 from separatrix.linear.prox_newton.by_columns import ColumnModel
-from separatrix.linear.prox_newton.by_hessian import HessianModel, excess_pulls, is_cheap
+from separatrix.linear.prox_newton.by_hessian import HessianModel, is_cheap
 from separatrix.linear.prox_newton.vectors import list_candidates
+from separatrix.problems.penalty import kkt_violations
 
 _LONGEST_MOVE = 5.0
 _FIRST_COLUMNS = 128
@@ -71,7 +72,7 @@ class Modeller:
             return ColumnModel(problem, self._store, columns)
         if (len(columns) + 1) * self._outputs > LARGEST_SYSTEM:
             # Too many for one Hessian: take turns, the furthest from optimal first.
-            excess = excess_pulls(here.parameters[columns], here.gradient[columns], l1)
+            excess = kkt_violations(here.parameters[columns], here.gradient[columns], l1)
             size = max(1, LARGEST_SYSTEM // self._outputs - 1)
             columns = _largest(columns, excess.reshape(len(columns), -1).max(axis=1), size)
         cheap = is_cheap(rows, (len(columns) + 1) * self._outputs)
