@@ -9,7 +9,7 @@ from separatrix.compute.jit import folders
 from separatrix.compute.jit.levels import PORTABLE
 from separatrix.kernel import plan as kernel_plan
 from separatrix.linear import plan as linear_plan
-from separatrix.precompile.workload import WORKLOAD
+from separatrix.precompile.workload import WORKLOAD, Fit
 
 
 class OneLoop:
@@ -23,7 +23,7 @@ class OneLoop:
 
 def test_the_workload_names_only_what_exists():
     methods = {method.name for method in linear_plan.METHODS + kernel_plan.METHODS}
-    for fit in WORKLOAD:
+    for fit in (each for each in WORKLOAD if isinstance(each, Fit)):
         assert fit.method is None or fit.method in methods
         if isinstance(public := getattr(separatrix, fit.name), type):
             public(**fit.settings)

@@ -10,7 +10,7 @@ from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor
 
 from separatrix.compute.jit import cache, notice
 from separatrix.compute.jit.levels import PORTABLE
-from separatrix.precompile.workload import WORKLOAD, Fit
+from separatrix.precompile.workload import WORKLOAD, AddingParts, Fit
 
 _MOST_WORKERS = 4  # each takes half a gigabyte, and compiles some of what the others do
 
@@ -22,7 +22,7 @@ _SETTINGS = {
 }
 
 
-def _run(fit: Fit) -> set[Path | None]:
+def _run(fit: Fit | AddingParts) -> set[Path | None]:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent ends its workers
     notice.keep_quiet()
     fit.run()

@@ -60,7 +60,10 @@ class ColumnStore:
         self._bounds = np.arange(self._parts + 1) * n_rows // self._parts
         self._counts = np.empty((self._parts, n_columns + LINE), np.uint32)
         _count(split_into(self._parts), self._storage, self._bounds, self._counts)
-        room, row_type = rows.entries + n_rows, np.uint16 if n_rows <= 1 << 16 else np.uint32
+        is_short = (
+            rows.sparse and n_rows <= 1 << 16
+        )  # dense rows come here too seldom for two loops
+        room, row_type = rows.entries + n_rows, np.uint16 if is_short else np.uint32
         starts = np.empty(2 * n_columns + 3, np.uint64)
         self.halves = SparseStorage(np.empty(room), np.empty(room, row_type), starts)
         self.halves.values[:n_rows], self.halves.columns[:n_rows] = 1.0, np.arange(n_rows)
