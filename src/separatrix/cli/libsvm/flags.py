@@ -76,7 +76,10 @@ def parse(command: str, words: Sequence[str]) -> Namespace:
     add("-q", dest="quiet", action="store_true", help="print nothing but the result of -v")
     add("--help", action="help", help="show this message")
     parser.set_defaults(command=f"libsvm.{command.removeprefix('svm-')}")
-    return parser.parse_args(_joined(words) or ["--help"])
+    if not words:  # which is how LIBSVM's users ask for the flags
+        parser.print_help()
+        parser.exit(2)
+    return parser.parse_args(_joined(words))
 
 
 def _joined(words: Sequence[str]) -> list[str]:

@@ -26,6 +26,10 @@ from separatrix.tables.columns.labels import MOST_CLASSES
 
 _GAP_PER_TOLERANCE = 0.01  # at which cross-validation gives LIBSVM's figures
 _LARGEST_TARGET = 1e100
+_REMEDIES = {
+    "nu_svc": "If the classes overlap, a small nu leaves no margin at all. Raise -n",
+    "one_class": "If the rows surround the origin, the best w is zero. Use -t 2",
+}
 
 
 def run(arguments: Namespace) -> None:
@@ -122,9 +126,10 @@ def _report(settings: Settings, targets: np.ndarray, is_quiet: bool, fit: Fit) -
     if not is_quiet:
         print(*lines_about(fit, settings, targets), sep="\n")
     if (certificate := fit.solved.certificate).status == "stopped":
+        remedy = _REMEDIES.get(settings.kind, "Raise -e, lower -c or scale the data")
         note(
             f"The fit failed to converge: its relative gap is {certificate.relative_gap:.2g}, at "
-            "the limit of float64. Raise -e, lower -c or scale the data."
+            f"the limit of float64. {remedy}."
         )
 
 
