@@ -81,8 +81,8 @@ class Block(NamedTuple):
     def one_against_rest(self, label: int) -> "Block":
         return self._replace(targets=(self.targets == label).astype(np.int32))
 
-    def in_units_of(self, unit: float) -> "Block":
-        return self._replace(targets=self.targets / unit)
+    def in_units_of(self, unit: float, origin: float) -> "Block":
+        return self._replace(targets=(self.targets - origin) / unit)
 
     @staticmethod
     def stack(blocks: list["Block"]) -> "Block":
@@ -185,8 +185,8 @@ class Rows(ABC):
         """The same rows in two classes: 1 for `label`, and 0 for all the others."""
 
     @abstractmethod
-    def in_units_of(self, unit: float) -> "Rows":
-        """The same rows, with their real targets divided by `unit`."""
+    def in_units_of(self, unit: float, origin: float) -> "Rows":
+        """The same rows, with their real targets measured from `origin`, in `unit`."""
 
     @property
     def n_scores(self) -> int:
@@ -270,8 +270,8 @@ class MemoryRows(Rows):
     def one_against_rest(self, label: int) -> "MemoryRows":
         return MemoryRows(self.block.one_against_rest(label), 2)
 
-    def in_units_of(self, unit: float) -> "MemoryRows":
-        return MemoryRows(self.block.in_units_of(unit), 2)
+    def in_units_of(self, unit: float, origin: float) -> "MemoryRows":
+        return MemoryRows(self.block.in_units_of(unit, origin), 2)
 
     @cached_property
     def class_costs(self) -> np.ndarray:  # type: ignore[override]

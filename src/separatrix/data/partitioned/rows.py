@@ -93,8 +93,8 @@ def _one_against_rest(label: int, block: Block, key: Key) -> Block:
     return block.one_against_rest(label)
 
 
-def _in_units_of(unit: float, block: Block, key: Key) -> Block:
-    return block.in_units_of(unit)
+def _in_units_of(unit: float, origin: float, block: Block, key: Key) -> Block:
+    return block.in_units_of(unit, origin)
 
 
 class PartedRows(Rows):
@@ -123,9 +123,9 @@ class PartedRows(Rows):
         rows.class_costs, rows.n_classes = np.array([rest, self.class_costs[label]]), 2
         return rows
 
-    def in_units_of(self, unit: float) -> "PartedRows":
+    def in_units_of(self, unit: float, origin: float) -> "PartedRows":
         rows = copy(self)
-        rows.parts = self.parts.mapped(partial(_in_units_of, unit))
+        rows.parts = self.parts.mapped(partial(_in_units_of, unit, origin))
         for name in ("stand_ins", "extent"):  # which were cached for the old targets
             vars(rows).pop(name, None)
         return rows
