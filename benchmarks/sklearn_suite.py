@@ -1,4 +1,4 @@
-"""Run the installed scikit-learn's own tests against our linear classes.
+"""Run the installed scikit-learn's own tests against our classes.
 
     python benchmarks/sklearn_suite.py [pytest options]
 
@@ -18,7 +18,8 @@ import sklearn.svm
 import separatrix
 
 THEIRS = home.LogisticRegression
-REPLACED = {"LogisticRegression": sklearn.linear_model, "LinearSVC": sklearn.svm}
+SVMS = {"LinearSVC", "LinearSVR", "NuSVC", "NuSVR", "OneClassSVM", "SVR"}
+REPLACED = {"LogisticRegression": sklearn.linear_model} | dict.fromkeys(SVMS, sklearn.svm)
 
 
 class Swap:
@@ -31,9 +32,10 @@ class Swap:
 
         def is_ours(item):
             given = getattr(getattr(item, "callspec", None), "params", {}).values()
-            used = names(item.function.__code__) | {getattr(v, "__name__", "") for v in given}
-            wanted = "LinearSVC" if item.path.name == "test_svm.py" else "LogisticRegression"
-            return wanted in used
+            used = names(item.function.__code__) | {
+                getattr(v, "__name__", type(v).__name__) for v in given
+            }
+            return used & ({"LogisticRegression"} if item.path.name == "test_logistic.py" else SVMS)
 
         items[:] = filter(is_ours, items)
         home.LogisticRegression = THEIRS  # the tests have imported ours; their CV needs its own
@@ -44,6 +46,10 @@ if __name__ == "__main__":
         setattr(package, name, getattr(separatrix, name))
     home.LogisticRegression = separatrix.LogisticRegression
     root = Path(sklearn.__file__).parent
-    files = [root / "linear_model/tests/test_logistic.py", root / "svm/tests/test_svm.py"]
+    files = [
+        root / "linear_model/tests/test_logistic.py",
+        root / "svm/tests/test_svm.py",
+        root / "svm/tests/test_sparse.py",
+    ]
     options = ["-q", "-p", "no:cacheprovider", "-c", "/dev/null", "--rootdir", str(root)]
     sys.exit(pytest.main([*map(str, files), *options, *sys.argv[1:]], plugins=[Swap()]))

@@ -58,7 +58,14 @@ SETTINGS = {
     "tol": [np.float32(1e-3), 1e-12],
     "warm_start": [True],
 }
-BRIEFLY = {"Cs": 2, "cv": 2, "gammas": [0.01, 0.1], "max_iter": np.int32(40), "n_components": 30}
+BRIEFLY = {
+    "Cs": 2,
+    "cv": 2,
+    "epsilons": 1,
+    "gammas": [0.01, 0.1],
+    "max_iter": np.int32(40),
+    "n_components": 30,
+}
 
 
 def frozen(array):

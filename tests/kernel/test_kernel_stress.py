@@ -19,6 +19,13 @@ def test_no_false_certificate_on_nasty_problems():
     assert outcomes["optimal"] > 70
 
 
+def test_no_false_certificate_for_the_regressions_nu_forms_and_one_class():
+    others = runpy.run_path(stress["__file__"].replace("stress_kernel", "stress_other_svms"))
+    outcomes = Counter(others["examine"](seed, rows=(4, 60)) for seed in range(105))
+    assert outcomes["stopped"] <= 4
+    assert outcomes["optimal"] > 70
+
+
 @pytest.mark.parametrize("kernel", ["linear", "poly", "rbf"])
 @pytest.mark.parametrize("family", stress["FAMILIES"])
 def test_no_false_certificate_or_refusal_on_hard_columns(family, kernel):

@@ -107,6 +107,9 @@ WORKLOAD: list[Fit | AddingParts] = [
     *fits("SVC", FEW, kernel="linear"),
     *fits("SVCCV", FEW, Cs=[1.0], gammas=[0.1, 1.0], cv=2),
     *fits("SVR", FEW),
+    *fits("NuSVC", FEW),
+    *fits("NuSVR", FEW + MEDIUM, kernel="linear"),
+    *fits("OneClassSVM", FEW),
     *fits("NystroemSVC", MEDIUM, n_components=50),
     AddingParts(),
 ]

@@ -58,9 +58,11 @@ def solve_in_nu_form(
 
 def _as_start(dual: Dual, earlier: Solution) -> Solution:
     coef, limits = earlier.guess_for(dual.rows, dual.rows.max() + 1), dual.lower + dual.upper
-    coef *= 2 * dual.totals[1] / (np.abs(coef).sum() or 1.0)
+    margin = 2 * dual.totals[1] / (np.abs(coef).sum() or 1.0)
+    coef, (intercept,) = margin * coef, earlier.intercepts
     coef = np.where(np.isclose(coef, limits, 1e-9, 0.0), limits, coef)  # as before the division
-    return earlier._replace(support=dual.rows, dual_coef=coef)
+    intercepts = [margin * (intercept + 1), margin * (intercept - 1)]
+    return earlier._replace(support=dual.rows, dual_coef=coef, intercepts=intercepts)
 
 
 def _with_unit_margin(dual: Dual, nu: float, solution: Solution) -> Solution:
@@ -77,4 +79,5 @@ def _with_unit_margin(dual: Dual, nu: float, solution: Solution) -> Solution:
         dual_coef=solution.dual_coef / margin,
         intercepts=[intercept / margin],
         norm=solution.norm / margin,
+        weights=None if solution.weights is None else solution.weights / margin,
     )

@@ -9,7 +9,6 @@ from separatrix.estimators.kernel.expansion import solving
 from separatrix.estimators.kernel.linear import linear_matrix
 from separatrix.estimators.libsvm import folds
 from separatrix.estimators.libsvm.training import INNER_FOLDS, Fit, Trainer
-from separatrix.estimators.linear.regression import Regression
 from separatrix.kernel.dual import Solution, nu_regression, one_class, regression
 from separatrix.kernel.matrix import KernelMatrix
 from separatrix.models.libsvm import NO_LABELS
@@ -47,16 +46,16 @@ class Expansion(Trainer):
             dual, C = one_class(rows, ones, nu), 1.0
         elif constant := solving.constant_fit(values, epsilon if kind == "epsilon_svr" else 0.0):
             return constant
-        elif kind == "nu_svr":
-            dual = nu_regression(rows, values, ones, nu)
-        elif kernel.name == "linear":
-            from separatrix.estimators.validation.real_targets import as_real_targets
-
-            data = self.X[rows], as_real_targets(values, len(rows))
-            found = solving.solve_linear(*data, Regression(C, epsilon), control, None)
-            return found._replace(support=rows[found.support])
         else:
-            dual = regression(rows, values, ones, epsilon)
+            tube = None if kind == "nu_svr" else epsilon
+            dual = (
+                nu_regression(rows, values, ones, nu)
+                if tube is None
+                else regression(rows, values, ones, tube)
+            )
+            if kernel.name == "linear":
+                stated = self.X, self.targets, tube, dual, C
+                return solving.solve_linear(*stated, cache_bytes, control, None)
         return solving.solve(self._matrix, dual, C, cache_bytes, control, None)
 
     @cached_property

@@ -94,7 +94,7 @@ class _Placed(NamedTuple):
 def _place(form: Form, places: dict[Key, _Place], part: Examined, key: Key) -> _Placed | None:
     (matrix, labels, weights), place, kept = part.contents, places[key], None
     costs = np.ones(len(labels)) if weights is None else np.require(weights, requirements="W")
-    if (place.class_weights != 1).any():
+    if labels.dtype.kind == "i" and (place.class_weights != 1).any():
         costs = costs * place.class_weights.take(labels)
     if not np.array_equal(place.codes, np.arange(len(place.codes))):
         labels = place.codes.take(labels)

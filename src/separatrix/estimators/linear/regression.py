@@ -57,7 +57,7 @@ def fit_regression(
     if origin:
         moved = abs(fsum([intercept[0], -origin, -unit * fit.intercept[0]]))
         rise = objective.most_rise(certificate.objective, rows.class_costs[0], moved)
-        bounds = certificate.objective, max(certificate.lower_bound - rise, 0.0)
+        bounds = certificate.objective + rise, certificate.lower_bound
         certificate = Certificate.from_bounds(*bounds, control.tol)
     dual_coef = None if fit.dual_coef is None else fit.dual_coef / unit
     return fit._replace(

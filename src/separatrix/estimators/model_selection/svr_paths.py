@@ -14,7 +14,6 @@ from separatrix.estimators.kernel.expansion.svr import SVR
 from separatrix.estimators.kernel.inputs import TrainingSet
 from separatrix.estimators.kernel.kernels import take_rows
 from separatrix.estimators.kernel.scoring import tiled_pair_scores
-from separatrix.estimators.linear.regression import Regression
 from separatrix.estimators.model_selection.fold_scoring import Scorer
 from separatrix.estimators.model_selection.folds import Fold
 from separatrix.estimators.model_selection.kernel_search import PATHS_AT_ONCE, KernelSearch
@@ -30,7 +29,7 @@ _NARROWEST_TUBE, _WIDEST_TUBE, _TUBES = 0.025, 0.4, 3  # the first two in units 
 
 class _Machine(NamedTuple):
     gamma: float
-    matrix: KernelMatrix
+    matrix: KernelMatrix | None  # the linear kernel has none
     plan: Plan
 
 
@@ -41,66 +40,61 @@ class RegressionPaths(KernelSearch):
         self.values, weights = data.targets.values, data.targets.sample_weights
         self.scorer = Scorer(trials.scoring, data.targets, partial(take_rows, data.X))
         spread = _spread(self.values, weights)
-        self.epsilons = _epsilon_axis(estimator.epsilons, spread)
+        epsilons = _epsilon_axis(estimator.epsilons, spread)
+        size = 2 * max(len(fold.train) for fold in trials.folds)
+        repeats = len(trials.folds) * max(len(epsilons.values), PATHS_AT_ONCE)
+        self.work = size, repeats, self.cache_bytes, self.control
         self.machine: _Machine | None = None  # the latest, which serves every epsilon
         if self.family is None and self.kernel.name != "linear":
             self._prepare(1.0, training.matrix_for(estimator, self.kernel, data.X))
         c_axis = self.c_axis(spread, self.machine and self.machine.matrix, range(-1, 3))
-        self.axes = [c_axis, self.epsilons, *self.gamma_axes]
+        self.axes = [c_axis, epsilons, *self.gamma_axes]
 
     def _prepare(self, gamma: float, matrix: KernelMatrix) -> None:
-        folds = self.trials.folds
-        size = 2 * max(len(fold.train) for fold in folds)
-        repeats = len(folds) * max(len(self.epsilons.values), PATHS_AT_ONCE)
-        plan = solving.plan_for(matrix, size, repeats, self.cache_bytes, self.control)
-        self.machine = _Machine(gamma, matrix, plan)
+        self.machine = _Machine(gamma, matrix, solving.plan_for(matrix, *self.work))
 
     def path_at(self, epsilon: float, gamma: float = 1.0) -> "_Path":
-        if self.family is not None and (self.machine is None or self.machine.gamma != gamma):
+        if self.kernel.name == "linear":
+            plan = solving.linear_plan_for(self.data.X, self.values, epsilon, *self.work)
+            self.machine = _Machine(gamma, None, plan)
+        elif self.family is not None and (self.machine is None or self.machine.gamma != gamma):
             self.machine = None  # frees its memory first
             self._prepare(gamma, self.family.at(gamma))
+        assert self.machine is not None
         return _Path(self, self.machine, self.scorer, epsilon)
 
 
 class _Path(NamedTuple):
-    """A `walk.Path`: one epsilon and one gamma. The linear kernel has no machine."""
+    """A `walk.Path`: one epsilon and one gamma."""
 
     search: RegressionPaths
-    machine: _Machine | None
+    machine: _Machine
     scorer: Scorer
     epsilon: float
 
     def fits(self, Cs: list[float], index: int) -> Iterator[FoldFit]:
-        fold = self.search.trials.folds[index]
-        for solution in self._solutions(Cs, fold):
+        fold, control = self.search.trials.folds[index], self.search.control
+        if constant := solving.constant_fit(values := self.search.values[fold.train], self.epsilon):
+            solutions = [constant] * len(Cs)
+        else:
+            dual = regression(fold.train, values, fold.targets.weights, self.epsilon)
+            (solutions,) = self.machine.plan.solve([dual], Cs, control.sibling())
+        for solution in solutions:
             is_stopped = solution.certificate.status == "stopped"
-            if is_stopped and self.search.control.out_of_time():
+            if is_stopped and control.out_of_time():
                 return
             yield FoldFit(self._predictions(solution, fold.test), is_stopped)
-
-    def _solutions(self, Cs: list[float], fold: Fold) -> Iterator[Solution]:
-        control, values = self.search.control, self.search.values[fold.train]
-        if constant := solving.constant_fit(values, self.epsilon):
-            yield from [constant] * len(Cs)
-        elif self.machine is not None:
-            dual = regression(fold.train, values, fold.targets.weights, self.epsilon)
-            yield from self.machine.plan.solve([dual], Cs, control.sibling())[0]
-        else:
-            data, latest = (self.search.data.X[fold.train], fold.targets), None
-            for C in Cs:
-                objective, own = Regression(C, self.epsilon), control.sibling(of_many=True)
-                yield (latest := solving.solve_linear(*data, objective, own, latest))
 
     def _predictions(self, solution: Solution, rows: np.ndarray) -> np.ndarray:
         X = self.search.data.X
         model = solving.as_model(solution, self.search.kernel, X).model
-        if self.machine is None:
+        if self.machine.matrix is None:
             return model.scores(X[rows], n_jobs=1)
         return tiled_pair_scores([model], self.machine.matrix, rows, model.support)[0][:, 0]
 
     def fitted(self, C: float, fold: Fold) -> SVR:
         shared = {name: getattr(self.search.estimator, name) for name in SHARED_RULES}
-        if self.search.family is not None and self.machine is not None:
+        if self.search.family is not None:
             shared["gamma"] = self.machine.gamma
         model = SVR(**shared, C=C, epsilon=self.epsilon)
         return self.search.fitted(model, fold, self.search.values)

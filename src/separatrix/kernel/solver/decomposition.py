@@ -92,6 +92,8 @@ def _descend_and_certify(descent: Descent) -> tuple[Evaluation, float]:
         found = Evaluation(
             matrix, dual, descent.coef, None if control.exhausted() else descent.cache
         )
+        if found.bounds.objective >= 0 and found.bounds.squared_norm / 2 < descent.negligible:
+            return found, descent.float64_noise  # as when ν is too small to leave any margin
         is_precise |= found.bounds.dual_error > _MOST_ROUNDING * tol * abs(found.bounds.dual)
         if is_precise and not descent.is_hopeless:
             is_precise = found.refine(control)

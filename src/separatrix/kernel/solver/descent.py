@@ -22,6 +22,7 @@ from separatrix.kernel.solver.tolerances import EPS
 _SET_SIZE, _LARGEST_SET, _WORTH_TAKING_WHOLE = 384, 3072, 2400  # rows
 _WORTH_SHRINKING = 0.7  # the share of the active rows that would be left
 _OUTSIZED = 1e3  # times the typical row
+_LEAST_PROVABLE = 1e-11  # of ½‖w‖², beside the square of its terms' sizes
 _MANY_ROUNDS, _SLOW_PASSES = 10, 20
 _MOST_SMO_WORK, _MOST_PIVOT_WORK = 3e8, 2e9  # each about a third of a second
 
@@ -57,6 +58,7 @@ class Descent:
         self.set_size = _SET_SIZE if len(rows) < 8 * _SET_SIZE else 2 * _SET_SIZE
         self.violation, self.caution = inf, 0.5  # rows this many violations from moving stay active
         self.unit = float(dual.linear.max() - dual.linear.min()) / 2 or 1.0
+        self.negligible = -inf  # where p = 0, the ½‖w‖² that is too near zero to be proved
         self.entry_seconds = matrix.exact.seconds_an_entry(rows) if control.max_time < inf else 0.0
         if dual.totals.any() or guess is not None:
             self._start_from(np.zeros(len(rows)) if guess is None else guess.copy(), sizes)
@@ -77,6 +79,8 @@ class Descent:
         self.value, self.squares = self.coef @ (dual.linear + residuals) / 2, squares * factor**2
         if dual.totals.any():
             self.unit = float(np.ptp(residuals)) / 2 or self.unit
+        if self.matrix.positive_semidefinite and not dual.linear.any():
+            self.negligible = _LEAST_PROVABLE * float(np.abs(start) @ sizes) ** 2
 
     def resume(self, residuals: np.ndarray, value: float, are_precise: bool) -> None:
         self.whole[RESIDUAL, : len(residuals)], self.value = residuals, value
@@ -135,7 +139,7 @@ class Descent:
             if abs(overshoot - active.overshoot) > overshoot / 4:
                 active.overshoot = overshoot
                 kkt = active.measure(self.caution, self.unit)
-            if kkt.violation <= floor:
+            if kkt.violation <= floor or (n_rounds and -self.value < self.negligible):
                 return
             gain = self._round(active, kkt, allowed, tol, floor)
             made_progress = kkt.violation < 0.9 * least_violation or gain > 1e-3 * allowed

@@ -1,25 +1,24 @@
 """From a dual to a model with one score, f = Σ β K(x, ·) + b."""
 
 from math import inf
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from separatrix.certificate import Certificate
 from separatrix.control import Control
+from separatrix.estimators.kernel.linear import linear_plan
+from separatrix.estimators.kernel.linear.fits import as_solution, nu_regression_fit, start_of
 from separatrix.estimators.kernel.one_against_one import Solved
 from separatrix.estimators.linear.fit import naming_bad_values, rows_in_memory
 from separatrix.estimators.linear.regression import Regression, fit_regression
-from separatrix.kernel.certificate import Evaluation
+from separatrix.kernel.certificate.bounds import bounds_from_scores
 from separatrix.kernel.dual import Dual, Solution
 from separatrix.kernel.matrix import KernelMatrix
 from separatrix.kernel.plan import METHODS, Plan
 from separatrix.kernel.solver.workload import Workload
 from separatrix.models.kernel import KernelModel
 from separatrix.problems.kernels import Kernel
-
-if TYPE_CHECKING:  # svm-train does without scikit-learn, which is slow to import
-    from separatrix.estimators.validation.inputs import Targets
 
 _NO_SUPPORT = np.zeros(0, np.intp), np.zeros(0)
 
@@ -42,11 +41,14 @@ def solve(
 ) -> Solution:
     plan = plan_for(matrix, len(dual.rows), 1, cache_bytes, control)
     (path,) = plan.solve([dual], [C], control, [start])
-    if path:
-        return path[0]
-    at_zero = Evaluation(matrix, dual.times(C), np.zeros(len(dual.rows)))  # the time is up
-    certificate = Certificate(at_zero.bounds.objective, -inf, inf, "stopped")
-    return _intercept_only(at_zero.intercepts.tolist(), certificate)
+    return path[0] if path else _unfitted(dual.times(C))
+
+
+def _unfitted(dual: Dual) -> Solution:
+    """For when the time is up: w = 0, with its best intercepts."""
+    zeros = np.zeros(len(dual.rows))
+    bounds, intercepts, _ = bounds_from_scores(dual, zeros, zeros, zeros, zeros, 0.0)
+    return _intercept_only(intercepts.tolist(), Certificate(bounds.objective, -inf, inf, "stopped"))
 
 
 def constant_fit(values: np.ndarray, epsilon: float) -> Solution | None:
@@ -61,20 +63,44 @@ def _intercept_only(intercepts: list[float], certificate: Certificate) -> Soluti
     return Solution(*_NO_SUPPORT, intercepts, 0.0, certificate, 0, "intercept only")
 
 
+def linear_plan_for(
+    X: Any,
+    values: np.ndarray,
+    epsilon: float | None,
+    size: int,
+    repeats: int,
+    cache_bytes: float,
+    control: Control,
+) -> Plan:
+    """`plan_for` a regression with the linear kernel, given all rows' targets. ν-SVR has no ε."""
+
+    def fit(dual: Dual, C: float, control: Control, start: Solution | None, name: str) -> Solution:
+        rows, control.is_one_of_many = dual.rows[: len(dual.rows) // 2], repeats > 1
+        own = X if np.array_equal(rows, np.arange(X.shape[0])) else X[rows]
+        with naming_bad_values(X):
+            stated = rows_in_memory(own, values[rows], dual.upper[: len(rows)], 2, centred=True)
+            if epsilon is None:
+                return nu_regression_fit(own, stated, dual, C, control, start)
+            found = fit_regression(stated, Regression(C, epsilon), control, start_of(start, X))
+        return as_solution(found, dual, name)
+
+    work = Workload(KernelMatrix(), np.arange(X.shape[0]), 1, size, size, repeats, cache_bytes)
+    return linear_plan(X, work, size, fit, control, is_nu=epsilon is None)
+
+
 def solve_linear(
-    X: Any, targets: "Targets", objective: Regression, control: Control, start: Solution | None
+    X: Any,
+    values: np.ndarray,
+    epsilon: float | None,
+    dual: Dual,
+    C: float,
+    cache_bytes: float,
+    control: Control,
+    start: Solution | None,
 ) -> Solution:
-    """SVR with the linear kernel, which needs no kernel matrix."""
-    first = None
-    if start is not None and start.weights is not None and len(start.weights) == X.shape[1]:
-        first = start.weights[None], np.array(start.intercepts)
-    assert targets.values is not None
-    with naming_bad_values(X):
-        rows = rows_in_memory(X, targets.values, targets.weights, 2, centred=True)
-        fit = fit_regression(rows, objective, control, first)
-    assert fit.support is not None and fit.dual_coef is not None
-    model = fit.support, fit.dual_coef, fit.intercept.tolist(), float(np.linalg.norm(fit.coef))
-    return Solution(*model, fit.certificate, fit.iterations, "linear", fit.coef[0])
+    plan = linear_plan_for(X, values, epsilon, len(dual.rows), 1, cache_bytes, control)
+    (path,) = plan.solve([dual], [C], control, [start])
+    return path[0] if path else _unfitted(dual.times(C))
 
 
 def as_model(solution: Solution, kernel: Kernel, X: Any) -> Solved:

@@ -8,10 +8,12 @@ import numpy as np
 from separatrix.control import Control
 from separatrix.errors import NotSeparableError
 from separatrix.estimators.kernel.expansion.base import RULES, KernelExpansion, OneDual
-from separatrix.estimators.kernel.expansion.solving import constant_fit, solve_linear
+from separatrix.estimators.kernel.expansion.solving import (
+    constant_fit,
+    solve_linear,
+)
 from separatrix.estimators.kernel.inputs import TrainingSet
 from separatrix.estimators.lazy import RegressionScoring
-from separatrix.estimators.linear.regression import Regression
 from separatrix.estimators.reporting import warn_if_stopped
 from separatrix.estimators.validation import parameters as rules
 from separatrix.estimators.validation.real_targets import as_real_targets
@@ -114,9 +116,10 @@ class SVR(KernelRegressor, OneDual):
         assert targets.values is not None
         if constant := constant_fit(targets.values, epsilon):
             return constant
-        if kernel.name == "linear" and inf > C:
-            return solve_linear(X, targets, Regression(C, epsilon), control, start)
         dual = regression(np.arange(len(targets.values)), targets.values, targets.weights, epsilon)
+        if kernel.name == "linear" and inf > C:
+            limits = self.cache_size * 2.0**20, control
+            return solve_linear(X, targets.values, epsilon, dual, C, *limits, start)
         try:
             return self._solve_dual(dual, C, kernel, X, control, start)
         except NotSeparableError:
@@ -194,11 +197,15 @@ class NuSVR(KernelRegressor, OneDual):
     def _solve(
         self, kernel: Kernel, data: TrainingSet, control: Control, start: Solution | None
     ) -> Solution:
-        X, targets = data
+        (X, targets), C = data, float(self.C)
         assert targets.values is not None
         if not (solution := constant_fit(targets.values, 0.0)):
             rows = np.arange(len(targets.values))
             dual = nu_regression(rows, targets.values, targets.weights, float(self.nu))
-            solution = self._solve_dual(dual, self.C, kernel, X, control, start)
+            if kernel.name == "linear":
+                limits = self.cache_size * 2.0**20, control
+                solution = solve_linear(X, targets.values, None, dual, C, *limits, start)
+            else:
+                solution = self._solve_dual(dual, C, kernel, X, control, start)
         self.epsilon_ = max(solution.intercepts[0] - solution.intercepts[-1], 0.0) / 2
         return solution

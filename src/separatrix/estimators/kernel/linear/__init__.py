@@ -7,6 +7,7 @@ import numpy as np
 
 from separatrix.control import Control
 from separatrix.errors import NotSeparableError
+from separatrix.estimators.kernel.linear.fits import as_solution, nu_classification_fit, start_of
 from separatrix.estimators.kernel.machines import Machine, workload_of
 from separatrix.estimators.linear.fit import (
     Objective,
@@ -24,6 +25,8 @@ from separatrix.problems.kernels import Kernel
 
 _MOST_DUAL_ROWS = 1000  # in the smallest pair
 _PRIMAL_COST, _HESSIAN_COST = 1e7, 20  # of a fit, and of each product in its Hessian
+_FITS_A_SEARCH = 10
+_NEARLY_ALL = 0.999
 
 
 def linear_matrix(X: Any, most_rows: int) -> KernelMatrix:
@@ -35,9 +38,23 @@ def linear_matrix(X: Any, most_rows: int) -> KernelMatrix:
     return matrix
 
 
-class LinearMachine(Machine):
-    """Many small pairs try batched SMO first, which on well-scaled rows is far quicker."""
+def linear_plan(
+    X: Any, work: Workload, fewest_rows: int, solve: Any, control: Control, is_nu: bool
+) -> Plan:
+    """`solve` is for `one_by_one`. Small duals try batched SMO first, which is often quicker."""
+    entries = work.typical_rows * X.size / X.shape[0]
+    products = entries * min(work.typical_rows, X.shape[1])
+    fits = work.n_duals * work.repeats * (_FITS_A_SEARCH if is_nu else 1)
+    cost = fits * (_PRIMAL_COST + _HESSIAN_COST * products)
+    methods = [Method("linear", lambda _: True, lambda _: cost, lambda _: one_by_one(solve))]
+    if fewest_rows <= _MOST_DUAL_ROWS:
+        with suppress(ValueError):  # values too large for a kernel matrix
+            matrix = linear_matrix(X, work.most_batch_rows)
+            work, methods = work._replace(matrix=matrix), [*BATCH_METHODS, *methods]
+    return Plan(work, methods, control)
 
+
+class LinearMachine(Machine):
     def __init__(
         self,
         X: Any,
@@ -50,14 +67,9 @@ class LinearMachine(Machine):
         self.X, self.nu, self._are_many = X, nu, bool(repeats > 1 or codes.max() > 1)
         self.n_rows, self.n_weights = X.shape
         work = workload_of(KernelMatrix(), codes, repeats, cache_bytes)
-        methods = [Method("linear", lambda _: True, self._cost, lambda _: one_by_one(self._solve))]
-        if nu is not None:
-            work, methods = work._replace(matrix=linear_matrix(X, work.most_rows)), list(METHODS)
-        elif np.sort(np.bincount(codes))[:2].sum() <= _MOST_DUAL_ROWS:
-            with suppress(ValueError):  # values too large for a kernel matrix
-                matrix = linear_matrix(X, work.most_batch_rows)
-                work, methods = work._replace(matrix=matrix), [*BATCH_METHODS, *methods]
-        self.plan = Plan(work, methods, control)
+        self._work, fewest_rows = work, np.sort(np.bincount(codes))[:2].sum()
+        solve = self._solve if nu is None else self._solve_nu
+        self.plan = linear_plan(X, work, fewest_rows, solve, control, is_nu=nu is not None)
 
     def fit_paths(self, *arguments: Any, **named: Any) -> list[list[Solution]]:
         paths = super().fit_paths(*arguments, **named)
@@ -68,29 +80,34 @@ class LinearMachine(Machine):
             return fit
         return fit._replace(weights=fit.dual_coef @ self.X[fit.support])
 
-    def _cost(self, work: Workload) -> float:
-        entries = work.typical_rows * self.X.size / self.n_rows
-        products = entries * min(work.typical_rows, self.n_weights)
-        return work.n_duals * work.repeats * (_PRIMAL_COST + _HESSIAN_COST * products)
+    def _rows_of(self, dual: Dual) -> Any:
+        is_whole = len(dual.rows) == self.n_rows and (np.diff(dual.rows) == 1).all()
+        return self.X if is_whole else self.X[dual.rows]
+
+    def _solve_nu(
+        self, dual: Dual, C: float, control: Control, start: Solution | None, name: str
+    ) -> Solution:
+        if dual.totals[1] > _NEARLY_ALL * min(dual.upper.sum(), -dual.lower.sum()):
+            # At the largest ν every wide margin is optimal, so no search could close in on one.
+            work = self._work._replace(matrix=linear_matrix(self.X, len(dual.rows)))
+            if path := Plan(work, METHODS[-1:], control).solve([dual], [C], control)[0]:
+                return path[0]
+        control.is_one_of_many = self._are_many
+        with naming_bad_values(self.X):
+            return nu_classification_fit(self._rows_of(dual), dual, control, start)
 
     def _solve(
         self, dual: Dual, C: float, control: Control, start: Solution | None, name: str
     ) -> Solution:
-        is_whole = len(dual.rows) == self.n_rows and (np.diff(dual.rows) == 1).all()
-        X, codes = self.X if is_whole else self.X[dual.rows], (dual.linear > 0).astype(np.int32)
-        first, control.is_one_of_many = None, self._are_many
-        if start is not None and start.weights is not None and len(start.weights) == X.shape[1]:
-            first = start.weights[None], np.array(start.intercepts)
+        X, codes = self._rows_of(dual), (dual.linear > 0).astype(np.int32)
+        first, control.is_one_of_many = start_of(start, X), self._are_many
         try:
             with naming_bad_values(self.X):
                 rows = rows_in_memory(X, codes, dual.upper - dual.lower, 2, centred=True)
                 fit = fit_linear(rows, Objective("hinge", C), control, first)
         except NotSeparableError as error:
             raise NotSeparableError(np.bincount(dual.rows, error.weights, self.n_rows)) from None
-        assert fit.dual_coef is not None
-        model = dual.rows[fit.support], fit.dual_coef, fit.intercept.tolist()
-        norm = float(np.linalg.norm(fit.coef[0]))
-        return Solution(*model, norm, fit.certificate, fit.iterations, name, fit.coef[0])
+        return as_solution(fit, dual, name)
 
     def _scores_of_pairs_with(
         self, label: int, models: list[Any], rows: np.ndarray
