@@ -47,6 +47,26 @@ def test_iris_setosa_against_versicolor(loss):
     np.testing.assert_allclose(model.dual_coef_ @ X[model.support_], model.coef_, atol=1e-7)
 
 
+@pytest.mark.parametrize("seed", range(12))
+def test_a_point_on_the_boundary_is_positive(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.integers(-9, 10, (9, 1 + seed % 3)) + 100.0 * (seed % 2)
+    heights = X @ rng.integers(1, 4, X.shape[1])
+    for y in (heights > heights.mean(), heights <= heights.mean()):
+        model = LinearSVC(loss="hinge", C=np.inf).fit(X, y)
+        scores = model.decision_function(X)
+        assert model.certificate_.status == "optimal"
+        assert np.where(y, scores, -scores).min() >= 1
+        above, below = X[np.isclose(scores, 1)], X[np.isclose(scores, -1)]
+        assert model.predict(np.vstack((above[:, None] + below) / 2)).all()
+
+
+def test_the_hard_margin_reaches_a_tiny_tol():
+    model = LinearSVC(C=np.inf, tol=2e-12).fit([[0, 0], [-2, 1], [2, 2], [3, 2]], [0, 0, 1, 1])
+    assert model.certificate_.status == "optimal"
+    assert model.predict([[1, 1]]) == 1
+
+
 def test_raw_breast_cancer_is_barely_separable():
     X, y = load_breast_cancer(return_X_y=True)
     model = hard(X, y)

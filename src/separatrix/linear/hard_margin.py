@@ -29,6 +29,8 @@ from separatrix.problems.penalty import Penalty
 _EXACT = 1e-7  # the most by which a margin may fall short before the model is scaled up to it
 _MOST_REFINEMENTS = 6
 _WIDE = 1000  # rows and columns from which dual descent is tried first
+# The first outweighs the rounding of a score, the second suits a tiny `tol`, the rest large values.
+_CLEARANCES = (1e-11, 1e-13, 1e-9, 1e-7, 1e-5, 1e-3)
 
 
 def supports(problem: Problem) -> bool:
@@ -189,9 +191,15 @@ def _worst_shortfall(problem: Problem, parameters: np.ndarray) -> float:
 
 
 def _scaled_to_hold(problem: Problem, parameters: np.ndarray, proposal: Proposal) -> Iterates:
-    """The model scaled until every constraint holds despite its rounding, if any scale will do."""
+    """The model scaled until every constraint holds despite its rounding, if any scale will do.
+
+    Half of the clearance goes to the intercept. So a point on the optimum's boundary scores just
+    above zero, and is positive as the sign rule says, where rounding would pick either side.
+    """
     if not (shortfall := _worst_shortfall(problem, parameters)) < 1.0:
         yield Iterate.candidate(parameters, proposal)
         return
-    for clearance in 10.0 ** np.arange(-13, -2, 2):
-        yield Iterate.candidate(parameters * (1 + clearance) / (1 - max(shortfall, 0.0)), proposal)
+    for clearance in _CLEARANCES:
+        scaled = parameters * (1 + clearance) / (1 - max(shortfall, 0.0))
+        scaled[-1] += 0.5 * clearance * problem.fit_intercept
+        yield Iterate.candidate(scaled, proposal)
