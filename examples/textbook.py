@@ -12,7 +12,7 @@ from separatrix import SVCCV, LinearSVC, SigmoidPerceptron
 from separatrix.plot import plot_boundary, plot_convergence
 
 X, y = make_blobs(60, centers=[(-1.5, -1), (1.5, 1)], cluster_std=0.7, random_state=0)
-figure, axes = plt.subplots(2, 2, figsize=(9, 7), layout="constrained")
+figure, axes = plt.subplots(2, 2, figsize=(9, 7), layout="compressed")
 
 perceptron = SigmoidPerceptron(learning_rate=0.5, max_iter=200).fit(X, y)
 print(f"perceptron: w = {perceptron.coef_[0].round(3)}, b = {perceptron.intercept_[0]:.3f}")

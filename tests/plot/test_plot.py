@@ -65,6 +65,31 @@ def test_frames_and_many_classes(frame, model, ax):
     assert lines(ax).keys() == {0}
 
 
+@pytest.mark.parametrize(("unit", "aspect"), [(1, 1), (2, 1), (100, "auto")])
+def test_the_axes_are_equal_where_the_scales_allow(unit, aspect, ax):
+    rows = X * [unit, 1]
+    assert plot_boundary(sx.LinearSVC().fit(rows, y), rows, y, ax=ax).get_aspect() == aspect
+
+
+@pytest.mark.parametrize("unit", [1, 100])
+def test_w_starts_on_the_boundary_and_points_along_the_weights(unit, ax):
+    rows = X * [unit, 1] + 50
+    model = make_pipeline(StandardScaler(), sx.LinearSVC()).fit(rows, y)
+    arrow = plot_boundary(model, rows, y, weights=True, ax=ax).texts[0]
+    assert model.decision_function([arrow.xyann]) == pytest.approx(0, abs=1e-9)
+    stretch = np.subtract(arrow.xy, arrow.xyann) / (model[1].coef_[0] / model[0].scale_)
+    assert stretch[0] == pytest.approx(stretch[1]) and stretch[0] > 0
+
+
+@pytest.mark.parametrize(("asked", "levels"), [(True, {0.1, 0.25, 0.75, 0.9}), ([0.6], {0.6})])
+def test_probability_contours(asked, levels, ax):
+    model = sx.LogisticRegression().fit(X, y)
+    plot_boundary(model, X, y, probabilities=asked, ax=ax)
+    assert lines(ax).keys() == levels | {0}
+    for level in levels:
+        assert_allclose(model.predict_proba(lines(ax)[level])[:, 1], level, atol=0.01)
+
+
 def test_the_loss_curve(ax):
     model = sx.SigmoidPerceptron().fit(X, y)
     assert_array_equal(plot_convergence(model, ax=ax).lines[0].get_ydata(), model.loss_curve_)
@@ -83,6 +108,18 @@ def test_the_path_holds_the_weights_at_each_c(ax):
     assert line.get_ydata()[20] == pytest.approx(expected.coef_[0, 0], rel=1e-3)
 
 
+@pytest.mark.parametrize("layout", [None, "constrained"])
+def test_the_path_has_no_flat_ends_and_its_legend_covers_nothing(layout):
+    ax = plot_path(sx.LogisticRegression(l1_ratio=1), X, y, ax=Figure(layout=layout).subplots())
+    ax.figure.draw_without_rendering()
+    legend = ax.get_legend().get_window_extent()
+    assert ax.bbox.x1 <= legend.x0 < legend.x1 <= ax.figure.bbox.x1
+    Cs, weights = ax.lines[0].get_data()
+    shown = np.interp(np.geomspace(*ax.get_xlim(), 6), Cs, weights)
+    assert np.abs(np.diff(shown)).min() > 0.005 * np.ptp(weights)
+    assert np.ptp(shown) > 0.95 * np.ptp(weights)
+
+
 def test_the_tuning_curve(ax):
     model = sx.LinearSVCCV(Cs=[1.0, 1e-4, 0.01]).fit(X, y)
     means = plot_tuning(model, ax=ax).lines[0].get_ydata()
@@ -99,6 +136,12 @@ def test_bad_calls(ax):
     model = sx.LogisticRegression().fit(X, y)
     with pytest.raises(ValueError, match="exactly 2 columns"):
         plot_boundary(model, np.c_[X, X], y, ax=ax)
+    with pytest.raises(ValueError, match="between 0 and 1"):
+        plot_boundary(model, X, y, probabilities=[50], ax=ax)
+    with pytest.raises(ValueError, match="predict_proba"):
+        plot_boundary(sx.LinearSVC().fit(X, y), X, y, probabilities=True, ax=ax)
+    with pytest.raises(ValueError, match="linear in the columns"):
+        plot_boundary(sx.SVC().fit(X, y), X, y, weights=True, ax=ax)
     with pytest.raises(ValueError, match="Give X and y"):
         plot_convergence(model, ax=ax)
     with pytest.raises(ValueError, match="LogisticRegression or LinearSVC"):

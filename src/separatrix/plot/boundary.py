@@ -1,5 +1,6 @@
 """The boundary between the classes, in two dimensions."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,12 +11,27 @@ from separatrix.plot.style import INK, add_legend, axes_for, colour, innermost, 
 _PADDING = 0.08
 _MOST_POINTS = 5000
 _MOST_IN_LEGEND = 10
+_MOST_UNEQUAL = 4.0  # the ratio of the columns' ranges up to which both axes get one scale
+_NARROWEST = 0.7  # such a picture's short side, as a share of its long one
+_ARROW = 0.2  # w's length, as a share of the picture
+_PROBABILITIES = (0.1, 0.25, 0.75, 0.9)
 
 
-def plot_boundary(model: Any, X: Any, y: Any, *, ax: Any = None, resolution: int = 200) -> Any:
+def plot_boundary(
+    model: Any,
+    X: Any,
+    y: Any,
+    *,
+    weights: bool = False,
+    probabilities: bool | Sequence[float] = False,
+    ax: Any = None,
+    resolution: int = 200,
+) -> Any:
     """Draw the rows, and the regions in which a fitted model predicts each class.
 
-    An SVM also gets rings around its support vectors and, with two classes, its margins.
+    An SVM also gets rings around its support vectors and, with two classes, its margins. Both axes
+    have the same scale, so that right angles look right, unless one column's range is more than
+    four times the other's.
 
     Parameters
     ----------
@@ -23,6 +39,11 @@ def plot_boundary(model: Any, X: Any, y: Any, *, ax: Any = None, resolution: int
     X : array or data frame with two columns
         A `LinearSVC` stores no rows, so it shows support vectors only among its training rows.
     y : array of shape (n_samples,)
+    weights : bool, default=False
+        Draw w's direction as an arrow from the boundary. It needs two classes and a linear model.
+    probabilities : bool or list of float, default=False
+        Draw contours of the positive class's probability: at these values, or at 0.1, 0.25, 0.75
+        and 0.9. With more classes, they are of the likeliest class's.
     ax : matplotlib.axes.Axes, optional
     resolution : int, default=200
         The model is scored on a grid with this many points a side.
@@ -40,24 +61,83 @@ def plot_boundary(model: Any, X: Any, y: Any, *, ax: Any = None, resolution: int
     def as_given(rows: np.ndarray) -> Any:
         return type(X)(dict(zip(names, rows.T, strict=True))) if names else rows
 
-    low, high = np.nanmin(points, axis=0), np.nanmax(points, axis=0)
-    padding = np.where(high > low, _PADDING * (high - low), 1.0)
-    mesh = np.meshgrid(*np.linspace(low - padding, high + padding, resolution).T)
-    grid = as_given(np.column_stack([side.ravel() for side in mesh]))
-    scores = model.decision_function(grid)
+    centre, spans, is_equal = _view(points)
+    mesh = np.meshgrid(*np.linspace(centre - spans / 2, centre + spans / 2, resolution).T)
+    grid = np.column_stack([side.ravel() for side in mesh])
+    scores = model.decision_function(as_given(grid))
+    levels = _levels(model, probabilities)
+    plane = _plane((grid - centre) / spans, scores) if weights else None
     ax = axes_for(ax)
     _draw_regions(ax, mesh, scores, model)
+    if levels:
+        _draw_probabilities(ax, mesh, model.predict_proba(as_given(grid)), levels)
+    if plane is not None:
+        _draw_weights(ax, plane, centre, spans)
     handles = _draw_points(ax, points, y, model.classes_)
     if hasattr(innermost(model), "margin_"):
         if scores.ndim == 1:
             handles += _draw_margins(ax, mesh, _uncalibrated(model, scores))
         if (vectors := _support_vectors(model, points, y, as_given)) is not None:
-            ring = {"s": 70, "facecolors": "none", "edgecolors": INK, "linewidths": 0.7}
-            handles.append(ax.scatter(*vectors.T, label="support vector", **ring))
+            ring = {"facecolors": "none", "edgecolors": INK, "linewidths": 0.7}
+            area = 4.4 * _dot_area(points)
+            handles.append(ax.scatter(*vectors.T, area, label="support vector", **ring))
     add_legend(ax, handles)
     ax.set(xlim=mesh[0][0, [0, -1]], ylim=mesh[1][[0, -1], 0])
+    ax.set_aspect("equal" if is_equal else "auto")
     ax.set(**dict(zip(("xlabel", "ylabel"), map(literal, names or ["x0", "x1"]), strict=True)))
     return ax
+
+
+def _view(points: np.ndarray) -> tuple[np.ndarray, np.ndarray, bool]:
+    """The picture's centre, its width and height, and whether they are drawn to one scale."""
+    low, high = np.nanmin(points, axis=0), np.nanmax(points, axis=0)
+    spans = (1 + 2 * _PADDING) * (high - low)
+    spans[spans == 0] = spans.max() or 2.0
+    if is_equal := bool(spans.max() <= _MOST_UNEQUAL * spans.min()):
+        spans = np.maximum(spans, _NARROWEST * spans.max())
+    return (low + high) / 2, spans, is_equal
+
+
+def _levels(model: Any, probabilities: bool | Sequence[float]) -> list[float]:
+    if isinstance(probabilities, bool):
+        probabilities = _PROBABILITIES * probabilities
+    levels = np.unique(probabilities).tolist()
+    if not all(0 < level < 1 for level in levels):
+        raise ValueError(f"probabilities must lie between 0 and 1. Got {probabilities!r}.")
+    if levels and not hasattr(model, "predict_proba"):
+        raise ValueError("probabilities needs a model with predict_proba, and this one has none.")
+    return levels
+
+
+def _plane(places: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """The score's two slopes and its offset. Read off the grid, they hold for a pipeline too."""
+    if scores.ndim == 1:
+        design = np.c_[places, np.ones(len(places))]
+        plane = np.linalg.lstsq(design, scores)[0]
+        if np.abs(design @ plane - scores).max() <= 1e-6 * np.abs(scores).max():
+            return plane
+    raise ValueError("weights=True needs two classes, and a score that is linear in the columns.")
+
+
+def _draw_weights(ax: Any, plane: np.ndarray, centre: np.ndarray, spans: np.ndarray) -> None:
+    slopes, offset = plane[:2], plane[2]
+    if np.abs(slopes).sum() <= 2 * abs(offset):  # the boundary is out of sight, or w is zero
+        return
+    w = slopes / spans
+    direction = w / np.linalg.norm(w / spans)
+    foot = centre - spans * offset * slopes / (slopes @ slopes)
+    arrow = {"arrowstyle": "-|>", "color": INK, "shrinkA": 0, "shrinkB": 0}
+    ax.annotate("", foot + _ARROW * direction, foot, arrowprops=arrow, annotation_clip=False)
+    label = {"ha": "center", "va": "center", "color": INK, "weight": "bold", "clip_on": True}
+    ax.text(*(foot + 1.15 * _ARROW * direction), "w", **label)
+
+
+def _draw_probabilities(ax: Any, mesh: Any, by_class: np.ndarray, levels: list[float]) -> None:
+    shown = by_class[:, 1] if by_class.shape[1] == 2 else by_class.max(axis=1)
+    if levels := [level for level in levels if shown.min() < level < shown.max()]:
+        lines = {"colors": INK, "linewidths": 0.7, "linestyles": ":"}
+        contours = ax.contour(*mesh, shown.reshape(mesh[0].shape), levels, **lines)
+        ax.clabel(contours, fmt="%g", fontsize="x-small")
 
 
 def _draw_regions(ax: Any, mesh: Any, scores: np.ndarray, model: Any) -> None:
@@ -75,12 +155,18 @@ def _draw_regions(ax: Any, mesh: Any, scores: np.ndarray, model: Any) -> None:
             ax.contour(*mesh, lead, [0], colors=INK, linewidths=1.2)
 
 
+def _dot_area(points: np.ndarray) -> int:
+    return 36 if len(points) <= 30 else 16
+
+
 def _draw_points(ax: Any, points: np.ndarray, y: np.ndarray, classes: np.ndarray) -> list[Any]:
     step, handles = -(-len(y) // _MOST_POINTS), []
     for index, label in enumerate(classes):
         own = points[y == label][::step]
-        style = {"s": 16, "color": colour(index), "marker": "o^sDv"[index % 5], "linewidths": 0}
-        handles.append(ax.scatter(*own.T, label=literal(label, 24), zorder=2, **style))
+        style = {"color": colour(index), "marker": "o^sDv"[index % 5], "linewidths": 0}
+        handles.append(
+            ax.scatter(*own.T, _dot_area(points), label=literal(label, 24), zorder=2, **style)
+        )
     return handles if len(handles) <= _MOST_IN_LEGEND else []
 
 

@@ -67,6 +67,7 @@ def plot_path(
         With three or more classes, whose weights to draw. By default, the last class's.
     ax : matplotlib.axes.Axes, optional
     """
+    is_automatic = Cs is None
     if type(model) not in (LogisticRegression, LinearSVC) or getattr(model, "firth", False):
         raise ValueError("plot_path takes a LogisticRegression or LinearSVC that has a penalty.")
     path = path_of(clone(model), X, y, None, _POINTS if Cs is None else np.sort(Cs))
@@ -85,7 +86,9 @@ def plot_path(
     if Cs[0] <= (C := model._objective().C) <= Cs[-1]:
         ax.axvline(C, color=INK, lw=0.8, ls=":")
     ax.set(xscale="log", xlabel="C", ylabel=f"weight towards {literal(classes[place])}")
-    add_legend(ax, handles)
+    if is_automatic:
+        _show_where_weights_change(ax, Cs, weights)
+    add_legend(ax, handles, beside=True)
     return ax
 
 
@@ -141,3 +144,12 @@ def _draw_heat_map(ax: Any, tuner: Any, names: list[str], title: str) -> None:
     ax.set_xticks(range(len(across)), [f"{value:.3g}" for value in across], rotation=45)
     ax.set_yticks(range(len(up)), [f"{value:.3g}" for value in up])
     ax.set(xlabel=names[0], ylabel=names[1])
+
+
+def _show_where_weights_change(ax: Any, Cs: np.ndarray, weights: np.ndarray) -> None:
+    """Cut off the flat ends, where no weight moves by a hundredth of the picture's height."""
+    visible = 0.01 * np.ptp(weights)
+    has_left = np.flatnonzero(np.abs(weights - weights[0]).max(axis=1) > visible)
+    on_its_way = np.flatnonzero(np.abs(weights - weights[-1]).max(axis=1) > visible)
+    if len(has_left) and len(on_its_way):
+        ax.set_xlim(Cs[has_left[0] - 1], Cs[on_its_way[-1] + 1])

@@ -22,7 +22,7 @@ def axes_for(ax: Any) -> Any:
         return ax
     import matplotlib.pyplot as plt
 
-    return plt.subplots(layout="constrained")[1]
+    return plt.subplots(layout="compressed")[1]
 
 
 def literal(name: Any, most: int = 40) -> str:
@@ -31,10 +31,16 @@ def literal(name: Any, most: int = 40) -> str:
     return (text if len(text) <= most else text[: most - 1] + "…").replace("$", r"\$")
 
 
-def add_legend(ax: Any, handles: list[Any], **options: Any) -> None:
+def add_legend(ax: Any, handles: list[Any], *, beside: bool = False, **options: Any) -> None:
     """With the labels spelt out, or Matplotlib would drop one that starts with an underscore."""
     labels = [handle.get_label() for handle in handles]
-    ax.legend(handles, labels, **{"fontsize": "small", "framealpha": 0.9} | options)
+    if beside:
+        options |= {"loc": "upper left", "bbox_to_anchor": (1, 1), "frameon": False}
+    legend = ax.legend(handles, labels, **{"fontsize": "small", "framealpha": 0.9} | options)
+    if beside and ax.figure.get_layout_engine() is None:  # nothing else will make room for it
+        left, bottom, width, height = ax.get_position().bounds
+        needed = legend.get_window_extent().width / ax.figure.bbox.width
+        ax.set_position((left, bottom, max(width - needed, width / 3), height))
 
 
 def innermost(model: Any) -> Any:

@@ -39,7 +39,7 @@ def _image(draw: Callable[[Any], Any], description: str, size: tuple[float, floa
     """An <img> of what `draw` puts on an `ax`. As an image, an SVG can run and fetch nothing."""
     with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from font")
-        figure, svg = Figure(size, layout="constrained"), BytesIO()
+        figure, svg = Figure(size, layout="compressed"), BytesIO()
         draw(figure.subplots())
         figure.savefig(svg, format="svg", metadata=dict.fromkeys(["Date", "Creator"]))
     source = b64encode(svg.getvalue()).decode()
