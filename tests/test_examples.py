@@ -14,10 +14,10 @@ from scipy.io import savemat
 
 @pytest.fixture
 def example(tmp_path, monkeypatch):
-    def run_script(name, *arguments):
+    def run_script(name, *arguments, picture=None):
         monkeypatch.setattr(sys, "argv", [name, *map(str, arguments)])
         variables = runpy.run_path(str(ROOT / "examples" / f"{name}.py"))
-        assert plt.imread(f"{name}.png").std() > 0
+        assert plt.imread(f"{picture or name}.png").std() > 0
         return variables
 
     monkeypatch.chdir(tmp_path)
@@ -30,6 +30,14 @@ def test_textbook(example):
     svm = example("textbook")["svm"]
     assert svm.certificate_.status == "optimal"
     assert np.abs(svm.dual_coef_).sum() == pytest.approx(4 / svm.margin_**2, rel=1e-3)
+
+
+@pytest.mark.parametrize("lesson", ["perceptron", "svm"])
+def test_a_lesson_draws_the_pictures_of_its_page(lesson, example, tmp_path):
+    example(f"{lesson}_lesson", picture=f"{lesson}_boundary")
+    page = (ROOT / "docs" / f"{lesson}.md").read_text("utf-8")
+    drawn = {path.name for path in tmp_path.glob("*.png")}
+    assert drawn == set(re.findall(r"\(images/(.*?)\)", page))
 
 
 @pytest.mark.filterwarnings("ignore:The label")
