@@ -22,7 +22,8 @@ def example(tmp_path, monkeypatch):
 
     monkeypatch.chdir(tmp_path)
     plt.switch_backend("agg")
-    yield run_script
+    with plt.rc_context():
+        yield run_script
     plt.close("all")
 
 
