@@ -125,6 +125,8 @@ class ComputedKernel(KernelMatrix):
         if isinstance(data := self.exact.data, SparseRows):
             data = data._replace(values=data.values.astype(np.float32))
         elif self.kernel.name == "rbf" and (grid := on_grid(self.X, self.centre)) is not None:
+            if self.screening is not None:  # a run's sum is exact, until it turns into a float
+                self.screening = _screening(self.norms, 2 + grid[0].shape[1] // dense.DEPTH)
             return self._tiles(grid[0], self.factor * (grid[1] * self.scale) ** 2)
         else:
             data = self._moved(np.float32)

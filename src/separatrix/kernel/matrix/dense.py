@@ -30,6 +30,7 @@ from separatrix.problems.kernels import HARMONIC_MEAN, MINIMUM, PRODUCT
 
 CHUNK = 48  # centres in a tile; also the most terms that are summed in single precision
 DEPTH = 128  # columns in one run of the dense product
+_PANELS = 4
 
 RADIAL, POLY, SIGMOID, STORED = range(4)
 
@@ -199,32 +200,39 @@ def _pack_dense(data: np.ndarray, starts: np.ndarray, panel: np.ndarray) -> None
 
 
 @inlined
-def _dense_panel(data: Any, form: Any, task: Any, at: int, scratch: Any) -> None:
-    panel, tile, row_offsets, starts = scratch
-    for lane in range(len(starts)):
-        starts[lane] = task.rows[min(at + lane, len(task.rows) - 1)] * data.shape[1]
-    _pack_dense(data, starts, panel)
-    gather_offsets(form, task, at, row_offsets)
-    needed = centres_needed(task, at, len(starts))
-    for first in range(0, needed, CHUNK):
-        count = min(CHUNK, needed - first)
-        if form.subtract:
-            _dense_distances(form.term, data, panel, task.centres, first, count, tile)
-        elif form.term == PRODUCT:  # as a constant, so that the innermost loop has no branch
-            _dense_products(PRODUCT, data, panel, task.centres, first, count, tile)
-        elif form.term == MINIMUM:
-            _dense_products(MINIMUM, data, panel, task.centres, first, count, tile)
-        else:
-            _dense_products(HARMONIC_MEAN, data, panel, task.centres, first, count, tile)
-        apply_link(form, row_offsets, task.centres, first, count, tile)
-        use_tile(task, at, first, count, tile)
+def _dense_panels(data: Any, form: Any, task: Any, begin: int, end: int, scratch: Any) -> None:
+    """A few panels share each chunk of centres, which is then fetched from memory only once."""
+    panels, tile, row_offsets, starts = scratch
+    width = len(starts)
+    for at in range(begin, end, width):
+        for lane in range(width):
+            starts[lane] = task.rows[min(at + lane, len(task.rows) - 1)] * data.shape[1]
+        _pack_dense(data, starts, panels[(at - begin) * data.shape[1] :])
+        gather_offsets(form, task, at, row_offsets[at - begin : at - begin + width])
+    for first in range(0, centres_needed(task, begin, _PANELS * width), CHUNK):
+        for at in range(begin, end, width):
+            count = min(CHUNK, centres_needed(task, at, width) - first)
+            panel = panels[(at - begin) * data.shape[1] :]
+            if count <= 0:
+                continue
+            if form.subtract:
+                _dense_distances(form.term, data, panel, task.centres, first, count, tile)
+            elif form.term == PRODUCT:  # as a constant, so that the innermost loop has no branch
+                _dense_products(PRODUCT, data, panel, task.centres, first, count, tile)
+            elif form.term == MINIMUM:
+                _dense_products(MINIMUM, data, panel, task.centres, first, count, tile)
+            else:
+                _dense_products(HARMONIC_MEAN, data, panel, task.centres, first, count, tile)
+            apply_link(form, row_offsets[at - begin :], task.centres, first, count, tile)
+            use_tile(task, at, first, count, tile)
 
 
 @compiled
 def sweep_dense(data: np.ndarray, form: Any, task: Any, begin: int, end: int) -> None:
     """Carry out the task for positions `begin` to `end` of its rows."""
     width, like = lane_count(data), form.offsets
-    panel, tile = aligned(data.shape[1] * width, like), aligned(CHUNK * width, like)
-    scratch = panel, tile, aligned(width, like), np.empty(width, np.intp)
-    for at in range(begin, end, width):
-        _dense_panel(data, form, task, at, scratch)
+    step = _PANELS * width
+    panels, tile = aligned(data.shape[1] * step, like), aligned(CHUNK * width, like)
+    scratch = panels, tile, aligned(step, like), np.empty(width, np.intp)
+    for at in range(begin, end, step):
+        _dense_panels(data, form, task, at, min(at + step, end), scratch)

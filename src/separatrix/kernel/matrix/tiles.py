@@ -1,6 +1,7 @@
 """Blocks of the kernel matrix and products with it, shared among threads, without forming it."""
 
 from collections.abc import Callable
+from math import sqrt
 from time import perf_counter
 from typing import Any, NamedTuple
 
@@ -10,7 +11,7 @@ from separatrix.compute.clock import seconds_since
 from separatrix.compute.jit import compiled
 from separatrix.compute.lanes import MOST_LANES, lanes_of, padded
 from separatrix.compute.memory import room_for
-from separatrix.compute.threads import parallel_map, stop_if_abandoned
+from separatrix.compute.threads import parallel_map, stop_if_abandoned, team_size
 from separatrix.control import Control
 from separatrix.kernel.matrix.dense import CHUNK, Form, Task
 
@@ -21,7 +22,7 @@ COPY_COST, _PACKING_ENTRIES = 100, 32  # of one value, and for laying one row in
 _WORTH_TIMING, _TIMED_WORK = 1e10, 2e9
 _WORTH_A_THREAD = 1e7
 _LONGEST_PART = 1e10  # so that Ctrl-C is seen
-_PARTS = 8
+_HAND_OVER = 3e6  # of a part, which the threads take one at a time
 # The cost of an entry above which copying its twin is quicker. Twins may differ in the last bit, so
 # this must exceed the cost from which `KernelCache` keeps values, or its budget would show.
 WORTH_MIRRORING = 70
@@ -60,8 +61,9 @@ class Tiles(NamedTuple):
             return mirrored
 
         parts = self._parts(len(rows), len(rows) // 2)[::-1]  # the longest first
-        for first in range(0, len(parts), 4 * _PARTS):  # in batches, to bound the memory
-            for mirrored in parallel_map(sweep_part, parts[first : first + 4 * _PARTS]):
+        at_once = 16 * team_size() if len(parts) > 1 else 1  # bounds the memory
+        for first in range(0, len(parts), at_once):
+            for mirrored in parallel_map(sweep_part, parts[first : first + at_once]):
                 sums[0] += mirrored
         return sums[0, : len(rows)]
 
@@ -142,9 +144,12 @@ def _mirror(square: np.ndarray, begin: int, end: int) -> None:
 
 
 def split_rows(n_rows: int, work: float) -> list[tuple[int, int]]:
-    """Ranges of whole panels to share among threads. They depend on the work alone."""
+    """Ranges of whole panels to share among threads. They depend on the work alone.
+
+    With a thread for each, n parts take n × `_HAND_OVER` + work / n, which is least at the root.
+    """
     if work < 2 * _WORTH_A_THREAD:
         return [(0, n_rows)]
-    count = max(min(_PARTS, 2 * int(work / (2 * _WORTH_A_THREAD))), int(work / _LONGEST_PART))
+    count = max(2 * round(sqrt(work / _HAND_OVER) / 2), int(work / _LONGEST_PART))
     step = -(-n_rows // (count * MOST_LANES)) * MOST_LANES
     return [(begin, min(begin + step, n_rows)) for begin in range(0, n_rows, step)]

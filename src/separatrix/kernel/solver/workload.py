@@ -16,6 +16,7 @@ Answer = tuple[np.ndarray, Sequence[float], Bounds]  # with the coefficients and
 
 _MOST_BATCH_ROWS, _MOST_BATCH_ROWS_IF_REPEATED = 700, 3300  # in one dual
 _WORTH_A_THREAD = 300  # rows in a dual; below it, threads only queue for the interpreter
+_SERIAL_ROWS = 1000  # a dual's work on this many of its rows is not shared among threads
 _LEAST_BOUND, _LARGEST_BOUND = 1e-100, 1e100
 
 
@@ -69,14 +70,24 @@ def certified(
 
 
 def map_problems(solve: Callable[[int], Result], sizes: Sequence[int]) -> list[Result]:
-    """`solve` of each index. A problem that dwarfs the rest gets all threads; others share them."""
+    """`solve` of each index. The largest get all threads in turn, and the others share them."""
     order = sorted(range(len(sizes)), key=lambda index: -sizes[index])
-    share = sum(size * size for size in sizes) / team_size()
-    alone = [i for i in order if sizes[i] ** 2 > share or sizes[i] < _WORTH_A_THREAD]
-    shared = [i for i in order if sizes[i] ** 2 <= share and sizes[i] >= _WORTH_A_THREAD]
+    shared = [index for index in order if sizes[index] >= _WORTH_A_THREAD]
+    n_large = _count_taken_alone(np.array([sizes[index] for index in shared], float))
+    alone, shared = order[:n_large] + order[len(shared) :], shared[n_large:]
     results = {index: solve(index) for index in alone}
     results.update(zip(shared, parallel_map(solve, shared), strict=True))
     return [results[index] for index in range(len(sizes))]
+
+
+def _count_taken_alone(sizes: np.ndarray) -> int:
+    """Of problems that fall in size, for the earliest end. Time goes with the size squared."""
+    if len(sizes) < 2:
+        return len(sizes)
+    times, threads = sizes**2, team_size()
+    in_turn = np.cumsum(times / threads + times * np.minimum(1, _SERIAL_ROWS / sizes))
+    side_by_side = np.maximum(times, times[::-1].cumsum()[::-1] / threads)
+    return int((np.append(0, in_turn) + np.append(side_by_side, 0)).argmin())
 
 
 def one_by_one(solve: Callable[[Dual, float, Control, Solution | None, str], Solution]) -> Solver:
