@@ -213,6 +213,16 @@ def test_a_kernel_function_is_called_in_blocks_when_its_matrix_would_not_fit():
     )
 
 
+def test_a_large_kernel_function_gives_one_triangle_and_must_be_symmetric():
+    X, y = noisy(11, 2100, 3)
+    sizes = []
+    model = SVC(kernel=lambda A, B: sizes.append(len(A) * len(B)) or gram(A, B)).fit(X, y)
+    assert sum(sizes) < 0.6 * 2100**2
+    assert model.certificate_.objective == pytest.approx(objective(model, gram(X, X), y, 1))
+    with pytest.raises(ValueError, match="must be symmetric"):
+        SVC(kernel=lambda A, B: A @ (B + 1).T).fit(X, y)
+
+
 def test_a_kernel_function_may_take_strings():
     def shared_letters(A, B):
         return np.array([[len(set(a) & set(b)) for b in B] for a in A])

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from threading import Lock
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from separatrix.kernel.matrix.given import (
     CalledKernel,
     NonFiniteKernelError,
     StoredKernel,
+    from_one_triangle,
 )
 from separatrix.models.checks import refuse_nonfinite
 from separatrix.problems.kernels import PRODUCT, Kernel
@@ -122,11 +124,17 @@ def training_matrix(kernel: Kernel, function: Any, X: Any, cache_bytes: float) -
             refuse_nonfinite(X)
             raise
     size = row_count(X)
-    if size <= MOST_ROWS_CHECKED or 8 * size * size <= cache_bytes:
+    if size <= MOST_ROWS_CHECKED:
         return StoredKernel(call_kernel(function, X, X))
-    return CalledKernel(
-        lambda left, right: call_kernel(function, take_rows(X, left), take_rows(X, right)), size
-    )
+    lock = Lock()  # the function may keep state, such as a vectoriser that it refits
+
+    def between(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+        with lock:
+            return call_kernel(function, take_rows(X, left), take_rows(X, right))
+
+    if 8 * size * size <= cache_bytes:
+        return StoredKernel(from_one_triangle(between, size))
+    return CalledKernel(between, size)
 
 
 def call_kernel(function: Callable[[Any, Any], Any], left: Any, right: Any) -> np.ndarray:

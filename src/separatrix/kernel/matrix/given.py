@@ -32,6 +32,7 @@ MOST_ROWS_CHECKED = 2000  # for positive semi-definiteness, which takes cubic ti
 _ROUNDING_ASYMMETRY, _MOST_ASYMMETRY = 1e-14, 1e-4
 _CALL_COST = 1000
 _CELLS_A_CALL = 1 << 20
+_STRIPS = 16  # few, since a function may prepare its rows anew in each call
 
 
 class NonFiniteKernelError(ValueError):
@@ -80,6 +81,17 @@ class CalledKernel(KernelMatrix):
         self.positive_semidefinite = False
         sample = np.arange(0, size, 1 + size // 256)
         self.sizes = np.full(size, sqrt(np.abs(between(sample, sample)).max()))
+
+
+def from_one_triangle(between: Callable[..., np.ndarray], size: int) -> np.ndarray:
+    """For little over half of the calls' work. Only the squares on the diagonal show asymmetry."""
+    gram, step = np.empty((size, size)), -(-size // _STRIPS)
+    for begin in range(0, size, step):
+        end = min(begin + step, size)
+        gram[:end, begin:end] = strip = between(np.arange(end), np.arange(begin, end))
+        for first in range(0, begin, step):  # a square at a time, which stays in cache
+            gram[begin:end, first : first + step] = strip[first : first + step].T
+    return gram
 
 
 def _sweep_called(between: Any, form: Form, task: Task, begin: int, end: int) -> None:
