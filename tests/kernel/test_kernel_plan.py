@@ -8,13 +8,14 @@ from kernel_reference import clarabel_optimum, gram, noisy
 from numpy.testing import assert_allclose
 
 from separatrix import SVC, SVCCV
+from separatrix.compute.threads import team
 from separatrix.control import Control, forcing
 from separatrix.kernel.dual import Dual, classification
 from separatrix.kernel.matrix.computed import ComputedKernel
 from separatrix.kernel.plan import METHODS, Plan
-from separatrix.kernel.solver import active_set
+from separatrix.kernel.solver import active_set, descent
 from separatrix.kernel.solver.pivoting import pivot
-from separatrix.kernel.solver.workload import Workload
+from separatrix.kernel.solver.workload import Workload, _count_taken_alone
 from separatrix.problems.kernels import Kernel
 
 NAMES = [method.name for method in METHODS]
@@ -155,3 +156,49 @@ def test_the_linear_kernels_methods_agree(name):
     assert (model.method_, model.certificate_.status) == (name, "optimal")
     same = SVC(kernel="poly", degree=1, gamma=1, C=0.05, tol=1e-8).fit(X, y)
     assert model.certificate_.objective == pytest.approx(same.certificate_.objective, rel=1e-7)
+
+
+@pytest.mark.parametrize("form", [form for form in FORMS if form != "raw SVR"])
+def test_momentum_keeps_the_dual_feasible_and_its_residuals_right(form, monkeypatch):
+    """In working sets so small that 200 rows are many."""
+    monkeypatch.setattr(descent, "_SET_SIZE", 12)
+    monkeypatch.setattr(descent, "_LARGEST_SET", 12)
+    monkeypatch.setattr(descent, "_WORTH_TAKING_WHOLE", 0)
+    X, dual = problem(form, 200)
+    dual, K, leaps = dual.times(30), gram(X, X, "rbf", 2.0)[np.ix_(dual.rows, dual.rows)], []
+    move_to = descent._ActiveSet.move_to
+
+    def checked(active, coef, leap):
+        gain, *rest = move_to(active, coef, leap)
+        leaps.append(bool(leap))
+        errors = (dual.linear - K @ fit.coef)[active.rows]
+        errors -= active.state[active_set.RESIDUAL, : len(errors)]
+        for group, total in enumerate(dual.totals):
+            assert np.ptp(errors[dual.groups[active.rows] == group]) < 2e-3
+            assert fit.coef[dual.groups == group].sum() == pytest.approx(total, abs=1e-8)
+        assert ((dual.lower <= fit.coef) & (fit.coef <= dual.upper)).all()
+        return gain, *rest
+
+    monkeypatch.setattr(descent._ActiveSet, "move_to", checked)
+    matrix = ComputedKernel(X, Kernel("rbf", 2.0))
+    fit = descent.Descent(matrix, dual, Control(1e-4, max_iter=150), 1e9, None)
+    fit.run(1e-4)
+    assert sum(leaps) > 3
+    assert fit.value == pytest.approx(fit.coef @ (dual.linear - K @ fit.coef / 2), rel=1e-4)
+
+
+def test_momentum_saves_rounds_on_noisy_rows(monkeypatch):
+    X, y = noisy(0, 3000, 12)
+    monkeypatch.setattr(descent, "_WORTH_TAKING_WHOLE", 0)
+    monkeypatch.setattr(descent, "_SET_SIZE", 128)
+    model = SVC(C=100).fit(X, y)
+    monkeypatch.setattr(descent, "_PERIOD", np.inf)
+    assert model.certificate_.status == "optimal"
+    assert model.n_iter_ < 0.8 * SVC(C=100).fit(X, y).n_iter_
+
+
+@pytest.mark.parametrize("threads", [2, 64])
+def test_only_a_problem_that_dwarfs_the_rest_takes_all_threads(threads):
+    with team(threads):
+        assert _count_taken_alone(np.full(46, 2000.0)) == 0
+        assert _count_taken_alone(np.array([90_000.0, 2000, 2000])) == 1

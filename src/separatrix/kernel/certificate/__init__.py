@@ -11,7 +11,7 @@ from separatrix.control import Control
 from separatrix.kernel.certificate.bounds import Bounds, bounds_from_scores, score_errors
 from separatrix.kernel.dual import Dual
 from separatrix.kernel.matrix import FLOAT32_FLOOR, KernelMatrix, U
-from separatrix.kernel.matrix.cache import KernelCache
+from separatrix.kernel.matrix.cache import Cache
 
 # Work, in the units of `Tiles.cost`.
 _WORTH_HALVING = 1e7  # of scoring the support in float64
@@ -30,7 +30,7 @@ class Evaluation:
     """
 
     def __init__(
-        self, matrix: KernelMatrix, dual: Dual, coef: np.ndarray, cache: KernelCache | None = None
+        self, matrix: KernelMatrix, dual: Dual, coef: np.ndarray, cache: Cache | None = None
     ) -> None:
         self.matrix, self.dual, self.coef = matrix, dual, coef.copy()
         self.sizes, self.support = matrix.sizes[dual.rows], coef.nonzero()[0]
@@ -39,9 +39,12 @@ class Evaluation:
         errors = self._errors(matrix.rounding + U * tiles.additions(len(centres)))
         is_pending, row_work = np.ones(len(coef), bool), len(centres) * tiles.cost
         if len(centres) * row_work > _WORTH_HALVING:
-            self.scores[self.support] = tiles.symmetric_product(centres, weights)
-            self.errors[self.support], is_pending[self.support] = errors[self.support], False
-        wanted, others = is_pending.nonzero()[0], (coef == 0).nonzero()[0]
+            by_row = np.full(len(matrix.sizes), np.nan)  # a row may repeat
+            by_row[centres] = tiles.symmetric_product(centres, weights)
+            self.scores = by_row[dual.rows]
+            is_pending = np.isnan(self.scores)
+            self.errors = errors * ~is_pending
+        wanted, others = is_pending.nonzero()[0], (is_pending & (coef == 0)).nonzero()[0]
         if cache and matrix.screening is not None and len(others) * row_work > _WORTH_SCREENING:
             self._screen(others, cache, matrix.screening)
             wanted = wanted[coef[wanted] != 0]
@@ -74,7 +77,7 @@ class Evaluation:
         rounding *= self.matrix.positive_semidefinite
         return score_errors(self.coef, self.sizes, rounding)
 
-    def _screen(self, positions: np.ndarray, cache: KernelCache, screening: np.ndarray) -> None:
+    def _screen(self, positions: np.ndarray, cache: Cache, screening: np.ndarray) -> None:
         """Score in float32. A second sum over the same kernel values bounds the error."""
         rows, weights = self.dual.rows, np.empty((2, len(self.support)))
         unit = np.abs(self.coef).max()  # keeps the weights within float32's range

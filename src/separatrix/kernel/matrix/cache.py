@@ -105,6 +105,37 @@ class KernelCache:
             self.tiles.write(self.rows[among], self.rows[centres], to, starts)
 
 
+class RepeatingCache:
+    """`KernelCache` for rows that repeat, as a regression's do. Each value is computed once."""
+
+    def __init__(self, distinct: KernelCache, places: np.ndarray) -> None:
+        self.distinct, self.places = distinct, places
+        self.tiles, self.rows = distinct.tiles, distinct.rows[places]
+
+    def narrowed(self, positions: np.ndarray) -> "RepeatingCache":
+        kept, places = np.unique(self.places[positions], return_inverse=True)
+        return RepeatingCache(self.distinct.narrowed(kept), places)
+
+    def block(self, members: np.ndarray) -> np.ndarray:
+        return self.distinct.block(self.places[members])
+
+    def product(self, centres: np.ndarray, weights: np.ndarray, wanted: Any = None) -> np.ndarray:
+        if wanted is None:
+            return self.distinct.product(self.places[centres], weights).take(self.places, axis=1)
+        rows, places = np.unique(self.places[wanted], return_inverse=True)
+        return self.distinct.product(self.places[centres], weights, rows).take(places, axis=1)
+
+
+Cache = KernelCache | RepeatingCache
+
+
+def cache_for(tiles: Tiles, rows: np.ndarray, budget: float) -> Cache:
+    if np.bincount(rows).max() == 1:
+        return KernelCache(tiles, rows, budget)
+    distinct, places = np.unique(rows, return_inverse=True)
+    return RepeatingCache(KernelCache(tiles, distinct, budget), places)
+
+
 def block_product(block: np.ndarray, centres: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """weights @ block[centres] in float64, for a vector of weights."""
     sums, starts = np.zeros((1, block.shape[1])), centres * block.shape[1]
