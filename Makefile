@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint
+.PHONY: demo test lint docs
 
 demo: .venv/base
 	mkdir -p build
@@ -19,6 +19,10 @@ lint: .venv/dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# The manual as a site, in build/site.
+docs: .venv/docs
+	$(BIN)/mkdocs build
+
 .venv/base: pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install -q -e .
@@ -26,4 +30,8 @@ lint: .venv/dev
 
 .venv/dev: .venv/base
 	$(BIN)/pip install -q -e ".[dev]"
+	touch $@
+
+.venv/docs: .venv/base
+	$(BIN)/pip install -q -e ".[docs]"
 	touch $@
