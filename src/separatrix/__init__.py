@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from separatrix.io.exports.scikit_learn import to_sklearn as to_sklearn
     from separatrix.io.model_file.saving import load as load
     from separatrix.io.model_file.saving import save as save
+    from separatrix.scenes.classifier import SceneClassifier as SceneClassifier
     from separatrix.tables.training.classifier import TableClassifier as TableClassifier
     from separatrix.tables.training.outlier_detector import (
         TableOutlierDetector as TableOutlierDetector,
@@ -44,6 +45,7 @@ _HOMES = {
     "LinearSVR": "estimators.linear.svr",
     "LogisticRegression": "estimators.linear.logistic",
     "LogisticRegressionCV": "estimators.model_selection.logistic_cv",
+    "SceneClassifier": "scenes.classifier",
     "SigmoidPerceptron": "estimators.linear.perceptron",
     "NotSeparableError": "errors",
     "SeparationWarning": "errors",

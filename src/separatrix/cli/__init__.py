@@ -12,6 +12,7 @@ from importlib import import_module
 from typing import Any
 
 from separatrix.cli.arguments import parse
+from separatrix.cli.scene_arguments import is_for_scene
 from separatrix.cli.terminal import note
 
 
@@ -26,7 +27,10 @@ def main(argv: Sequence[str] | None = None) -> int:
             warnings.simplefilter("always", UserWarning)
             warnings.showwarning = partial(_show_warning, set())
             import_module("separatrix.tables")  # checks that this processor can run Polars
-            import_module(f"separatrix.cli.{arguments.command}").run(arguments)
+            if is_for_scene(arguments):
+                getattr(import_module("separatrix.cli.scenes"), arguments.command)(arguments)
+            else:
+                import_module(f"separatrix.cli.{arguments.command}").run(arguments)
         sys.stdout.flush()
     except BrokenPipeError:  # the reader has all that it wants, as `head` does
         _discard_output()

@@ -8,6 +8,7 @@ from typing import Any
 
 from separatrix import __version__
 from separatrix.cli.libsvm import flags as libsvm
+from separatrix.cli.scene_arguments import add_scene_options
 
 MODELS = {
     "logistic": "LogisticRegression",
@@ -21,7 +22,7 @@ MODELS = {
 }
 _LOSSES = ["hinge", "squared_hinge", "epsilon_insensitive", "squared_epsilon_insensitive"]
 _MOST_REASONS = 100
-_TAKE_A_CELL = ("--cost", "--positive", "--missing", "--coef0")
+_TAKE_A_CELL = ("--cost", "--positive", "--missing", "--coef0", "--nodata")
 
 
 def _numbers(text: str) -> float | list[float]:
@@ -144,7 +145,7 @@ def _parser() -> ArgumentParser:
 
     _add_training(command("train", "fit a model to a file, and save it", model=False))
 
-    predict = command("predict", "write each row's prediction as CSV")
+    predict = command("predict", "write each row's prediction as CSV, or a scene's map")
     predict.add_argument(
         "-o", "--output", metavar="OUT", default="-", help="a file (standard output)"
     )
@@ -181,6 +182,8 @@ def _parser() -> ArgumentParser:
     purpose = "the file to write; sql goes to standard output without it"
     export.add_argument("-o", "--output", metavar="OUT", help=purpose)
 
+    for name in ("train", "predict", "evaluate", "report"):
+        add_scene_options(name, commands.choices[name])
     for name, purpose in libsvm.PURPOSES.items():  # which read their own flags
         commands.add_parser(name, help=purpose)
     command("compile", "compile every loop now, so that no fit waits", model=False, data=False)

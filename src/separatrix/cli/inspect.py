@@ -1,6 +1,7 @@
 """separatrix inspect, and the description of a model that train prints too."""
 
 from argparse import Namespace
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -26,11 +27,15 @@ _TRIAL_TITLES = {
 
 
 def run(arguments: Namespace) -> None:
-    model = load_own(arguments.model)
+    whole = load_own(arguments.model)
+    model = getattr(whole, "table_", whole)  # a scene's
     if arguments.robust and not hasattr(_estimator(model), "summary"):
         raise ValueError("--robust needs a logistic model, as only those have standard errors.")
-    describe(model, everything=arguments.all)
-    for remark in getattr(model, "notes_", ()):
+    if model is whole:
+        describe(model, everything=arguments.all)
+    else:
+        import_module("separatrix.cli.scenes").describe(whole)
+    for remark in getattr(whole, "notes_", ()):
         note(f"In training: {remark}")
     inference = getattr(_estimator(model), "inference_", None)
     if isinstance(inference, Estimates):

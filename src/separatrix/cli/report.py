@@ -23,6 +23,7 @@ def run(arguments: Namespace) -> None:
 
     check_output(arguments.output, *data_paths(arguments), arguments.model)
     model, predictor = load(arguments.model), predictor_of(read_saved(arguments.model))
+    model = getattr(model, "table_", model)  # a scene's model, on a table of pixels
     if is_pipeline(model):
         raise ValueError("report takes no pipeline. A table model scales the columns by itself.")
     predictor, sample = replace(predictor, target=arguments.target or predictor.target), Sample()

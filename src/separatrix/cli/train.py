@@ -18,7 +18,7 @@ from separatrix.io.model_file.saving import save
 from separatrix.io.readers import naming
 from separatrix.tables.cells.table import Rows
 
-_WITHOUT_CLASSES = {
+WITHOUT_CLASSES = {
     "svr": "TableRegressor",
     "linear-svr": "TableRegressor",
     "one-class": "TableOutlierDetector",
@@ -39,25 +39,25 @@ def run(arguments: Namespace) -> None:
         model = _table_model(estimator.result(), arguments, rows)
         with progress_bar(), naming_options():
             model.fit(data, arguments.target or None)
-    _forget_training(model.estimator_)
+    forget_training(model.estimator_)
     save(model, arguments.output)
     describe(model)
     say(f"Saved {arguments.output} in {time.perf_counter() - start:.2f} s.")
 
 
 def _refuse_decisions(arguments: Namespace) -> None:
-    for name in ("positive", "balance", "cost") if arguments.model in _WITHOUT_CLASSES else ():
+    for name in ("positive", "balance", "cost") if arguments.model in WITHOUT_CLASSES else ():
         if getattr(arguments, name):
             raise ValueError(f"--{name} needs classes, and --model {arguments.model} has none.")
 
 
-def _forget_training(estimator: Any) -> None:
+def forget_training(estimator: Any) -> None:
     """Drop what grows with the rows or the search, and serves neither scoring nor inspecting."""
     fitted = vars(estimator)
     for name in ("path_columns_", "path_coefs_"):
         fitted.pop(name, None)
     if "linear_" in fitted:
-        _forget_training(fitted["linear_"])
+        forget_training(fitted["linear_"])
     if "coef_" in fitted and "support_" in fitted:
         fitted["n_support_vectors_"] = len(fitted.pop("support_"))
         fitted.pop("dual_coef_", None)
@@ -65,7 +65,7 @@ def _forget_training(estimator: Any) -> None:
 
 def _table_model(estimator: Any, arguments: Namespace, rows: Rows) -> Any:
     roles = ("text", "categorical", "numeric", "drop")
-    model = getattr(separatrix, _WITHOUT_CLASSES.get(arguments.model, "TableClassifier"))(
+    model = getattr(separatrix, WITHOUT_CLASSES.get(arguments.model, "TableClassifier"))(
         estimator,
         **{role: column_names(getattr(arguments, role), rows) for role in roles},
         formula=arguments.formula,
@@ -81,7 +81,7 @@ def _table_model(estimator: Any, arguments: Namespace, rows: Rows) -> Any:
         holdout=arguments.holdout,
         random_state=arguments.seed,
     )
-    if arguments.model not in _WITHOUT_CLASSES:
+    if arguments.model not in WITHOUT_CLASSES:
         costs = dict(arguments.cost) or None
         model.set_params(positive=arguments.positive, balance=arguments.balance, costs=costs)
     return model

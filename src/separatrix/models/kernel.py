@@ -21,6 +21,11 @@ _TILE = 256  # rows by support vectors
 _CELLS_AT_ONCE = 1 << 22
 
 
+def tie_break(lead: np.ndarray) -> np.ndarray:
+    """Less than a third of a vote, which rises with a class's total lead over the others."""
+    return lead / (3.0 * abs(lead) + 3.0)
+
+
 @dataclass(frozen=True)
 class KernelModel:
     """One classifier for each pair of classes, in scikit-learn's layout.
@@ -117,7 +122,7 @@ class KernelModel:
             return -top - np.log(np.exp(-top) + np.exp(leads - top[:, :, None]).sum(axis=2))
         votes = np.vecdot(leads >= 0.0, sides)
         lead = np.vecdot(leads, sides)
-        return votes + self._votes_if_all_negative + lead / (3.0 * abs(lead) + 3.0)  # breaks ties
+        return votes + self._votes_if_all_negative + tie_break(lead)
 
     def from_class_sums(self, sums: np.ndarray) -> np.ndarray:
         """The pairs' scores. sums[:, i] is class i's part of K(X, support) @ dual_coef.T."""

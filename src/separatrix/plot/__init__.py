@@ -10,5 +10,6 @@ if find_spec("matplotlib") is None:
 
 from separatrix.plot.boundary import plot_boundary
 from separatrix.plot.curves import plot_convergence, plot_path, plot_tuning
+from separatrix.plot.scene import plot_map
 
-__all__ = ["plot_boundary", "plot_convergence", "plot_path", "plot_tuning"]
+__all__ = ["plot_boundary", "plot_convergence", "plot_map", "plot_path", "plot_tuning"]

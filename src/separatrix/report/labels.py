@@ -19,7 +19,7 @@ _LEAST_ROWS_FOR_DECILES = 20
 
 def sections(material: Material) -> list[str]:
     results = measure(material.outcomes)
-    tables = (html.box("plain", part(results)) for part in (_confusion, _by_class))
+    tables = (html.box("plain", part(results)) for part in (confusion_table, _by_class))
     return [
         _opening(material, results),
         html.section("Predictions against the labels", html.box("pair", *tables)),
@@ -95,7 +95,7 @@ def _opening(material: Material, results: dict[str, Any]) -> str:
     return "".join([*parts, html.tiles(tiles)])
 
 
-def _confusion(results: dict[str, Any]) -> str:
+def confusion_table(results: dict[str, Any]) -> str:
     labels = [each["label"] for each in results["classes"]]
     counts = np.array(results["confusion_matrix"])
     if len(labels) <= _MOST_CLASSES:

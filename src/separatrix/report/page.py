@@ -28,10 +28,16 @@ def write_report(material: Material) -> str:
         html.section("Curves", spline_curves(material)),
         html.section("Coefficients", _coefficients(material.model)),
         html.section("The boundary", _boundary(material)),
-        html.section("How the settings were chosen", _tuning(material.model)),
-        html.section("Is this the best fit?", _optimality(material.model)),
+        *sections_on_the_fit(material.model),
         html.section("The model", html.table([], material.facts), _columns(material.model)),
     )
+
+
+def sections_on_the_fit(model: Any) -> list[str]:
+    return [
+        html.section("How the settings were chosen", _tuning(model)),
+        html.section("Is this the best fit?", _optimality(model)),
+    ]
 
 
 def _results(material: Material) -> list[str]:

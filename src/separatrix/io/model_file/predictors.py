@@ -30,6 +30,7 @@ _LINEAR_WITH_PROBABILITIES = {
 
 def classifier_of(saved: Saved) -> Saved:
     """The estimator that scores the features: the model itself, or the one inside it."""
+    saved = saved.attributes.get("table_", saved)  # a scene's
     return saved.attributes["estimator_"] if saved.kind in TABLE_MODELS else steps_of(saved)[-1]
 
 
@@ -55,6 +56,7 @@ def read_predictor(path: Any) -> Predictor:
 
 
 def predictor_of(saved: Saved) -> Predictor:
+    saved = saved.attributes.get("table_", saved)
     classifier = classifier_of(saved)
     score: Any
     if line := linear_parts(classifier):

@@ -17,6 +17,8 @@ def check_shapes(saved: Saved) -> int:
     fitted = saved.attributes
     if saved.kind == PIPELINE:
         return _check_pipeline(*steps_of(saved))
+    if saved.kind == "SceneClassifier":
+        return _check_scene(fitted)
     if saved.kind in WITHOUT_CLASSES:
         return _check_one_score(fitted)
     if saved.kind in TABLE_MODELS - {"TableClassifier"}:
@@ -64,6 +66,16 @@ def _check_table(fitted: dict[str, Any]) -> int:
     if check_shapes(fitted["estimator_"]) != (width := fitted["encoder_"].width):
         raise ValueError("its parts differ on the number of features")
     return width
+
+
+def _check_scene(fitted: dict[str, Any]) -> int:
+    table, bands = fitted["table_"].attributes, fitted["bands_"]
+    n_classes, n_bands = len(table["classes_"]), len(table["encoder_"].columns)
+    _expect(fitted, classes_=(n_classes,), class_names_=(n_classes,), bands_=(n_bands,))
+    _expect(fitted, class_colours_=(n_classes, 3))
+    if not 1 <= bands.min() <= bands.max() <= len(fitted["band_names_"]):
+        raise ValueError("bands_ names bands that the scene did not have")
+    return check_shapes(fitted["table_"])
 
 
 def _check_one_score(fitted: dict[str, Any]) -> int:

@@ -54,20 +54,9 @@ def measure(outcomes: Outcomes) -> dict[str, Any]:
             ).astype(np.int64)
             for run in runs
         )
-        # The confusion matrix holds all that the label metrics need, in far fewer rows.
-        pairs, rows = np.nonzero(confusion), confusion[confusion > 0]
-        precision, recall, f1, _ = metrics.precision_recall_fscore_support(
-            *pairs, labels=places, sample_weight=rows, zero_division=np.nan
-        )
-        result = {
-            "rows": int(confusion.sum()),
-            "accuracy": _plain(metrics.accuracy_score(*pairs, sample_weight=rows)),
-            "balanced_accuracy": _plain(np.nanmean(recall)),
-            "kappa": _plain(metrics.cohen_kappa_score(*pairs, labels=places, sample_weight=rows)),
-            "roc_auc": _roc_auc(outcomes),
-            "log_loss": None,
-            "brier_score": None,
-        }
+        result = measure_confusion(confusion, classes)
+        by_class = {key: result.pop(key) for key in ("classes", "confusion_matrix")}
+        result |= {"roc_auc": _roc_auc(outcomes), "log_loss": None, "brier_score": None}
     if outcomes.probabilistic:
         lengths = [run.counts().sum() for run in runs]
         for name, loss in ("log_loss", metrics.log_loss), ("brier_score", metrics.brier_score_loss):
@@ -76,6 +65,22 @@ def measure(outcomes: Outcomes) -> dict[str, Any]:
                 for run in runs
             ]
             result[name] = _plain(np.average(means, weights=lengths))
+    return result | by_class
+
+
+def measure_confusion(confusion: np.ndarray, classes: np.ndarray) -> dict[str, Any]:
+    """The metrics of the labels alone, for which the confusion matrix holds all that is needed."""
+    places, pairs, rows = np.arange(len(classes)), np.nonzero(confusion), confusion[confusion > 0]
+    with warnings.catch_warnings(action="ignore"):  # about the undefined ones
+        precision, recall, f1, _ = metrics.precision_recall_fscore_support(
+            *pairs, labels=places, sample_weight=rows, zero_division=np.nan
+        )
+        result = {
+            "rows": int(confusion.sum()),
+            "accuracy": _plain(metrics.accuracy_score(*pairs, sample_weight=rows)),
+            "balanced_accuracy": _plain(np.nanmean(recall)),
+            "kappa": _plain(metrics.cohen_kappa_score(*pairs, labels=places, sample_weight=rows)),
+        }
     by_class = [
         {
             "label": label,

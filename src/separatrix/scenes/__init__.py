@@ -1,0 +1,1 @@
+"""Scenes: training on their labelled pixels, and mapping them. Only files need rasterio."""
