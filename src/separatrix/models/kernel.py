@@ -1,13 +1,14 @@
 """A fitted kernel SVM: plain arrays, and the scores that follow from them."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass, fields, replace
 from itertools import pairwise
 from math import isfinite, prod
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
+import scipy  # which imports `scipy.sparse`, a slow one, only once it is used
 
 from separatrix.caching import cached_property
 from separatrix.compute.threads import parallel_map, team
@@ -69,9 +70,16 @@ class KernelModel:
         return self.map_pair_scores(X, self.class_scores, n_jobs)
 
     def map_pair_scores(
-        self, X: Any, finish: Callable[[np.ndarray], np.ndarray], n_jobs: int | None = None
+        self,
+        X: Any,
+        finish: Callable[[np.ndarray], np.ndarray],
+        n_jobs: int | None = None,
+        alone: bool = False,
     ) -> np.ndarray:
-        """`finish` of the pairs' scores, a block of rows at a time so that memory is bounded."""
+        """`finish` of the pairs' scores, a block of rows at a time so that memory is bounded.
+
+        `alone` does without a team of threads, the first of which has slow imports to make.
+        """
         n_rows, values = X.shape[0], X if isinstance(X, np.ndarray) else X.data
         if not (n_rows == 1 and isfinite(np.vdot(values, values))):
             refuse_nonfinite(X)
@@ -82,7 +90,7 @@ class KernelModel:
         if self.coef is None and self.kernel.name != "precomputed" and len(self.support):
             step = min(step, _CELLS_AT_ONCE // self.kernel_values.tile_width(_TILE))
         step = max(1, min(step, _CELLS_AT_ONCE // len(self.intercept)))
-        with team(n_jobs):
+        with nullcontext() if alone else team(n_jobs):
             blocks = parallel_map(
                 lambda first: finish(self._pair_scores(X[first : first + step])),
                 range(0, n_rows, step),
@@ -194,16 +202,22 @@ class KernelModel:
 
     @cached_property
     def _pair_weights(self) -> Any:
-        weights = self.sparse_pair_weights()
-        return weights if prod(weights.shape) > 6 * weights.nnz + 30_000 else weights.toarray()
+        shape = len(self.intercept), len(self.support)
+        if prod(shape) > 6 * np.count_nonzero(self.dual_coef) + 30_000:
+            return self.sparse_pair_weights()
+        weights, (values, places) = np.zeros(shape), self._pair_entries()
+        weights[places] = values
+        return weights
 
     def sparse_pair_weights(self) -> Any:
+        shape = len(self.intercept), len(self.support)
+        return scipy.sparse.csr_array(self._pair_entries(), shape=shape)
+
+    def _pair_entries(self) -> tuple[np.ndarray, tuple[np.ndarray, np.ndarray]]:
         others, vectors = self.dual_coef.nonzero()
         owners = np.arange(len(self.n_support)).repeat(self.n_support)[vectors]
         pairs = self.contests[0][owners, others].astype(np.int32)
-        shape = len(self.intercept), len(self.support)
-        entries = self.dual_coef[others, vectors], (pairs, vectors.astype(np.int32))
-        return sp.csr_array(entries, shape=shape)
+        return self.dual_coef[others, vectors], (pairs, vectors.astype(np.int32))
 
     @cached_property
     def halves(self) -> tuple[np.ndarray, np.ndarray]:

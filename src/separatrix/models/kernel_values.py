@@ -4,7 +4,7 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
+import scipy  # which imports `scipy.sparse`, a slow one, only once it is used
 
 from separatrix.problems.kernels import FAR_FROM_CENTRE, Kernel, central_row
 
@@ -17,10 +17,11 @@ class KernelValues:
 
     def __init__(self, kernel: Kernel, centres: Any) -> None:
         self.kernel, self.is_rbf = kernel, kernel.name == "rbf"
-        if sp.issparse(centres) and np.prod(centres.shape) <= max(16 * centres.nnz, 1 << 16):
+        is_sparse = not isinstance(centres, np.ndarray)
+        if is_sparse and np.prod(centres.shape) <= max(16 * centres.nnz, 1 << 16):
             centres = centres.toarray()
-        self.is_sparse = sp.issparse(centres)
-        self.centres = sp.csr_array(centres) if self.is_sparse else centres
+        self.is_sparse = not isinstance(centres, np.ndarray)
+        self.centres = scipy.sparse.csr_array(centres) if self.is_sparse else centres
         self.origin = central_row(centres) if self.is_rbf and not self.is_sparse else None
         if self.is_rbf:
             moved = self.centres if self.origin is None else centres - self.origin
@@ -36,7 +37,7 @@ class KernelValues:
 
     def prepared(self, X: Any) -> tuple[Any, Any]:
         if self.is_sparse:
-            X = sp.csr_array(X, dtype=np.float64)
+            X = scipy.sparse.csr_array(X, dtype=np.float64)
             return X, X
         X = X if isinstance(X, np.ndarray) else X.toarray()
         if self.origin is None:
@@ -89,13 +90,13 @@ class ColumnwiseValues:
     """`KernelValues` for the kernels whose terms no matrix product can sum."""
 
     def __init__(self, kernel: Kernel, centres: Any) -> None:
-        self.kernel, self.is_sparse = kernel, sp.issparse(centres)
-        self.centres = sp.csc_array(centres) if self.is_sparse else centres
+        self.kernel, self.is_sparse = kernel, not isinstance(centres, np.ndarray)
+        self.centres = scipy.sparse.csc_array(centres) if self.is_sparse else centres
 
     def prepared(self, X: Any) -> Any:
-        return (
-            sp.csr_array(X) if self.is_sparse else X if isinstance(X, np.ndarray) else X.toarray()
-        )
+        if self.is_sparse:
+            return scipy.sparse.csr_array(X)
+        return X if isinstance(X, np.ndarray) else X.toarray()
 
     def tile_width(self, wanted: int) -> int:
         return self.centres.shape[0] if self.is_sparse else 1 + _IN_CACHE // self.centres.shape[1]

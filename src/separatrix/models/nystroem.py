@@ -3,12 +3,14 @@
 The product of two rows' features is their kernel value, as far as that span can express it.
 """
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from scipy.linalg import lapack, solve_triangular
 
-from separatrix.compute.threads import parallel_map
+from separatrix.compute.threads import parallel_map, team
+from separatrix.models.checks import refuse_nonfinite
 from separatrix.models.kernel_values import KernelValues
 from separatrix.problems.kernels import Kernel
 
@@ -38,3 +40,12 @@ def nystroem_features(
 
     parallel_map(fill, range(0, len(features), step))
     return features
+
+
+def nystroem_scores(X: Any, model: Mapping[str, Any]) -> np.ndarray:
+    """From the parameters and attributes of a `NystroemSVC`."""
+    refuse_nonfinite(X, model.get("feature_names_in_"))
+    with team(model["n_jobs"]):
+        scores = nystroem_features(X, model["landmarks_"], model["gamma_"], model["landmark_coef_"])
+    scores += model["intercept_"]
+    return scores[:, 0] if len(model["classes_"]) == 2 else scores

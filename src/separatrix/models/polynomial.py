@@ -8,7 +8,7 @@ Ogita, Oishi and Rump, Numerical Algorithms 59, 2012).
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
+import scipy  # which imports `scipy.sparse`, a slow one, only once it is used
 
 from separatrix.problems.kernels import Kernel
 
@@ -17,9 +17,9 @@ Pair = tuple[np.ndarray, np.ndarray]
 
 def precise_sums(kernel: Kernel, X: Any, centres: Any, weights: np.ndarray) -> Pair:
     """K(X, centres) @ weights.T."""
-    if sp.issparse(X) or sp.issparse(centres):
+    if not isinstance(X, np.ndarray) or not isinstance(centres, np.ndarray):
         used = np.unique(X.nonzero()[1])
-        X, centres = (sp.csr_array(rows)[:, used].toarray() for rows in (X, centres))
+        X, centres = (scipy.sparse.csr_array(rows)[:, used].toarray() for rows in (X, centres))
     # Rounding γx moves the row by its last bit, and does so alike for every centre.
     X = np.c_[kernel.gamma * X.astype(np.float64), np.full(len(X), kernel.coef0)]
     base = _product(X, np.c_[centres, np.ones(len(centres))])

@@ -3,10 +3,11 @@
 import signal
 from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, Future, wait
+from math import inf
 from pathlib import Path
 
 from joblib import cpu_count
-from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor
+from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor, process_executor
 
 from separatrix.compute.jit import cache, notice
 from separatrix.compute.jit.levels import PORTABLE
@@ -25,6 +26,8 @@ _SETTINGS = {
 def _run(fit: Fit | AddingParts) -> set[Path | None]:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent ends its workers
     notice.keep_quiet()
+    # Loky takes a compiler's growing memory for a leak, and would restart or keep searching it.
+    vars(process_executor)["_MEMORY_LEAK_CHECK_DELAY"] = inf
     fit.run()
     return cache.files_used
 

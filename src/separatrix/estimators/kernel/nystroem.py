@@ -26,7 +26,7 @@ from separatrix.estimators.validation import parameters as rules
 from separatrix.estimators.validation.inputs import as_features, as_targets
 from separatrix.estimators.validation.rollback import all_or_nothing
 from separatrix.models.checks import refuse_nonfinite
-from separatrix.models.nystroem import nystroem_features, orthonormal_basis
+from separatrix.models.nystroem import nystroem_features, nystroem_scores, orthonormal_basis
 from separatrix.models.scores import top_class
 
 _MOST_COMPONENTS = 20_000
@@ -184,12 +184,7 @@ class NystroemSVC(DaskScoring, BaseEstimator):
     def decision_function(self, X: Any) -> np.ndarray:
         """The scores: one a row for two classes, or else one for each class."""
         check_is_fitted(self)
-        X = as_features(self, X, reset=False)
-        refuse_nonfinite(X, getattr(self, "feature_names_in_", None))
-        with team(self.n_jobs):
-            scores = nystroem_features(X, self.landmarks_, self.gamma_, self.landmark_coef_)
-        scores += self.intercept_
-        return scores[:, 0] if len(self.classes_) == 2 else scores
+        return nystroem_scores(as_features(self, X, reset=False), vars(self))
 
     @lazy_on_dask
     def predict(self, X: Any) -> np.ndarray:

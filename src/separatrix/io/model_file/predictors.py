@@ -1,4 +1,4 @@
-"""A saved model as something that scores rows. A linear one needs no scikit-learn or Numba."""
+"""A saved model as something that scores rows. Few need scikit-learn or Numba."""
 
 from dataclasses import replace
 from functools import partial
@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+import separatrix
 from separatrix.io.libsvm_models import is_libsvm_model
 from separatrix.io.model_file.saving import read_saved
 from separatrix.io.model_file.scalers import offsets_and_scales, steps_of
@@ -17,6 +18,7 @@ from separatrix.tables.columns.numbered import NumberedEncoder
 from separatrix.tables.columns.predictor import Predictor, Score, line_of
 from separatrix.tables.columns.quantities import Number
 
+_NYSTROEM = ("NystroemSVC", "NystroemSVCCV")
 _KERNEL_REGRESSIONS = ("NuSVR", "SVR", "SVRCV")
 _LINEAR_WITH_PROBABILITIES = {
     "LinearSVC": False,
@@ -58,10 +60,24 @@ def read_predictor(path: Any) -> Predictor:
 def predictor_of(saved: Saved) -> Predictor:
     saved = saved.attributes.get("table_", saved)
     classifier = classifier_of(saved)
+    model = classifier.attributes.get("model_")
     score: Any
     if line := linear_parts(classifier):
         score = partial(linear_scores, coef=line[0], intercept=line[1])
         probabilistic = _LINEAR_WITH_PROBABILITIES.get(classifier.kind, False)
+    elif classifier.kind in _NYSTROEM:
+        from separatrix.models.nystroem import nystroem_scores
+
+        score = partial(nystroem_scores, model=classifier.parameters | classifier.attributes)
+        probabilistic = False
+    elif classifier.kind in separatrix.__all__ and model and model.kernel.name != "precomputed":
+        from separatrix.io.model_file.kernel_scores import KernelScores
+
+        has_classes = "classes_" in classifier.attributes
+        score = KernelScores(model, has_classes, classifier.parameters.get("n_jobs"))
+        probabilistic, scaled = model.calibration is not None, model.calibrated_model
+        if scaled.coef is not None and len(scaled.coef) == 1:  # votes between pairs are no line
+            line = scaled.coef, scaled.intercept
     else:
         estimator = classifier.revived()
         vars(estimator).pop("feature_names_in_", None)  # the encoder has matched them
