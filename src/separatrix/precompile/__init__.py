@@ -39,15 +39,15 @@ def compile_everything(show: Callable[[float], None] = lambda share: None) -> se
     waiting, files = list(range(n_fits)), set()
     running: dict[Future[set[Path | None]], int] = {}
 
-    def start_after(last: int) -> None:
+    def start_beside(last: int) -> None:
         """Neighbours share loops, so two workers that took them would do the work twice."""
         if waiting:
-            waiting.remove(place := min(waiting, key=lambda place: (place - last) % n_fits))
+            waiting.remove(place := min(waiting, key=lambda place: abs(place - last)))
             running[pool.submit(_run, WORKLOAD[place])] = place
 
     try:
         for worker in range(n_workers):
-            start_after(worker * n_fits // n_workers)
+            start_beside(worker * n_fits // max(n_workers - 1, 1))
         while running:
             show(1 - (len(waiting) + len(running)) / n_fits)
             for done in wait(running, return_when=FIRST_COMPLETED).done:
@@ -57,7 +57,7 @@ def compile_everything(show: Callable[[float], None] = lambda share: None) -> se
                         "There is no folder for the machine code that can be written and has "
                         "room. Name one in NUMBA_CACHE_DIR."
                     )
-                start_after(running.pop(done))
+                start_beside(running.pop(done))
     except BrokenProcessPool:
         raise ValueError("A process that was compiling died, perhaps for lack of memory.") from None
     finally:
