@@ -124,6 +124,14 @@ def test_a_table_that_holds_only_text(database, tmp_path):
     assert found.null_count().row(0) == (3, 3, 3)
 
 
+def test_yes_and_no_may_have_been_loaded_as_booleans(tmp_path):
+    """As DuckDB's read_csv loads them."""
+    model = trained(tmp_path, frame := loans(), "--target", "region")
+    query = run("export", model, "--format", "sql").out
+    loaded = frame.with_columns(late=pl.col("late") == "yes")
+    assert in_duckdb(loaded, query).equals(in_duckdb(frame, query))
+
+
 def test_a_pipeline_with_more_columns_than_sqlite_can_nest(tmp_path):
     X, y = sample(3, 12, width=1100)
     model = make_pipeline(MinMaxScaler(), separatrix.LinearSVC()).fit(frame := pl.DataFrame(X), y)

@@ -14,6 +14,7 @@ from separatrix.tables.columns.quantities import Number, Quantity
 
 _DIGITS = "0123456789"
 _ASCII_LOWER = str.maketrans(ascii_uppercase, ascii_lowercase)
+_LOADED_AS_BOOLEANS = {"true": ("yes", "y", "t"), "false": ("no", "n", "f")}  # from a CSV file
 _DAYS_BEFORE_1970 = 719469  # from the last day of February in the year 0
 
 
@@ -39,6 +40,10 @@ def category_place(text: str, column: Category, reading: Reading) -> str:
 
     by_case = [c for c in sorted(usual) if {place_of[key] for key in lowered[c]} != {place_of[c]}]
     known = [key for key in keys if place_of[key] != unknown]
+    for truth, words in _LOADED_AS_BOOLEANS.items():
+        if truth not in known and (word := next((w for w in words if w in known), None)):
+            known.append(truth)
+            place_of[truth] = place_of[word]
     return look_up(text, by_case, look_up(f"LOWER({text})", known, str(unknown)))
 
 
