@@ -322,3 +322,10 @@ def test_a_forked_worker_answers_or_names_the_remedy(tmp_path):
     done = subprocess.run([sys.executable, "-c", FORKING, tmp_path / "model"], capture_output=True)
     answer, refused = io.BytesIO(done.stdout)
     assert answer == b"[0]\n" and b"'spawn'" in refused
+
+
+def test_an_enums_cells_are_told_apart_as_their_text_is():
+    levels = ["b", "", "unused", "a"]
+    cells = pl.Series(["b", None, "a", ""] * 500, dtype=pl.Enum(levels))
+    found, expected = Distinct.of(cells), Distinct.of(cells.cast(pl.String))
+    assert found.values == expected.values and (found.codes == expected.codes).all()

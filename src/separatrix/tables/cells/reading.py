@@ -105,6 +105,14 @@ class Distinct(NamedTuple):
             few = [cell or "" for cell in as_text(cells).to_list()]
             places = {cell: place for place, cell in enumerate(sorted(set(few)))}
             return cls(list(places), np.array([places[cell] for cell in few], np.uint8))
+        if isinstance(cells.dtype, pl.Enum):  # its own codes spare making text of every row
+            own = cells.to_physical().cast(pl.Int64).fill_null(-1).to_numpy() + 1
+            present = np.flatnonzero(counts := np.bincount(own))
+            levels = pl.concat([pl.Series([""]), cells.dtype.categories.alias("")])
+            of_levels = cls.of(levels[present])
+            codes = np.zeros(len(counts), of_levels.codes.dtype)
+            codes[present] = of_levels.codes
+            return cls(of_levels.values, codes.take(own))
         text = as_text(cells).fill_null("")
         values = text.unique().sort()
         return cls(values.to_list(), text.cast(pl.Enum(values)).to_physical().to_numpy())
