@@ -199,6 +199,7 @@ def test_names_that_are_not_words():
         ("y ~ age - 1", "intercept"),
         ("y ~ age +", "lacks a name"),
         ("y ~ (age", "brackets"),
+        ("y ~ age + age^2", "poly(x, 2)"),
         ("y ~ 1", "no term"),
         ("y ~ age + y", "'y', which is the label"),
         ("y ~ spline(age)", "needs a size"),

@@ -78,6 +78,8 @@ class Formula(NamedTuple):
             return f"({'+'.join(placeholder(Atom(name)) for name in others) or 1})"
 
         text = "".join(map(spelt, self.right))
+        if re.search(r"x\d+\s*(\^|\*\*)", text):  # which the algebra would take for x itself
+            raise _fault("has a power of one column. Write that as poly(x, 2)")
         powers = [int(power) for power in re.findall(r"(?:\^|\*\*)\s*(\d+)", text)]
         if len(atoms) ** min(max(powers, default=1), 64) > _MOST_PRODUCTS:
             raise _fault(f"has a power with over {_MOST_PRODUCTS:,} products")
