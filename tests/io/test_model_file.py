@@ -146,7 +146,8 @@ def test_kept_models_still_give_their_standard_errors(name, parameters, positive
 def test_kept_models_still_hold_their_search(path):
     model = load(path)
     assert model.cv_results_["params"][model.best_index_] == model.best_params_
-    assert "the best of 2 in 2 folds" in run("inspect", path).out
+    n_settings = 4 if path.name.startswith("svr") else 2
+    assert f"the best of {n_settings} in 2 folds" in run("inspect", path).out
 
 
 def test_what_cannot_be_saved(tmp_path):
