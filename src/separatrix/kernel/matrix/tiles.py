@@ -98,11 +98,16 @@ class Tiles(NamedTuple):
         length = padded(len(rows))
         block = room_for(len(rows) * length, self.dtype)
         starts, square = np.arange(0, len(block), length), block.reshape(len(rows), length)
-        square[:, len(rows) :] = 0.0  # the loops leave some of the padding unwritten
         if self.cost < WORTH_MIRRORING or len(rows) <= 2 * MOST_LANES:
             self.write(rows, rows, block, starts)
-            return square
-        no_weights = self.form.offsets[:0].reshape(0, 0)
+        else:
+            self._write_by_mirroring(rows, square, starts)
+        # The loops leave some padding unwritten. It comes last, so that they share the page faults.
+        square[:, len(rows) :] = 0.0
+        return square
+
+    def _write_by_mirroring(self, rows: np.ndarray, square: np.ndarray, starts: np.ndarray) -> None:
+        block, no_weights = square.reshape(-1), self.form.offsets[:0].reshape(0, 0)
 
         def write_strip(begin: int) -> None:
             stop_if_abandoned()
@@ -116,7 +121,6 @@ class Tiles(NamedTuple):
             parallel_map(write_strip, strips)
         else:
             list(map(write_strip, strips))
-        return square
 
     def _sweep(self, task: Task) -> None:
         parts = self._parts(len(task.rows), len(task.centres))

@@ -159,7 +159,8 @@ def _solve_some(
             block[k, k], sizes[k] = gram[place, place], all_sizes[place]
         source, group = (gram, places, np.ones(size, np.bool_)), index * n_groups
         at_zero = objective_at_zero(_one_of(joined, begin, size, group, n_groups, 1.0))
-        for step in range(counts[index], len(Cs)):
+        scores, first_step = np.zeros(size), counts[index]
+        for step in range(first_step, len(Cs)):
             if work > 4 * _MOST_SMO_WORK:
                 return index
             dual = _one_of(joined, begin, size, group, n_groups, Cs[step])
@@ -167,9 +168,10 @@ def _solve_some(
             coef = state[COEF, :size]
             for k in range(size if step else 0):
                 coef[k] = coefs[step - 1, begin + k]
-            scores = _warm_start(block, source, dual, coef, Cs[step] / Cs[max(step - 1, 0)])
+            if step == first_step:
+                _score(block, source, coef, scores)
+            _warm_start(block, source, dual, coef, scores, Cs[step] / Cs[max(step - 1, 0)])
             work += _descend(block, source, dual, state, scores, at_zero * Cs[step], aim, tol)
-            scores = _scores(block, source, coef)  # afresh, in one sum of at most `size` terms
             errors = score_errors(coef, sizes, rounding + U * size * (rounding > 0))
             bounds, intercepts, _ = bounds_from_scores(dual, coef, scores, errors, sizes, lift)
             if not is_solved(bounds, tol, at_zero * Cs[step]):
@@ -194,20 +196,22 @@ def _one_of(joined: Any, begin: int, size: int, group: int, n_groups: int, C: fl
 
 
 @compiled
-def _warm_start(block: Any, source: Any, dual: Any, coef: Any, growth: float) -> np.ndarray:
-    """Scale the coefficients of the last C, which has grown by `growth`. Returns their scores."""
-    is_fixed = False
+def _warm_start(block: Any, source: Any, dual: Any, coef: Any, scores: Any, growth: float) -> None:
+    """Scale the coefficients of the last C, which has grown by `growth`, and their scores."""
+    is_fixed, scaled = False, np.empty(len(coef))
     for total in dual.totals:
         is_fixed |= total != 0
     for k in range(len(coef)):
-        coef[k] *= growth
+        coef[k] = scaled[k] = coef[k] * growth
+        scores[k] *= growth
     make_feasible(dual, coef)
-    scores = _scores(block, source, coef)
+    for k in range(len(coef)):
+        if abs(coef[k] - scaled[k]) > 1e-13 * abs(scaled[k]):  # by more than rounding
+            _add_to_scores(block, source, k, coef[k] - scaled[k], scores)
     factor = 1.0 if is_fixed else best_multiple(dual, coef, scores)
     for k in range(len(coef)):
         coef[k] = min(max(factor * coef[k], dual.lower[k]), dual.upper[k])
         scores[k] *= factor
-    return scores
 
 
 @compiled
@@ -221,8 +225,8 @@ def _descend(
     aim: float,
     tol: float,
 ) -> int:
-    """Improve the state's coefficients, keeping `scores` equal to Kβ. Returns the work done."""
-    size, floor = len(scores), 4 * EPS
+    """Improve the state's coefficients, and leave `scores` as `_score` does. Returns the work."""
+    size, floor, is_scored = len(scores), 4 * EPS, False
     max_steps, work = min(2000 + 30 * size, _MOST_SMO_WORK // size), size * size
     for _ in range(_ROUNDS):
         value = 0.0
@@ -239,21 +243,24 @@ def _descend(
         steps = smo(block, residuals, coef, lower, upper, groups, tolerance, max_steps, source)
         work += steps * size
         for k in range(size):
-            _add_to_scores(block, source, k, coef[k] - state[COEF, k], scores)
             state[COEF, k] = coef[k]
+        _score(block, source, coef, scores)
+        is_scored = True
         if steps == max_steps:
             if aim < tol:  # SMO crawls, and `decomposition` can still solve it exactly
                 state[COEF, 0] = np.nan
             break
+    if not is_scored:
+        _score(block, source, state[COEF, :size], scores)
     return work
 
 
 @compiled
-def _scores(block: Any, source: Any, coef: np.ndarray) -> np.ndarray:
-    scores = np.zeros(len(coef))
+def _score(block: Any, source: Any, coef: np.ndarray, scores: np.ndarray) -> None:
+    """Kβ afresh, in one sum with a term for each coefficient, as the certificate assumes."""
+    scores[:] = 0.0
     for row in range(len(coef)):
         _add_to_scores(block, source, row, coef[row], scores)
-    return scores
 
 
 @inlined
