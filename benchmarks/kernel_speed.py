@@ -19,9 +19,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import sklearn.svm
+from scipy.spatial.distance import cdist
 from sklearn import datasets
 from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.metrics.pairwise import rbf_kernel
+from sklearn.metrics.pairwise import chi2_kernel, laplacian_kernel, rbf_kernel
 from sklearn.model_selection import GridSearchCV
 from sklearn.preprocessing import scale
 
@@ -71,6 +72,20 @@ def fit(X, y, make, **options):
     return lambda: make(**options).fit(X, y)
 
 
+def intersection_kernel(A, B):
+    return (A.sum(1)[:, None] + B.sum(1) - cdist(A, B, "cityblock")) / 2
+
+
+def fit_columnwise(X, y, make, kernel):
+    """Peers lack these kernels, and take them as functions."""
+    ours = separatrix.SVC(kernel=kernel)
+    if make is separatrix.SVC:
+        return partial(ours.fit, X, y)
+    radial = {"laplacian": laplacian_kernel, "chi2": chi2_kernel}.get(kernel)
+    function = partial(radial, gamma=ours.fit(X, y).gamma_) if radial else intersection_kernel
+    return lambda: make(kernel=function).fit(X, y)
+
+
 def predict(X, y, make, rows, **options):
     new = X[np.arange(rows) % X.shape[0]]
     return partial(make(**options).fit(X, y).predict, new)
@@ -102,6 +117,7 @@ LINES = {
     "fit/C/1e-4": (fit, "noisy", 5000, {"C": 1e-4}),
     "fit/C/1e4": (fit, "noisy", 5000, {"C": 1e4}),
     "fit/C/1e4-moons": (fit, "moons", 5000, {"C": 1e4}),
+    "fit/C/100-noisy": (fit, "noisy", 20_000, {"C": 100}),
     "fit/kernel/narrow-rbf": (fit, "noisy", 5000, {"gamma": 1.0}),
     "fit/kernel/poly": (fit, "noisy", 5000, {"kernel": "poly", "coef0": 1}),
     "fit/kernel/sigmoid": (fit, "noisy", 5000, {"kernel": "sigmoid"}),
@@ -109,6 +125,11 @@ LINES = {
     "fit/kernel/linear-digits": (fit, "digits", None, {"kernel": "linear"}),
     "fit/kernel/precomputed": (fit, "noisy", 5000, {"kernel": "precomputed"}),
     "fit/kernel/precomputed-checked": (fit, "noisy", 1500, {"kernel": "precomputed"}),
+    "fit/kernel/callable": (fit, "noisy", 5000, {"kernel": laplacian_kernel}),
+    **{
+        f"fit/kernel/{name}": (fit_columnwise, "satellite-raw", 4000, {"kernel": name})
+        for name in ("laplacian", "chi2", "intersection")
+    },
     "fit/text/sms": (fit, "sms_spam", 6000, {}),
     "fit/text/imdb": (fit, "imdb", 3000, {}),
     "fit/probability/two": (fit, "noisy", 3000, {"probability": True}),
