@@ -120,6 +120,9 @@ def test_a_constant_target_is_predicted_exactly(model):
     X, _, _ = draw(40)
     model = clone(model).fit(X, np.full(40, 3.3))
     assert (model.predict(X) == 3.3).all() and model.certificate_.status == "optimal"
+    if "epsilon" in model.get_params():
+        model.set_params(epsilon=9).fit(X, 1e7 + X[:, 0])
+        assert (model.certificate_.objective, model.certificate_.status) == (0, "optimal")
 
 
 @pytest.mark.parametrize("name", ["SVR", "NuSVR", "LinearSVR", "NuSVC", "OneClassSVM"])

@@ -7,7 +7,7 @@ import pytest
 from kernel_reference import noisy
 from sklearn.exceptions import ConvergenceWarning
 
-from separatrix import SVC
+from separatrix import SVC, NuSVC, NuSVR, OneClassSVM
 from separatrix.control import Control, forcing
 from separatrix.kernel.dual import classification
 from separatrix.kernel.matrix.computed import ComputedKernel
@@ -39,3 +39,13 @@ def test_a_long_batch_returns_to_python_and_goes_on_where_it_was(monkeypatch):
     assert len(calls) > 1 and len(answers) == 60
     objective = SVC(C=3, gamma=0.1).fit(X, y).certificate_.objective
     assert answers[-1][2].objective == pytest.approx(objective, rel=1e-4)
+
+
+@pytest.mark.parametrize("kind", [NuSVC, NuSVR, OneClassSVM])
+def test_a_nu_form_with_no_time_for_its_first_support_vectors_does_not_begin(kind, monkeypatch):
+    monkeypatch.setattr(Tiles, "seconds_an_entry", lambda *_: 1e-3)
+    X, y = noisy(0, 3000, 5)
+    with pytest.warns(ConvergenceWarning, match="max_time"):
+        model = kind(max_time=3000).fit(X, y)
+    assert (len(model.support_), model.certificate_.status) == (0, "stopped")
+    assert len(set(model.predict(X))) == 1

@@ -13,7 +13,7 @@ from separatrix.control import Control, forcing
 from separatrix.kernel.dual import Dual, classification
 from separatrix.kernel.matrix.computed import ComputedKernel
 from separatrix.kernel.plan import METHODS, Plan
-from separatrix.kernel.solver import active_set, descent
+from separatrix.kernel.solver import active_set, descent, sampling
 from separatrix.kernel.solver.pivoting import pivot
 from separatrix.kernel.solver.workload import Workload, _count_taken_alone
 from separatrix.problems.kernels import Kernel
@@ -96,6 +96,21 @@ def test_working_sets_close_the_gap_of_a_large_dual(form):
     assert solution.certificate.status == "optimal"
     assert solution.certificate.objective == pytest.approx(primal(form, 1500, 3.0, solution))
     assert solution.dual_coef.sum() == pytest.approx(3 * dual.totals.sum(), abs=1e-8)
+
+
+@pytest.mark.parametrize("form", ["C-SVC", "SVR", "one class", "nu-SVC", "nu-SVR"])
+def test_a_start_from_a_sample_is_feasible_and_saves_rounds(form, monkeypatch):
+    (X, dual), rounds = problem(form, 3000), []
+    matrix = ComputedKernel(X, Kernel("rbf", GAMMA))
+    start = sampling.start_from_sample(matrix, dual, lambda part: part.upper + part.lower)
+    assert (dual.lower <= start).all() and (start <= dual.upper).all()
+    assert_allclose(np.bincount(dual.groups, start), dual.totals, atol=1e-8)
+    for fewest in (3000, np.inf):
+        monkeypatch.setattr(sampling, "_FEWEST_ROWS", fewest)
+        (solution,) = solved("decomposition", form, 3000, [0.3], Control(1e-4))
+        assert solution.certificate.status == "optimal"
+        rounds.append(solution.iterations)
+    assert rounds[0] < rounds[1]
 
 
 @pytest.mark.parametrize("form", FORMS)

@@ -48,7 +48,7 @@ def fit_regression(
     wants_support: bool = True,
 ) -> LinearFit:
     """As `fit_linear`, for rows with real targets."""
-    unit, origin = _unit_and_origin(rows, objective.fit_intercept)
+    unit, origin = _unit_and_origin(rows, objective)
     start = start and (start[0] / unit, (start[1] - origin) / unit)
     problem = objective.on(rows.in_units_of(unit, origin), unit)
     own = replace(control, tol=_LEAVING_ROOM * control.tol) if origin else control
@@ -65,15 +65,16 @@ def fit_regression(
     )
 
 
-def _unit_and_origin(rows: Rows, fit_intercept: bool) -> tuple[float, float]:
+def _unit_and_origin(rows: Rows, objective: Regression) -> tuple[float, float]:
     """Near the targets' typical deviation, and their middle if that dwarfs it. Neither rounds them.
 
     The unit is a power of two, and a difference of numbers within a factor of two is exact.
     """
     targets, costs = rows.stand_ins
-    middle = float(np.median(targets)) if fit_intercept else 0.0
+    middle = float(np.median(targets)) if objective.fit_intercept else 0.0
     deviations = np.abs(targets - middle)
     typical = np.median(deviations) or np.average(deviations, weights=costs)
     unit = 2.0 ** frexp(max(typical, 1e-30 * deviations.max()))[1]
     is_far = abs(middle) > max(_FAR * unit, 2.01 * deviations.max())
-    return unit, middle if is_far else 0.0
+    has_loss = np.ptp(targets) > 2 * objective.epsilon  # an objective of zero allows no rounding
+    return unit, middle if is_far and has_loss else 0.0

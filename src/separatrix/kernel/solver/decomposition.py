@@ -18,7 +18,9 @@ from separatrix.kernel.dual import Dual, Solution
 from separatrix.kernel.matrix import KernelMatrix
 from separatrix.kernel.solver import tolerances
 from separatrix.kernel.solver.descent import Descent
+from separatrix.kernel.solver.sampling import start_from_sample
 from separatrix.kernel.solver.workload import (
+    Path,
     Solver,
     Workload,
     certified,
@@ -28,6 +30,7 @@ from separatrix.kernel.solver.workload import (
 
 _PATIENCE, _MOST_STALLS = 60, 3  # evaluations in a row that leave the gap nearly as wide
 _NARROWER = 0.7
+_ROUGH, _FEW_ROUNDS = 0.03, 200  # the tolerance and the limit for a sample
 _MOST_ROUNDING = 0.25  # of the tolerance, for float64 to be enough
 _DWARFING, _DEAREST_CLEARANCE = 8, 1e-3  # the latter is a share of the objective
 _QUIET, _MOST_RETREATS = 1e-6, 3  # the noise in a score to retreat to
@@ -51,7 +54,18 @@ def on_any_matrix(work: Workload) -> Solver:
             raise NotSeparableError(np.bincount(dual.rows, weights, n_rows))
         return solution
 
-    return one_by_one(solve)
+    def solver(paths: list[Path], Cs: list[float], control: Control, name: str) -> None:
+        if control.max_time < inf:
+            control.set_aside(max(_seconds_to_start(matrix, path.dual) for path in paths))
+        one_by_one(solve)(paths, Cs, control, name)
+
+    return solver
+
+
+def _seconds_to_start(matrix: KernelMatrix, dual: Dual, n_support: float = 0.0) -> float:
+    """And to certify that start, neither of which can stop early. Totals call for some support."""
+    n_support = max(n_support, np.abs(dual.totals).sum() / (dual.upper - dual.lower).max())
+    return n_support and 2 * n_support * len(dual.rows) * matrix.exact.seconds_an_entry(dual.rows)
 
 
 def on_stored_matrix(work: Workload) -> Solver:
@@ -62,7 +76,18 @@ def on_stored_matrix(work: Workload) -> Solver:
 def _best_answer(
     matrix: KernelMatrix, dual: Dual, control: Control, cache_bytes: float, guess: np.ndarray | None
 ) -> Evaluation:
-    best, noise = _descend_and_certify(Descent(matrix, dual, control, cache_bytes, guess))
+    def roughly(sample: Dual) -> np.ndarray:
+        descent = Descent(matrix, sample, control.subtask(_ROUGH, _FEW_ROUNDS), cache_bytes, None)
+        descent.run(_ROUGH)
+        return descent.coef
+
+    is_warm = guess is not None
+    is_rushed = control.max_time < inf and (
+        control.seconds_left() < 2 * _seconds_to_start(matrix, dual, len(dual.rows))
+    )
+    if not (is_warm or is_rushed or control.exhausted()):
+        guess = start_from_sample(matrix, dual, roughly)
+    best, noise = _descend_and_certify(Descent(matrix, dual, control, cache_bytes, guess, is_warm))
     # The coefficients have grown so large that their scores drown in rounding error. The optimum
     # has all but stopped changing with C by then, so a smaller C gives a better model.
     found, can_retreat = best, not dual.totals.any() and (dual.upper - dual.lower).max() < inf

@@ -46,6 +46,7 @@ class Descent:
         control: Control,
         cache_bytes: float,
         guess: np.ndarray | None,
+        rescale: bool = True,
     ) -> None:
         self.matrix, self.dual, self.control, self.cache_bytes = matrix, dual, control, cache_bytes
         rows, self.is_tiny = dual.rows, len(matrix.sizes) <= tolerances.SOLVED_EXACTLY
@@ -64,9 +65,9 @@ class Descent:
         self.negligible = -inf  # where p = 0, the ½‖w‖² that is too near zero to be proved
         self.entry_seconds = matrix.exact.seconds_an_entry(rows) if control.max_time < inf else 0.0
         if dual.totals.any() or guess is not None:
-            self._start_from(np.zeros(len(rows)) if guess is None else guess.copy(), sizes)
+            self._start_from(np.zeros(len(rows)) if guess is None else guess.copy(), sizes, rescale)
 
-    def _start_from(self, start: np.ndarray, sizes: np.ndarray) -> None:
+    def _start_from(self, start: np.ndarray, sizes: np.ndarray, rescale: bool) -> None:
         dual, residuals = self.dual, self.whole[RESIDUAL, : len(start)]
         make_feasible(dual, start)
         squares, support = np.square(start * sizes).sum(), start.nonzero()[0]
@@ -76,7 +77,7 @@ class Descent:
         if self._noise > _FLOAT32_NOISE * self.unit and not dual.totals.any():
             self.go_exact()
         scores = self.cache.product(support, start[None, support])[0]
-        factor = 1.0 if dual.totals.any() else best_multiple(dual, start, scores)
+        factor = best_multiple(dual, start, scores) if rescale and not dual.totals.any() else 1.0
         self.coef[:] = (factor * start).clip(dual.lower, dual.upper)
         residuals -= factor * scores
         self.value, self.squares = self.coef @ (dual.linear + residuals) / 2, squares * factor**2
