@@ -27,7 +27,11 @@ GRID = {"driver": "GTiff", "crs": "EPSG:32616", "transform": rasterio.Affine.sca
 def write(path, image, height, width, **layout):
     """`image` is rows × columns × bands, and is repeated to fill the size."""
     size = {"height": height, "width": width, "count": image.shape[2], "dtype": image.dtype}
-    with rasterio.open(path, "w", **GRID, **size, **layout) as file:
+    # A small cache, because a child's peak memory starts from its parent's.
+    with (
+        rasterio.Env(GDAL_CACHEMAX=1 << 24),
+        rasterio.open(path, "w", **GRID, **size, **layout) as file,
+    ):
         for _, window in file.block_windows():
             rows, columns = (np.arange(*ends) % len(image) for ends in window.toranges())
             file.write(np.moveaxis(image[np.ix_(rows, columns)], 2, 0), window=window)
@@ -71,14 +75,17 @@ def main():
     peer.fit(cube[labels > 0], labels[labels > 0])
     with rasterio.open(large) as file, rasterio.open(found) as ours:
         pixels = file.read(window=PEER_WINDOW).reshape(file.count, -1).T
-        start = time.perf_counter()
-        same = np.mean(peer.predict(pixels) == ours.read(window=PEER_WINDOW).ravel())
+        classes = ours.read(window=PEER_WINDOW).ravel()
+    start = time.perf_counter()
+    peer.predict(pixels)
     theirs, each = (time.perf_counter() - start) / len(pixels), seconds / (options.rows * WIDTH)
+    peer.set_params(svc__break_ties=True)  # as ours does
+    same = np.mean(peer.predict(pixels[::4]) == classes[::4])
     print(f"{options.rows * WIDTH:,} pixels in {seconds:.1f} s and {megabytes:.0f} MB")
     print(
         f"{1e6 * each:.1f} µs a pixel, against {1e6 * theirs:.0f}: {theirs / each:.1f} times sooner"
     )
-    print(f"{same:.2%} of the peer's {len(pixels):,} pixels have the same class")
+    print(f"{same:.2%} of the pixels compared have the same class")
 
 
 if __name__ == "__main__":

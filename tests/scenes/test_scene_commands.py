@@ -218,6 +218,10 @@ def test_the_report_shows_the_map_and_keeps_names_as_text():
     page = Path("report.html").read_text("utf-8")
     assert 'alt="The map"' in page and "hectares" in page and "flatter" in page
     assert "&lt;b&gt;$x$" in page and "<b>$" not in page
+    long = write_geojson(labels, [(shape, name * 10) for shape, name in BOXES])
+    train(labels=long)
+    run("report", "model", "scene.tif", "--labels", long, "-o", "report.html")
+    assert "<th>3</th>" in (page := Path("report.html").read_text("utf-8")) and "3. water" in page
 
 
 def test_what_does_not_match_is_refused_by_name():
@@ -237,6 +241,8 @@ def test_what_does_not_match_is_refused_by_name():
     far = write_geojson(Path("far.geojson"), [(box(900, 0, 4), "corn")], "crop")
     assert "'id', 'crop'" in refused(labels=far)
     assert "labels no pixel of scene.tif" in refused("--target", "crop", labels=far)
+    far.write_bytes(far.read_bytes().replace(b"corn", "maïs".encode("cp1252")))
+    assert "far.geojson has text that is not UTF-8" in refused("--target", "crop", labels=far)
     assert "absent.tif: No such file" in refused(scene=["absent.tif"])
     os.truncate(write_raster("envi.img", CUBE, driver="ENVI"), 5000)
     assert "envi.hdr is cut short" in refused(scene=["envi.hdr"])

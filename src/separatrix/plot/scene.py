@@ -27,7 +27,7 @@ def draw_codes(model: Any, codes: np.ndarray, ax: Any) -> Any:
     """`codes` are places among the classes, or negative."""
     palette = np.vstack([model.class_colours_, np.full(3, 255, np.uint8)])
     ax.imshow(palette[codes.clip(min=-1)], interpolation="none")
-    ax.set(xticks=[], yticks=[])
+    ax.set(xticks=[], yticks=[], anchor="W")
     ax.spines[:].set(visible=True, color=FAINT)
     named = list(zip(model.class_names_, palette / 255, strict=False))[:_MOST_NAMED]
     handles = [Patch(color=shade, label=literal(name, 30)) for name, shade in named]

@@ -15,6 +15,7 @@ from separatrix.tables.training.stakes import class_costs
 
 _MOST_CLASSES, _MOST_MISTAKES, _MOST_COSTS = 30, 20, 5
 _LEAST_ROWS_FOR_DECILES = 20
+_WIDEST_HEADING = 100  # letters, past which the confusion matrix's columns go by number
 
 
 def sections(material: Material) -> list[str]:
@@ -106,7 +107,11 @@ def confusion_table(results: dict[str, Any]) -> str:
         words = (
             "The confusion matrix has a row for each true label and a column for each prediction."
         )
-        return html.paragraph(words, "aside") + html.table(["", *labels], lines, shades)
+        heading = labels
+        if sum(len(str(label)) for label in labels) > _WIDEST_HEADING:
+            heading = list(range(1, len(labels) + 1))
+            lines = ([f"{n}. {label}", *row] for n, (label, *row) in enumerate(lines, start=1))
+        return html.paragraph(words, "aside") + html.table(["", *heading], lines, shades)
     np.fill_diagonal(counts, 0)
     order = np.argsort(-counts, axis=None, kind="stable")[: min(_MOST_MISTAKES, (counts > 0).sum())]
     pairs = zip(*np.unravel_index(order, counts.shape), strict=True)

@@ -30,7 +30,6 @@ def write_scene_report(
         f"On {counted(results['pixels'], 'pixel')} that {labels} labels, the map has the right "
         f"class for {results['overall_accuracy']:.1%}."
     )
-    named = [{"label": each["name"]} for each in results["classes"]]
     return html.page(
         f"The map of {scene}",
         html.paragraph(" ".join([opening, *assessment.left_out])),
@@ -38,7 +37,7 @@ def write_scene_report(
         _tiles(results),
         html.section("The map", *_pictures(model, assessment)),
         html.section("Accuracy and area by class", _by_class(results, _BY_CLASS + _AREAS)),
-        html.section("The map against the labels", confusion_table(results | {"classes": named})),
+        html.section("The map against the labels", _confusion(results)),
         html.section("On ground held out in training", _held_out(model)),
         *sections_on_the_fit(model.table_),
         html.section("The model", html.table([], facts)),
@@ -65,6 +64,11 @@ def _pictures(model: Any, assessment: Assessment) -> list[str]:
 def _by_class(results: dict[str, Any], words: str) -> str:
     heading, *lines = class_table(results)
     return html.paragraph(words, "aside") + html.table(heading, lines)
+
+
+def _confusion(results: dict[str, Any]) -> str:
+    classes = [{"label": each["name"]} for each in results["classes"]]
+    return confusion_table(results | {"classes": classes})
 
 
 def _held_out(model: Any) -> str:

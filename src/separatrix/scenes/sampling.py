@@ -70,8 +70,10 @@ def gather_pixels(
                     f"{counted(len(bands), 'band')}. Cap each class, as in --max-pixels 5000."
                 )
     if gap is None:
+        is_lost = labels.field and not scene.grid.crs
+        cause = ", which has no coordinate system" if is_lost else ""
         raise DataError(
-            " ".join([f"{labels.name} labels no pixel of {scene.name}.", *labels.notes()])
+            " ".join([f"{labels.name} labels no pixel of {scene.name}{cause}.", *labels.notes()])
         )
     if not n_with_data:
         raise _no_data(scene, bands, *gap)

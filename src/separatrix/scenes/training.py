@@ -73,7 +73,11 @@ def try_out(
         n_trials += 1
     if not n_trials:
         return None
-    return accuracies(confusion, pixels.classes, names) | {"trials": n_trials}
+    results = accuracies(confusion, pixels.classes, names)
+    for each in results["classes"]:
+        if not each["pixels"]:  # it could only be wrong, as none of its own pixels were scored
+            each["users_accuracy"] = None
+    return results | {"trials": n_trials}
 
 
 def _for_classes(template: TableClassifier, pixels: Training) -> TableClassifier:

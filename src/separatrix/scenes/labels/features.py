@@ -36,7 +36,8 @@ class FeatureLabels(Labels):
         try:
             self._shapes = shapely.transform(shapes, lambda xy: scene.grid.in_pixels(xy, crs))
         except DataError as error:
-            raise DataError(f"{path}: {error}") from None
+            usual = " GeoJSON is in degrees unless it names its system." * path.endswith("json")
+            raise DataError(f"{path}: {error}{usual}") from None
         self._shapes[self._classes == _NONE] = None
         self._index = shapely.STRtree(self._shapes)
         self.has_polygons = bool((shapely.get_dimensions(self._shapes) > 0).any())
@@ -96,8 +97,11 @@ def _read_layer(path: str, layer: str | None) -> tuple[str | None, np.ndarray, d
             raise DataError(f"{path} has these layers of shapes: {found}. Give one as --layer.")
         about, _, shapes, columns = pyogrio.raw.read(file, layer or layers[0], force_2d=True)
         shapes = shapely.from_wkb(shapes, on_invalid="fix")
+    except UnicodeDecodeError:
+        raise DataError(f"{path} has text that is not UTF-8. Save it as that.") from None
     except (RuntimeError, shapely.errors.ShapelyError) as error:
-        raise DataError(f"{path} can't be read as polygons or points: {error}") from None
+        cause = str(error).partition("; It might help")[0]  # advice for pyogrio's own callers
+        raise DataError(f"{path} can't be read as polygons or points: {cause}") from None
     if not len(shapes):
         raise DataError(f"{path} has no polygons or points.")
     return about["crs"], shapes, dict(zip(about["fields"], columns, strict=True))
