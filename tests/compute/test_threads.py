@@ -19,7 +19,6 @@ from separatrix.data import matrix as matrices
 from separatrix.data.intake import as_matrix, find_centre
 from separatrix.data.sampling import spaced_rows
 from separatrix.linear.dual_cd import sweeps as dual_sweeps
-from separatrix.linear.prox_newton import sweeps as l1_sweeps
 
 
 @pytest.mark.parametrize("sparse", [False, True])
@@ -136,17 +135,6 @@ def test_dual_descent_in_batches(monkeypatch, loss, make):
 
 def without_batches(sweeper, *arguments, set_up=dual_sweeps.Sweeper.__init__):
     set_up(sweeper, *arguments[:-1], False)
-
-
-@pytest.mark.parametrize("l1_ratio", [1, 0.5])
-def test_l1_batches_give_way_on_like_columns(monkeypatch, l1_ratio):
-    rng, calls = np.random.default_rng(0), spy_on(monkeypatch, l1_sweeps, "_sweep_in_batches")
-    causes = sp.csc_array(1.0 * (rng.random((2000, 3)) < 0.08))
-    X = sp.csr_array(causes[:, np.arange(3000) % 3])
-    X.data *= 1 + 0.1 * rng.normal(size=X.nnz)
-    y = causes @ [3.0, -3.0, 2.0] + rng.normal(size=2000) > 0
-    assert estimator("logistic", l1_ratio).fit(X, y).certificate_.status == "optimal"
-    assert calls
 
 
 def test_fits_side_by_side_do_not_depend_on_the_threads():

@@ -11,6 +11,7 @@ import numpy as np
 from separatrix.caching import cached_property
 from separatrix.compute.threads import parallel_map, stop_if_abandoned
 from separatrix.data.matrix import Matrix
+from separatrix.data.passes.by_column import ColumnStore
 from separatrix.data.passes.float32 import PackedRows
 from separatrix.data.sampling import draw_rows, spaced_rows
 
@@ -260,6 +261,10 @@ class MemoryRows(Rows):
     def packed(self) -> PackedRows:
         matrix, targets, costs, _ = self.block
         return PackedRows(matrix, targets, costs, self.n_scores)
+
+    @cached_property
+    def by_column(self) -> ColumnStore:
+        return ColumnStore(self.block.matrix)
 
     def fold(self, function: Callable[..., Part], state: Part, *arguments: Any) -> Part:
         return function(self.block, state, *arguments)

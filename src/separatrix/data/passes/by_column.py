@@ -8,7 +8,7 @@ from separatrix.compute.jit import compiled
 from separatrix.compute.memory import LINE, cleared
 from separatrix.compute.row_access import SparseStorage, row_entry, row_span
 from separatrix.compute.threads.spinning import part_of, parts_for, ran_all_parts, split_into
-from separatrix.data.blocks import MemoryRows
+from separatrix.data.matrix import Matrix
 
 
 @compiled(allocates=False)
@@ -50,43 +50,35 @@ def _copy(
 class ColumnStore:
     """Copies each column when it is first asked for. Untouched pages take no memory.
 
-    `halves` is transposed: its rows 2s and 2s + 1 are the early and the late part of the column in
-    slot s. The implied 1 has slot 0.
+    `columns` is transposed: its row s is the column in slot s, and its entries are in order.
     """
 
-    def __init__(self, rows: MemoryRows) -> None:
-        self._storage, n_rows, n_columns = rows.block.matrix.storage, rows.n_rows, rows.n_columns
-        self._parts = min(parts_for(rows.entries, n_columns), 4)
+    def __init__(self, matrix: Matrix) -> None:
+        self._storage, n_rows, n_columns = matrix.storage, matrix.n_rows, matrix.n_columns
+        self._parts = min(parts_for(matrix.entries, n_columns), 4)
         self._bounds = np.arange(self._parts + 1) * n_rows // self._parts
         self._counts = np.empty((self._parts, n_columns + LINE), np.uint32)
         _count(split_into(self._parts), self._storage, self._bounds, self._counts)
-        is_short = (
-            rows.sparse and n_rows <= 1 << 16
-        )  # dense rows come here too seldom for two loops
-        room, row_type = rows.entries + n_rows, np.uint16 if is_short else np.uint32
-        starts = np.empty(2 * n_columns + 3, np.uint64)
-        self.halves = SparseStorage(np.empty(room), np.empty(room, row_type), starts)
-        self.halves.values[:n_rows], self.halves.columns[:n_rows] = 1.0, np.arange(n_rows)
-        starts[:3] = 0, self._bounds[self._parts // 2], n_rows
-        self.spare_values = np.empty(room)  # for a copy of `halves` with other values
-        self.is_halved = self._parts > 1  # or else the early parts are empty
-        self.suits_batches = self.is_halved  # until they have overshot
-        self._slots, self._n_slots = np.zeros(n_columns, np.intp), 1
+        starts = np.zeros(n_columns + 1, np.uint64)
+        self.columns = SparseStorage(
+            np.empty(matrix.entries), np.empty(matrix.entries, np.uint32), starts
+        )
+        self.entries = 0  # of the columns held
+        self._slots, self._n_slots = np.full(n_columns, -1), 0
 
     def hold(self, columns: np.ndarray) -> np.ndarray:
         """Returns their slots."""
-        if len(new := columns[self._slots[columns] == 0]):
+        if len(new := columns[self._slots[columns] < 0]):
             first, self._n_slots = self._n_slots, self._n_slots + len(new)
             self._slots[new] = np.arange(first, self._n_slots)
-            starts = self.halves.starts[2 * first : 2 * self._n_slots + 1]
+            starts = self.columns.starts[first : self._n_slots + 1]
             lengths = self._counts[:, new].T.astype(np.uint64)  # a stretch for each part
             stops = starts[0] + lengths.cumsum().reshape(lengths.shape)
-            firsts = stops - lengths
-            starts[1::2], starts[2::2] = firsts[:, self._parts // 2], stops[:, -1]
+            starts[1:], self.entries = stops[:, -1], stops.item(-1)
             wanted = np.zeros(len(self._slots), np.bool_)
             scratch = np.empty((self._parts, 2, len(wanted) + LINE), np.uint64)
-            wanted[new], scratch[:, 0, new] = True, firsts.T
+            wanted[new], scratch[:, 0, new] = True, (stops - lengths).T
             _copy(
-                split_into(self._parts), self._storage, self._bounds, wanted, scratch, self.halves
+                split_into(self._parts), self._storage, self._bounds, wanted, scratch, self.columns
             )
         return self._slots[columns]

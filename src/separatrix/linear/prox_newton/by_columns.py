@@ -1,75 +1,84 @@
-"""Minimise a quadratic model of the loss plus an L1 term, for more columns than suit a Hessian.
+"""Proximal Newton steps on more columns than suit a Hessian, by coordinate descent.
 
-Coordinate descent runs on the columns' own entries, in a new order for each sweep: a fixed order is
-far slower when all the columns correlate a little, as counts of words do.
+The sweeps keep the scores up. So while no other column wants in, step follows step without a pass
+over the rows.
 """
 
-from itertools import count
+from math import sqrt
 
 import numpy as np
 
 from separatrix.control import Control
-from separatrix.data.passes.by_column import ColumnStore
-from separatrix.linear.problem import Evaluation, Problem
-from separatrix.linear.prox_newton.sweeps import REVISITS, ManyClasses, Sweeps, TwoClasses
+from separatrix.data.blocks import MemoryRows
+from separatrix.linear.line_search import begin, search_line
+from separatrix.linear.problem import Evaluation, Problem, inner
+from separatrix.linear.prox_newton.rounds import Goal, Move, Place, SweptModel
+from separatrix.problems.penalty import best_common_shifts, kkt_violations, l1_slope
 
-_MOST_ROUNDS = 100
-_ROUND_OVERHEAD = 250_000
-_ENTRIES_BETWEEN_CHECKS = 1 << 26
-
-
-def _height(sweeps: Sweeps) -> float:
-    """Of the model, after the moves so far."""
-    values, origin, gradient, l1, l2, _ = sweeps.coordinates
-    move, scores, slopes = sweeps.so_far()
-    smooth = move @ (gradient + 0.5 * l2 * move) + 0.5 * scores @ slopes
-    return smooth + l1 @ (np.abs(values) - np.abs(origin))
+_MOST_STEPS = 8
+_SHARE_OF_TOL = 0.3
+_STRIDE = 0.03  # the violation falls by so much, or quadratically, between passes
+_LAST_STRIDE = 300.0  # within this factor of the end, it goes all the way
 
 
 class ColumnModel:
-    """Of the smooth part of the objective, on `columns` and the intercept."""
+    """On `columns` and the intercept. It `is_complete` if no other column pulls beyond l1."""
 
-    def __init__(self, problem: Problem, store: ColumnStore, columns: np.ndarray) -> None:
-        self.problem, self.columns, self._store = problem, columns, store
+    def __init__(self, problem: Problem, columns: np.ndarray, is_complete: bool) -> None:
+        assert isinstance(problem.rows, MemoryRows)
+        self.problem, self.columns, self._is_complete = problem, columns, is_complete
+        self._block, self._store = problem.rows.block, problem.rows.by_column
+        self._slots = self._store.hold(columns)
 
-    def step(
-        self, here: Evaluation, accuracy: float, budget: float, control: Control
-    ) -> tuple[np.ndarray, float]:
-        """Sweep until one gains less than `accuracy` of the first, or the `budget` is spent.
-
-        Returns the move, and what it cost in the unit of `cost_model`.
-        """
-        kind = TwoClasses if here.parameters.ndim == 1 else ManyClasses
-        sweeps = kind(self.problem, here, self._store, self.columns)
-        sweeps.may_batch = self._store.suits_batches and not control.is_one_of_many
-        values, _, gradient, l1, _, gains = sweeps.coordinates
-        first, spent, seeds, height = 0.0, 0.0, count(), 0.0
-
-        def sweep(chosen: np.ndarray, times: int, work: float) -> float:
-            pieces = 1 + int(times * work) // _ENTRIES_BETWEEN_CHECKS
-            return sum(
-                sweeps.run(chosen[piece::pieces].copy(), times, next(seeds))
-                for piece in range(pieces)
-                if not control.out_of_time()
-            )
-
-        for round in count():
-            wanted = (values != 0) | (l1 == 0)
-            if round % 3 == 0:  # weights at zero mostly stay there
-                wanted |= np.abs(gradient) > (0.7 if round else 1.0) * l1
-            chosen = wanted[: sweeps.n_free].nonzero()[0]
-            work = sweeps.work[chosen]
-            decrease = sweep(chosen, 1, all_work := work.sum())
-            first, spent = first or decrease, spent + 3 * all_work + _ROUND_OVERHEAD
-            earlier, height = height, _height(sweeps) if sweeps.has_batched else 0.0
-            if (
-                not height <= 0.999 * earlier and sweeps.has_batched
-            ):  # the columns are too much alike
-                self._store.suits_batches = False
-                return self.step(here, accuracy, budget, control)
-            if decrease <= accuracy * first or spent > budget or round == _MOST_ROUNDS:
+    def step(self, here: Evaluation, budget: float, control: Control) -> tuple[np.ndarray, float]:
+        """The move, and what its dearest step cost. None may cost much over the `budget`."""
+        problem, (l1, l2) = self.problem, self.problem.penalty
+        own, (matrix, targets, costs, _) = np.append(self.columns, -1), self._block
+        origin, gradient = (
+            each[own].reshape(len(own), -1) for each in (here.parameters, here.gradient)
+        )
+        scores = matrix.scores(here.parameters) if here.scores is None else here.scores
+        scores, pulls = scores.astype(np.float64, copy=False), np.abs(gradient - l2 * origin)[:-1]
+        place = Place(origin, scores, *problem.loss.evaluate(scores, targets, costs))
+        worst = kkt_violations(origin[:-1], gradient[:-1], l1).max(initial=0.0)
+        goal, dearest = self._goal(worst / l1, here.objective, control.tol, budget), 0.0
+        for _ in range(_MOST_STEPS if self._is_complete else 1):
+            model = SweptModel(problem, self._block, self._slots, place, pulls)
+            move = model.minimise(self._store, goal, control)
+            dearest = max(dearest, move.cost)
+            if (found := self._search(place, move, control)) is None:
                 break
-            # Rare columns that nearly repeat each other converge slowest, and are cheap to revisit.
-            ranks, share = (-gains[chosen] / work).argsort(), 0.6 * all_work / REVISITS
-            sweep(chosen[ranks[: work[ranks].cumsum().searchsorted(share)]], REVISITS, share)
-        return sweeps.so_far().parameters.reshape(-1, *self.problem.shape[1:]), spent
+            place, weights = found, found.parameters[:-1]
+            if problem.n_scores > 1:  # softmax ignores what all classes share, but not the penalty
+                weights -= best_common_shifts(weights, l1, l2)[:, None]
+            if move.violation <= goal.violation or move.cost > budget or control.out_of_time():
+                break
+        return (place.parameters - origin).reshape(-1, *problem.shape[1:]), dearest
+
+    def _goal(self, violation: float, objective: float, tol: float, budget: float) -> Goal:
+        """From the `violation` as a share of l1. Far from the optimum, other columns may enter."""
+        (l1, l2), gap = self.problem.penalty, _SHARE_OF_TOL * tol
+        enough = max(gap, sqrt(gap * objective * l2 / (len(self.columns) + 1)) / l1)
+        if (share := _STRIDE * violation * min(violation, 1.0)) > _LAST_STRIDE * enough:
+            return Goal(share * l1, 0.0, budget)
+        share = min(enough, _STRIDE * violation)
+        return Goal(share * l1, min(share, gap) * objective, budget)
+
+    def _search(self, here: Place, move: Move, control: Control) -> Place | None:
+        """None if no place along the move is lower."""
+        penalty, (_, targets, costs, _) = self.problem.penalty, self._block
+        direction = move.parameters[:-1].ravel()
+
+        def judged(place: Place, side: float) -> tuple[float, float]:
+            weights = place.parameters[:-1].ravel()
+            slope = inner(place.slopes, move.scores) + penalty.l2 * inner(weights, direction)
+            slope += penalty.l1 * l1_slope(weights, direction, side)
+            return place.loss + penalty.value(weights), slope
+
+        def at(length: float) -> tuple[float, float, Place]:
+            scores = here.scores + length * move.scores
+            terms = self.problem.loss.evaluate(scores, targets, costs)
+            there = Place(here.parameters + length * move.parameters, scores, *terms)
+            return *judged(there, -1.0), there
+
+        return search_line(at, begin(*judged(here, 1.0)), (0.3, 1e-13, True), control)[0]

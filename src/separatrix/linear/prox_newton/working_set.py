@@ -8,7 +8,6 @@ from separatrix.control import Control
 from separatrix.data.blocks import MemoryRows
 from separatrix.data.matrix import filled
 from separatrix.data.moments import Moments
-from separatrix.data.passes.by_column import ColumnStore
 from separatrix.linear import cost_model
 from separatrix.linear.hessian import Sampling
 from separatrix.linear.problem import Evaluation, Problem
@@ -20,6 +19,8 @@ from separatrix.problems.penalty import kkt_violations
 _LONGEST_MOVE = 5.0
 _FIRST_COLUMNS = 128
 _FIRST_SPARSE_COLUMNS = 1000
+_SMALL_HESSIAN = 500
+_SWEEPS_COST = 5.0  # nanoseconds an entry, for one step
 _COLUMN_STEPS = 25  # after which Hessians take over, where they fit
 
 
@@ -40,9 +41,8 @@ class Modeller:
             restraint = 0.25 ** max(self._steps - 8, 0) / _LONGEST_MOVE
             move = model.step(here, restraint, decrease / (earlier_decrease + 1e-300), control)
         else:
-            accuracy = min(max(decrease / here.objective, 1e-3), 0.05)
             budget = 3 * self._hessian_step_cost(len(model.columns))
-            move, self._column_step_cost = model.step(here, accuracy, budget, control)
+            move, self._column_step_cost = model.step(here, budget, control)
         if len(move) == len(here.parameters):
             return move
         step = filled(self._problem.shape, 0.0)
@@ -58,7 +58,8 @@ class Modeller:
         columns, priorities = np.empty(rows.n_columns, np.intp), np.empty(rows.n_columns)
         count = list_candidates(weights, slopes, 0.8 * l1, columns, priorities)
         columns, priorities = columns[:count].copy(), priorities[:count]
-        if model and model.covers(columns[priorities > l1]):
+        wanted = columns[priorities > l1]
+        if model and model.covers(wanted):
             return model
         # Sparse rows make even a wide Hessian cheap.
         least = _FIRST_SPARSE_COLUMNS // self._outputs if rows.sparse else _FIRST_COLUMNS
@@ -69,7 +70,7 @@ class Modeller:
         elif len(columns) > size:
             columns = _largest(columns, priorities, size)
         if not self._suits_hessian(len(columns)):
-            return ColumnModel(problem, self._store, columns)
+            return ColumnModel(problem, columns, len(columns) >= len(wanted))
         if (len(columns) + 1) * self._outputs > LARGEST_SYSTEM:
             # Too many for one Hessian: take turns, the furthest from optimal first.
             excess = kkt_violations(here.parameters[columns], here.gradient[columns], l1)
@@ -85,9 +86,12 @@ class Modeller:
             return True
         if size > LARGEST_SYSTEM:
             return False
-        if not rows.sparse or size <= 500 or self._steps > _COLUMN_STEPS:
+        if (not rows.sparse and self._outputs == 1) or self._steps > _COLUMN_STEPS:
             return True
-        return self._column_step_cost > self._hessian_step_cost(n_columns)
+        # Until sweeps have been tried, only a small Hessian is trusted to cost less.
+        guess = _SWEEPS_COST * rows.entries * self._outputs if size <= _SMALL_HESSIAN else 0.0
+        cost = max(self._column_step_cost, guess)
+        return is_cheap(rows, size) or cost > self._hessian_step_cost(n_columns)
 
     def _hessian_step_cost(self, n_columns: int) -> float:
         """Sweeps that take longer show that the columns are ill-conditioned."""
@@ -98,11 +102,6 @@ class Modeller:
             rows, min(10 * size, rows.n_rows * self._outputs), True, n_columns
         )
         return grams + cost_model.factor_cost(size, single=False)
-
-    @cached_property
-    def _store(self) -> ColumnStore:
-        assert isinstance(self._problem.rows, MemoryRows)
-        return ColumnStore(self._problem.rows)
 
     @cached_property
     def _moments(self) -> Moments:
