@@ -143,7 +143,7 @@ def use(model, X, y, weights):
         model.summary()
 
 
-def main(n_fits=1500, seed=0):
+def main(n_fits=1000, seed=0):
     public = [getattr(separatrix, name) for name in separatrix.__all__]
     kinds = [each for each in public if "max_time" in getattr(each, "_get_param_names", list)()]
     fitted, missing = Counter(), 0

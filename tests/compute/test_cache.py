@@ -178,6 +178,17 @@ def test_a_level_needs_every_one_of_its_features():
     assert levels._levels_with(features.replace("-avx512", "+avx512"))[-1] == "x86-64-v4"
 
 
+def test_without_a_home_nothing_is_kept_in_the_working_folder():
+    script = """
+import os
+os.path.expanduser = lambda path: path
+from separatrix.compute.jit import folders
+print(all(folder.is_absolute() for folder in folders.for_reading("generic")))
+"""
+    environment = {"NUMBA_CACHE_DIR": "", "XDG_CACHE_HOME": "~/.cache"}
+    assert python(script, **environment).stdout == "True\n"
+
+
 def test_disabling_the_compiler_gets_a_clear_error():
     done = python("import separatrix.compute.jit", NUMBA_DISABLE_JIT="1")
     assert "ImportError: NUMBA_DISABLE_JIT is set" in done.stderr

@@ -15,7 +15,8 @@ _PACKAGE = Path(__file__).parents[2]
 SHIPPED = _PACKAGE / "machine_code"  # only a wheel has it
 COMPLETE = f"complete-{__version__}"  # a file that marks a folder as having every loop
 
-_USUAL = [_PACKAGE / "__pycache__" / "machine_code", Path(user_cache_dir("separatrix", False))]
+_USERS = Path(user_cache_dir("separatrix", False))  # still starts with ~ if there is no home
+_USUAL = [_PACKAGE / "__pycache__" / "machine_code", *[_USERS] * _USERS.is_absolute()]
 _CHOSEN = [Path(given, "separatrix")] if (given := vars(numba.config)["CACHE_DIR"]) else []
 
 
