@@ -14,6 +14,7 @@ import time
 import warnings
 from collections import Counter
 from dataclasses import dataclass, replace
+from fractions import Fraction
 from itertools import product
 
 import clarabel
@@ -128,6 +129,12 @@ def objective(case, model, K=None):
         w = model.model_.coef[0].astype(WIDE)
         return total_loss(case, w @ w, case.X.astype(WIDE) @ w + model.intercept_[0])
     coef, vectors = model.model_.dual_coef[0].astype(WIDE), model.support_vectors_
+    if case.kernel == "intersection" and K.max() * np.abs(coef).sum() > 1e13:
+        # Its sums cancel in more digits than even extended precision has.
+        X, coef = (np.vectorize(Fraction)(each) for each in (case.X, model.model_.dual_coef[0]))
+        scores = np.array([np.minimum(row, X[model.support_]).sum(1) @ coef for row in X])
+        norm, scores = coef @ scores[model.support_], scores + Fraction(model.intercept_[0])
+        return total_loss(case, float(norm), scores.astype(float))
     if K is not None:
         scores = K[:, model.support_] @ coef
         return total_loss(case, coef @ scores[model.support_], scores + model.intercept_[0])
