@@ -61,8 +61,9 @@ class Modeller:
         wanted = columns[priorities > l1]
         if model and model.covers(wanted):
             return model
-        # Sparse rows make even a wide Hessian cheap.
-        least = _FIRST_SPARSE_COLUMNS // self._outputs if rows.sparse else _FIRST_COLUMNS
+        # Sparse rows make even a wide Hessian cheap, and sweeps take only the weights that pull.
+        each = 1 if isinstance(rows, MemoryRows) else self._outputs
+        least = _FIRST_SPARSE_COLUMNS // each if rows.sparse else _FIRST_COLUMNS
         growth = 4 if rows.sparse else 2
         size = max(least, _FIRST_COLUMNS, growth * int(np.count_nonzero(priorities == np.inf)))
         if rows.n_columns <= size and self._suits_hessian(rows.n_columns):
