@@ -61,6 +61,7 @@ def main():
     parser.add_argument("--data", type=Path, required=True)
     args = parser.parse_args()
     warnings.filterwarnings("ignore", category=FutureWarning)
+    warnings.filterwarnings("ignore", "Numerical issues")  # of `scale`, on large raw columns
     for name, (task, kind, data, rows, options) in LINES.items():
         if not name.startswith(tuple(args.names)):
             continue

@@ -30,6 +30,7 @@ clarabel_optimum = runpy.run_path(str(HERE.parent / "tests/kernel_reference.py")
 ]
 
 KINDS = (SVR, NuSVR, NuSVC, OneClassSVM, LinearSVR)
+MAX_TIME = 10  # seconds; a fit that needs more counts as stopped
 WIDE = np.longdouble
 
 
@@ -126,7 +127,7 @@ def examine(seed, ask_clarabel=True, rows=kernels["ROWS"]):
         model.set_params(kernel=lambda A, B: kernels["gram"](case, A, B).astype(float))
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        proof = model.fit(X, y, case.weights).certificate_
+        proof = model.set_params(max_time=MAX_TIME).fit(X, y, case.weights).certificate_
     expected = [ConvergenceWarning] * (proof.status == "stopped")
     assert [warning.category for warning in caught] == expected, [str(w.message) for w in caught]
     if isinstance(model, OneClassSVM):

@@ -123,6 +123,9 @@ def test_a_constant_target_is_predicted_exactly(model):
     if "epsilon" in model.get_params():
         model.set_params(epsilon=9).fit(X, 1e7 + X[:, 0])
         assert (model.certificate_.objective, model.certificate_.status) == (0, "optimal")
+    if "kernel" in model.get_params():
+        model.set_params(kernel="sigmoid").fit(X, np.full(40, 3.3))
+        assert model.certificate_.status == "stationary"
 
 
 @pytest.mark.parametrize("name", ["SVR", "NuSVR", "LinearSVR", "NuSVC", "OneClassSVM"])

@@ -22,6 +22,7 @@ def test_no_false_certificate_on_nasty_problems():
 def test_no_false_certificate_for_the_regressions_nu_forms_and_one_class():
     others = runpy.run_path(stress["__file__"].replace("stress_kernel", "stress_other_svms"))
     outcomes = Counter(others["examine"](seed, rows=(4, 60)) for seed in range(105))
+    assert others["examine"](437) != "optimal"  # NuSVC's division by its margin spoils the scores
     assert outcomes["stopped"] <= 4
     assert outcomes["optimal"] > 70
 

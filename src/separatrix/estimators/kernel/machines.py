@@ -36,6 +36,7 @@ def workload_of(
 class Machine(ABC):
     plan: Plan
     n_rows: int
+    sizes: np.ndarray  # of the rows in the kernel matrix; zeros for the linear kernel
     n_weights = 0  # that each pair has, for the linear kernel
     is_convex = True
     nu: float | None = None  # for ν-SVC, whose only C is 1
@@ -53,7 +54,7 @@ class Machine(ABC):
         joined = classification(rows, np.concatenate([pair.signs for pair in pairs]), weights[rows])
         duals = joined.split([len(pair.rows) for pair in pairs])
         if self.nu is not None:
-            return solve_in_nu_form(self.plan, duals, self.nu, control, starts)
+            return solve_in_nu_form(self.plan, self.sizes, duals, self.nu, control, starts)
         return self.plan.solve(duals, Cs, control, starts)
 
     def unfitted(self, objective: float) -> Certificate:
@@ -121,7 +122,7 @@ class KernelMachine(Machine):
         control: Control,
         nu: float | None = None,
     ) -> None:
-        self.nu = nu
+        self.nu, self.sizes = nu, matrix.sizes
         self.matrix, self.n_rows, self.is_convex = matrix, len(codes), matrix.positive_semidefinite
         self.plan = Plan(workload_of(matrix, codes, repeats, cache_bytes), METHODS, control)
 

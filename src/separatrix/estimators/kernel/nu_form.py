@@ -1,13 +1,16 @@
 """ν-SVC's pairs (Schölkopf et al., Neural Computation 12, 2000), and the ν that they allow."""
 
 import warnings
+from dataclasses import replace
 from decimal import ROUND_DOWN, Context
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from separatrix.certificate import Certificate, relative_gap
 from separatrix.control import Control
 from separatrix.kernel.dual import Dual, Solution, nu_classification
+from separatrix.kernel.matrix import U
 from separatrix.kernel.plan import Plan
 
 if TYPE_CHECKING:  # svm-train does without scikit-learn, which is slow to import
@@ -44,14 +47,22 @@ def _largest_nu(targets: "Targets", weights: np.ndarray | None) -> tuple[float, 
 
 
 def solve_in_nu_form(
-    plan: Plan, duals: list[Dual], nu: float, control: Control, starts: list[Solution] | None
+    plan: Plan,
+    sizes: np.ndarray,
+    duals: list[Dual],
+    nu: float,
+    control: Control,
+    starts: list[Solution] | None,
 ) -> list[list[Solution]]:
-    """From C-SVC's duals, the models in LIBSVM's scaling: their margins lie at y f = 1."""
+    """From C-SVC's duals, the models in LIBSVM's scaling: their margins lie at y f = 1.
+
+    `sizes` are a `KernelMatrix`'s, or zeros where the model is w itself.
+    """
     duals = [nu_classification(dual, nu) for dual in duals]
     starts = starts and list(map(_as_start, duals, starts))
     paths = plan.solve(duals, [1.0], control, starts)
     return [
-        [_with_unit_margin(dual, nu, solution) for solution in path]
+        [_with_unit_margin(dual, nu, _allowing_division(dual, sizes, each)) for each in path]
         for dual, path in zip(duals, paths, strict=True)
     ]
 
@@ -63,6 +74,25 @@ def _as_start(dual: Dual, earlier: Solution) -> Solution:
     coef = np.where(np.isclose(coef, limits, 1e-9, 0.0), limits, coef)  # as before the division
     intercepts = [margin * (intercept + 1), margin * (intercept - 1)]
     return earlier._replace(support=dual.rows, dual_coef=coef, intercepts=intercepts)
+
+
+def _allowing_division(dual: Dual, sizes: np.ndarray, solution: Solution) -> Solution:
+    """Dividing by the margin rounds the model. Add the most that this can cost to its objective.
+
+    The status stays, until the sum over all the pairs is `judged`.
+    """
+    if (proof := solution.certificate).lower_bound == -np.inf:
+        return solution
+    weights, extent = dual.upper - dual.lower, np.abs(solution.dual_coef) @ sizes[solution.support]
+    moves = extent * sizes[dual.rows] + 6 * max(map(abs, solution.intercepts))  # of the scores
+    objective = proof.objective + 1.01 * U * (extent**2 + weights @ moves)
+    gap = relative_gap(objective := float(objective), proof.lower_bound)
+    return solution._replace(certificate=replace(proof, objective=objective, relative_gap=gap))
+
+
+def judged(total: Certificate, tol: float) -> Certificate:
+    is_lost = total.status == "optimal" and total.relative_gap > tol
+    return replace(total, status="stopped") if is_lost else total
 
 
 def _with_unit_margin(dual: Dual, nu: float, solution: Solution) -> Solution:

@@ -13,6 +13,7 @@ from separatrix.certificate import Certificate
 from separatrix.compute.threads import parallel_map
 from separatrix.control import Control
 from separatrix.estimators.kernel.machines import Machine
+from separatrix.estimators.kernel.nu_form import judged
 from separatrix.estimators.kernel.pairs import Pair, Sample, make_pairs
 from separatrix.kernel.dual import Solution
 from separatrix.models.kernel import KernelModel
@@ -68,7 +69,10 @@ def fit_pairs(
     if not table.is_fitted.all():
         proofs.append(table.leave_the_rest(np.bincount(codes, weights, len(sizes)), machine))
     by_step = zip(*filter(None, proofs), strict=True)
-    return table.models(kernel, list(map(Certificate.total, by_step)))
+    totals = list(map(Certificate.total, by_step))
+    if machine.nu is not None:
+        totals = [judged(total, control.tol) for total in totals]
+    return table.models(kernel, totals)
 
 
 class _Table:

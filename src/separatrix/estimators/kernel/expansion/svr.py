@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from separatrix.certificate import Certificate
 from separatrix.control import Control
 from separatrix.errors import NotSeparableError
 from separatrix.estimators.kernel.expansion.base import RULES, KernelExpansion, OneDual
@@ -13,6 +14,7 @@ from separatrix.estimators.kernel.expansion.solving import (
     solve_linear,
 )
 from separatrix.estimators.kernel.inputs import TrainingSet
+from separatrix.estimators.kernel.training import matrix_for
 from separatrix.estimators.lazy import RegressionScoring
 from separatrix.estimators.reporting import warn_if_stopped
 from separatrix.estimators.validation import parameters as rules
@@ -115,7 +117,7 @@ class SVR(KernelRegressor, OneDual):
         (X, targets), C, epsilon = data, float(self.C), float(self.epsilon)
         assert targets.values is not None
         if constant := constant_fit(targets.values, epsilon):
-            return constant
+            return _as_proved(constant, self, kernel, X)
         dual = regression(np.arange(len(targets.values)), targets.values, targets.weights, epsilon)
         if kernel.name == "linear" and inf > C:
             limits = self.cache_size * 2.0**20, control
@@ -199,7 +201,9 @@ class NuSVR(KernelRegressor, OneDual):
     ) -> Solution:
         (X, targets), C = data, float(self.C)
         assert targets.values is not None
-        if not (solution := constant_fit(targets.values, 0.0)):
+        if solution := constant_fit(targets.values, 0.0):
+            solution = _as_proved(solution, self, kernel, X)
+        else:
             rows = np.arange(len(targets.values))
             dual = nu_regression(rows, targets.values, targets.weights, float(self.nu))
             if kernel.name == "linear":
@@ -209,3 +213,10 @@ class NuSVR(KernelRegressor, OneDual):
                 solution = self._solve_dual(dual, C, kernel, X, control, start)
         self.epsilon_ = max(solution.intercepts[0] - solution.intercepts[-1], 0.0) / 2
         return solution
+
+
+def _as_proved(constant: Solution, estimator: OneDual, kernel: Kernel, X: Any) -> Solution:
+    """With a kernel that may be indefinite, an objective of zero need not be the least."""
+    if kernel.name == "linear" or matrix_for(estimator, kernel, X).positive_semidefinite:
+        return constant
+    return constant._replace(certificate=Certificate(0.0, -inf, inf, "stationary"))

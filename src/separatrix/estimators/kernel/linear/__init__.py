@@ -65,7 +65,7 @@ class LinearMachine(Machine):
         nu: float | None = None,
     ) -> None:
         self.X, self.nu, self._are_many = X, nu, bool(repeats > 1 or codes.max() > 1)
-        self.n_rows, self.n_weights = X.shape
+        (self.n_rows, self.n_weights), self.sizes = X.shape, np.zeros(X.shape[0])
         work = workload_of(KernelMatrix(), codes, repeats, cache_bytes)
         self._work, fewest_rows = work, np.sort(np.bincount(codes))[:2].sum()
         solve = self._solve if nu is None else self._solve_nu
