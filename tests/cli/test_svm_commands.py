@@ -141,6 +141,13 @@ def test_the_default_model_file_and_its_label_order(labels, order, tmp_path, mon
     assert header_of(tmp_path / "a.txt.model")["label"] == order.split()
 
 
+@pytest.mark.parametrize(("kernel", "status"), [(0, "optimal"), (2, "optimal"), (3, "stationary")])
+def test_a_constant_target_is_proved_only_for_a_convex_problem(kernel, status, tmp_path):
+    train = write_libsvm(tmp_path / "a.txt", sample(2, 12)[0], np.ones(12))
+    printed = run("svm-train", "-s", 3, "-t", kernel, train, tmp_path / "model").out
+    assert f"certificate: {status}" in printed
+
+
 def test_a_precomputed_file_may_hold_some_of_its_rows_in_any_order(tmp_path):
     train, test = files(tmp_path, 3, "-t 4")
     train.write_text("".join(train.read_text().splitlines(keepends=True)[70:10:-1]))

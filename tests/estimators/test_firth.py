@@ -166,6 +166,11 @@ def test_a_table_has_profiles_in_its_own_units():
     assert "Wald" not in str(model.summary())
 
 
+def test_more_coefficients_than_rows_are_not_profiled():
+    X = np.random.default_rng(0).normal(size=(12, 30))
+    assert "intervals are Wald's" in " ".join(fit(X, np.arange(12) % 2).summary().notes)
+
+
 def test_without_a_profile_the_figures_are_walds_and_say_so(monkeypatch):
     X, y = draw(1.0)
     summaries = [fit(X, y).summary(robust=True), fit(X, y, y + 0.5).summary()]

@@ -90,10 +90,8 @@ class DenseMatrix(Matrix):
             )
             np.matmul(factors, strip, out=out[:, own])
 
-        out, width = (
-            np.empty((len(factors), self.n_columns + 1)),
-            max((1 << 18) // self.n_rows, 512),
-        )
+        out = np.empty((len(factors), self.n_columns + 1))
+        width = max((1 << 18) // self.n_rows, 512)
         parallel_map(fill, range(0, self.n_columns, width))
         out[:, -1] = factors.sum(axis=1)
         return out

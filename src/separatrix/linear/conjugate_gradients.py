@@ -62,12 +62,10 @@ class _Descent:
         self._settle(scores, slopes, loss, self.problem.penalty.value(parameters[:-1]))
 
     def _settle(self, scores: np.ndarray, slopes: np.ndarray, loss: float, penalty: float) -> None:
-        self.scores, self.slopes, self._penalty, self.objective = (
-            scores,
-            slopes,
-            penalty,
-            loss + penalty,
-        )
+        self.scores = scores
+        self.slopes = slopes
+        self._penalty = penalty
+        self.objective = loss + penalty
         self.curvatures = self.problem.loss.curvatures(scores, *self._rows)
 
     def gradient(self) -> np.ndarray:
@@ -96,11 +94,9 @@ class _Descent:
             if not slope < _SETTLED * first_slope:
                 break
             share = self._search(changes, slope, scale * pull, scale * scale * along, control)
-            length, lift, first_slope = (
-                length + share * scale,
-                lift + share * rise,
-                first_slope or slope,
-            )
+            length = length + share * scale
+            lift = lift + share * rise
+            first_slope = first_slope or slope
         self.parameters = here + length * direction
         self.parameters[-1] += lift
         return length
@@ -152,11 +148,9 @@ def _newton_step(
 
 
 def iterates(problem: Problem, control: Control, start: np.ndarray | None) -> Iterates:
-    descent, l2, pass_cost = (
-        _Descent(problem, start),
-        problem.penalty.l2,
-        cost_model.pass_cost(problem.rows),
-    )
+    descent = _Descent(problem, start)
+    l2 = problem.penalty.l2
+    pass_cost = cost_model.pass_cost(problem.rows)
     direction = earlier = np.zeros(problem.shape)
     gap, passes, products, idle = np.inf, 0.0, None, 0
     while idle < 3:
@@ -168,10 +162,8 @@ def iterates(problem: Problem, control: Control, start: np.ndarray | None) -> It
             kept = max(2 * l2 * gap - inner(gradient[:-1], earlier[:-1]), 0.0) / (
                 2 * l2 * earlier_gap
             )
-            direction, earlier = (
-                (kept if kept < np.inf else 0.0) * direction - gradient / l2,
-                gradient,
-            )
+            direction = (kept if kept < np.inf else 0.0) * direction - gradient / l2
+            earlier = gradient
             direction[-1] = 0.0
         else:
             direction, count = _newton_direction(

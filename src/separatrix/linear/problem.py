@@ -75,11 +75,9 @@ def _evaluate(
         scores = None if kept_scores is None else block.own(kept_scores)
         return evaluate_two_classes(block, loss.traits, parameters, scores)
     n_classes = parameters.shape[1]
-    total, gradient, class_sums = (
-        0.0,
-        filled(parameters.shape, 0.0),
-        np.zeros((n_classes, n_classes)),
-    )
+    total = 0.0
+    gradient = filled(parameters.shape, 0.0)
+    class_sums = np.zeros((n_classes, n_classes))
     for chunk in block.chunks(n_classes):
         scores = chunk.matrix.scores(parameters)
         value, slopes = loss.evaluate(scores, chunk.targets, chunk.costs)

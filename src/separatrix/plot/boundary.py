@@ -50,10 +50,8 @@ def plot_boundary(
     """
     if len(np.shape(X)) != 2 or np.shape(X)[1] != 2:
         raise ValueError(f"plot_boundary needs exactly 2 columns, but X has shape {np.shape(X)}.")
-    points, y = (
-        np.asarray(X.toarray() if hasattr(X, "toarray") else X, float),
-        np.asarray(y).ravel(),
-    )
+    points = np.asarray(X.toarray() if hasattr(X, "toarray") else X, float)
+    y = np.asarray(y).ravel()
     if len(y) != len(points):
         raise ValueError(f"X has {len(points):,} rows and y has {len(y):,}.")
     names = list(getattr(X, "columns", []))

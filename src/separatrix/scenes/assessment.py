@@ -134,10 +134,8 @@ class _Tally:
 
     def results(self) -> dict[str, Any]:
         results = accuracies(self.confusion, self._model.classes_, self._model.class_names_)
-        has_area, hectares = (
-            self._pixel_areas is not None,
-            self._areas / _SQUARE_METRES_IN_A_HECTARE,
-        )
+        has_area = self._pixel_areas is not None
+        hectares = self._areas / _SQUARE_METRES_IN_A_HECTARE
         for each, count, area in zip(results["classes"], self._mapped, hectares, strict=True):
             each |= {"mapped_pixels": int(count), "hectares": float(area) if has_area else None}
         n_new, n_right = results["pixels"] - self._n_seen, self.confusion.trace()

@@ -104,10 +104,8 @@ def _two_class_pass(
 ) -> None:
     if ran_all_parts(task):
         return add_up(result, spares)
-    own, (start, stop) = (
-        cleared(on_cache_line(scratch[part_of(task)])),
-        stretch(task, len(tiles), 1),
-    )
+    own = cleared(on_cache_line(scratch[part_of(task)]))
+    start, stop = stretch(task, len(tiles), 1)
     value, slopes, lane_sums = 0.0, own[:_HEIGHT], own[_HEIGHT:]
     for index in range(start, stop):
         first, last = index * _HEIGHT, min((index + 1) * _HEIGHT, len(targets))
@@ -135,10 +133,8 @@ def _softmax_pass(
 ) -> None:
     if ran_all_parts(task):
         return add_up(result, spares)
-    lane_sums, (start, stop) = (
-        cleared(on_cache_line(scratch[part_of(task)])),
-        stretch(task, len(tiles), 1),
-    )
+    lane_sums = cleared(on_cache_line(scratch[part_of(task)]))
+    start, stop = stretch(task, len(tiles), 1)
     own, width, value = planes[part_of(task)], tiles.shape[1], 0.0
     scores, slopes, spare = own[0], own[1], own[2]
     for index in range(start, stop):
@@ -174,10 +170,8 @@ class PackedRows:
         """The loss, its gradient, and with two classes the scores."""
         tiles, task, weights = self._tiles, split_into(self._parts), parameters.astype(np.float32)
         sums, scratch = filled(weights.size + 1, 0.0), np.empty(self._scratch_shape, np.float32)
-        rows, room = (
-            (self._labels, self._costs),
-            (scratch, sums, spares_for(self._parts, len(sums))),
-        )
+        rows = (self._labels, self._costs)
+        room = (scratch, sums, spares_for(self._parts, len(sums)))
         if self._n_scores == 1:
             scores = np.empty(len(tiles) * _HEIGHT, np.float32)
             _two_class_pass(task, tiles, loss.traits, weights, *rows, scores, *room)

@@ -85,10 +85,8 @@ class HessianProducts:
 
     def __init__(self, matrix: Matrix) -> None:
         room, self._pass_time = matrix.entries + 3 * matrix.n_rows + 3, matrix.pass_time
-        starts, order = (
-            np.zeros(matrix.n_rows + 1, np.uint64),
-            np.empty(matrix.n_columns + 2, np.intp),
-        )
+        starts = np.zeros(matrix.n_rows + 1, np.uint64)
+        order = np.empty(matrix.n_columns + 2, np.intp)
         self._storage = SparseStorage(np.empty(room, np.float32), np.empty(room, np.uint32), starts)
         places = np.zeros(matrix.n_columns, np.uint32)
         self.order = order[: _fill_compact(matrix.storage, places, order, self._storage) + 1]

@@ -98,10 +98,8 @@ class KernelEstimator(BaseEstimator):
 
     def _map_called_scores(self, X: Any, finish: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
         model = replace(self.model_, support=np.arange(len(self.model_.support)))
-        rows, step = (
-            np.arange(row_count(X)),
-            1 + _CELLS_A_CALL // (1 + len(model.support)),
-        )
+        rows = np.arange(row_count(X))
+        step = 1 + _CELLS_A_CALL // (1 + len(model.support))
         blocks = []
         for first in range(0, len(rows), step):
             block = svc_kernels.take_rows(X, rows[first : first + step])

@@ -43,10 +43,8 @@ def fit_pairs(
     start_for: Any = None,
 ) -> list[Solved]:
     """A model for each of the rising `Cs`, all on one support. `start_for` a pair is a start."""
-    codes, weights = (
-        np.zeros(machine.n_rows, np.int32),
-        np.bincount(sample.rows, sample.weights, machine.n_rows),
-    )
+    codes = np.zeros(machine.n_rows, np.int32)
+    weights = np.bincount(sample.rows, sample.weights, machine.n_rows)
     codes[sample.rows] = sample.codes
     rows = weights.nonzero()[0]
     sizes = np.bincount(codes[rows], minlength=sample.n_classes).tolist()

@@ -45,7 +45,8 @@ class Expansion(Trainer):
         if kind == "one_class":
             dual, C = one_class(rows, ones, nu), 1.0
         elif constant := solving.constant_fit(values, epsilon if kind == "epsilon_svr" else 0.0):
-            return constant
+            is_convex = self._matrix.positive_semidefinite
+            return constant if is_convex else solving.without_bound(constant)
         else:
             tube = None if kind == "nu_svr" else epsilon
             dual = (

@@ -84,10 +84,8 @@ def _by_the_plan(
     else:
         fits = [fit_linear(rows, objective, control, start)]
     coef = np.concatenate([fit.coef for fit in fits])
-    intercept, columns = (
-        np.concatenate([fit.intercept for fit in fits]),
-        np.flatnonzero(coef.any(axis=0)),
-    )
+    intercept = np.concatenate([fit.intercept for fit in fits])
+    columns = np.flatnonzero(coef.any(axis=0))
     certificate = Certificate.total(fit.certificate for fit in fits)
     iterations = max(fit.iterations for fit in fits)
     return Stretch(columns, coef[None, :, columns], intercept[None], [certificate], [iterations])

@@ -63,10 +63,8 @@ class TunedLinearClassifier(Tuner, LinearClassifier):
 
             axes = [tuning.make_axis("C", Cs, automatic)]
             axes += [Axis("l1_ratio", l1_ratios)] * (len(l1_ratios) > 1)
-            scorer, models = (
-                Scorer(trials.scoring, targets, kept.__getitem__),
-                FoldModels(not keep_models),
-            )
+            scorer = Scorer(trials.scoring, targets, kept.__getitem__)
+            models = FoldModels(not keep_models)
             path = LinearPath(kept, targets, trials, scorer, objective, self._estimator_at, models)
             names, is_large = [axis.name for axis in axes], kept.size >= LEAST_ENTRIES_FOR_THREADS
             walk = Walk(trials, names, path.at_l1_ratio, len(l1_ratios), is_large)

@@ -100,10 +100,8 @@ def path_of(model: Any, X: Any, y: Any, sample_weight: Any, Cs: Any) -> LinearMo
     with model._training_rows(model._checked(X, y, sample_weight)) as (rows, targets):
         Cs = _spaced(rows, objective, int(Cs)) if isinstance(Cs, Integral) else np.array(Cs, float)
         order, n_scores = Cs.argsort(kind="stable"), 1 if rows.n_classes <= 2 else rows.n_classes
-        coefs, intercepts = (
-            np.zeros((len(Cs), n_scores, rows.n_columns)),
-            np.empty((len(Cs), n_scores)),
-        )
+        coefs = np.zeros((len(Cs), n_scores, rows.n_columns))
+        intercepts = np.empty((len(Cs), n_scores))
         certificates: list[Certificate] = []
         iterations = 0
         for stretch in fit_path(rows, targets, objective, Cs[order].tolist(), control, []):

@@ -129,8 +129,6 @@ def _path_at(
     plain._choose_basis(X, targets.sample_weights)
     dtype = plain._feature_type(X.shape[0])
     features = nystroem_features(X, plain.landmarks_, gamma, plain.basis_, dtype)
-    scorer, objective = (
-        Scorer(trials.scoring, targets, features.__getitem__),
-        Objective(plain.loss, 1.0),
-    )
+    scorer = Scorer(trials.scoring, targets, features.__getitem__)
+    objective = Objective(plain.loss, 1.0)
     return LinearPath(features, targets, trials, scorer, objective, linear_at, FoldModels(True))

@@ -130,10 +130,8 @@ class Search(NamedTuple):
             "rank_test_score": rankdata(-self.merits, method="min").astype(np.int32),
         }
         estimator.best_index_, estimator.best_params_ = best, params[best]
-        estimator.best_score_, estimator.n_splits_ = (
-            float(defined[best].mean()),
-            self.scores.shape[1],
-        )
+        estimator.best_score_ = float(defined[best].mean())
+        estimator.n_splits_ = self.scores.shape[1]
 
 
 def search(

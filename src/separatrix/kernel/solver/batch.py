@@ -111,10 +111,8 @@ class _Batch:
         for first, (ends, coefs, numbers, counts) in zip(firsts, tasks, strict=True):
             for i, count in enumerate(counts.tolist()):
                 for step in range(count):
-                    each, coef = (
-                        tuple(numbers[i, step].tolist()),
-                        coefs[step, ends[i] : ends[i + 1]],
-                    )
+                    each = tuple(numbers[i, step].tolist())
+                    coef = coefs[step, ends[i] : ends[i + 1]]
                     yield first + i, (coef, each[_N_BOUNDS:], Bounds(*each[:_N_BOUNDS]))
 
     def _solve(self, duals: list[Dual], Cs: np.ndarray, control: Control) -> Any:

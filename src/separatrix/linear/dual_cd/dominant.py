@@ -67,10 +67,8 @@ class Lightened(NamedTuple):
                 factors = np.sqrt(light_square(problem, others) / squares[columns])
         entries = np.zeros((matrix.n_rows, len(columns)))
         if len(columns):
-            places, values = (
-                np.full(matrix.n_columns, -1, np.int8),
-                np.empty_like(matrix.storage.values),
-            )
+            places = np.full(matrix.n_columns, -1, np.int8)
+            values = np.empty_like(matrix.storage.values)
             places[columns] = np.arange(len(columns))
             _shrink(split_into(matrix.parts), matrix.storage, places, factors, values, entries)
             matrix = SparseMatrix(matrix.storage._replace(values=values), matrix.centre)

@@ -56,10 +56,8 @@ def _gather(
     pieces, ids, count, merged, targets = [], [], 0, np.zeros((2, len(reference))), np.zeros(2)
     for chunk in block.chunks():
         scores = chunk.matrix.scores(reference)
-        pushes, near = (
-            _pushes(chunk, loss, scores),
-            abs(loss.shortfalls(scores, chunk.targets)) < radius,
-        )
+        pushes = _pushes(chunk, loss, scores)
+        near = abs(loss.shortfalls(scores, chunk.targets)) < radius
         for parameters in tried:
             near |= _pushes(chunk, loss, chunk.matrix.scores(parameters)) != pushes
         rows = near.nonzero()[0]

@@ -140,11 +140,9 @@ def descend(
     while point < len(points.steps):
         if points.steps[point] >= limits.steps_a_point:
             return point, -1
-        l1, l2, slopes = (
-            points.strengths[point, 0],
-            points.strengths[point, 1],
-            points.slopes[point],
-        )
+        l1 = points.strengths[point, 0]
+        l2 = points.strengths[point, 1]
+        slopes = points.slopes[point]
         objective = two_class_terms(traits, per_row[SCORES], data.targets, data.costs, slopes)
         objective += penalty_value(origin[:-1], l1, l2)
         if objective > lowest * (1 + 1e-12):

@@ -38,11 +38,9 @@ class Explainer:
                 "Reasons need a linear model of separatrix's, whose scores are sums of terms. "
                 "Train one with --model logistic, linear-svm or linear-svr."
             )
-        encoder, target, (coef, intercept) = (
-            predictor.encoder,
-            predictor.target_column,
-            predictor.line,
-        )
+        encoder = predictor.encoder
+        target = predictor.target_column
+        coef, intercept = predictor.line
         effects, baseline = target.scale * coef.T, target.offset + target.scale * intercept
         if isinstance(encoder, FormulaEncoder):
             baseline = baseline + _means(encoder) @ effects

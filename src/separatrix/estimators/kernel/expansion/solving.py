@@ -59,6 +59,11 @@ def constant_fit(values: np.ndarray, epsilon: float) -> Solution | None:
     return _intercept_only([middle], Certificate(0.0, 0.0, 0.0, "optimal"))
 
 
+def without_bound(constant: Solution) -> Solution:
+    """With a kernel that may be indefinite, an objective of zero need not be the least."""
+    return constant._replace(certificate=Certificate(0.0, -inf, inf, "stationary"))
+
+
 def _intercept_only(intercepts: list[float], certificate: Certificate) -> Solution:
     return Solution(*_NO_SUPPORT, intercepts, 0.0, certificate, 0, "intercept only")
 

@@ -5,14 +5,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from separatrix.certificate import Certificate
 from separatrix.control import Control
 from separatrix.errors import NotSeparableError
 from separatrix.estimators.kernel.expansion.base import RULES, KernelExpansion, OneDual
-from separatrix.estimators.kernel.expansion.solving import (
-    constant_fit,
-    solve_linear,
-)
+from separatrix.estimators.kernel.expansion.solving import constant_fit, solve_linear, without_bound
 from separatrix.estimators.kernel.inputs import TrainingSet
 from separatrix.estimators.kernel.training import matrix_for
 from separatrix.estimators.lazy import RegressionScoring
@@ -216,7 +212,5 @@ class NuSVR(KernelRegressor, OneDual):
 
 
 def _as_proved(constant: Solution, estimator: OneDual, kernel: Kernel, X: Any) -> Solution:
-    """With a kernel that may be indefinite, an objective of zero need not be the least."""
-    if kernel.name == "linear" or matrix_for(estimator, kernel, X).positive_semidefinite:
-        return constant
-    return constant._replace(certificate=Certificate(0.0, -inf, inf, "stationary"))
+    is_convex = kernel.name == "linear" or matrix_for(estimator, kernel, X).positive_semidefinite
+    return constant if is_convex else without_bound(constant)

@@ -136,7 +136,7 @@ def _estimate(
         return estimates
     gain = null_objective(problem, identified, has_constant) - fit.certificate.objective
     profiles: dict[str, Any] = {}
-    if status == "stationary" and can_be_profiled(problem, len(free)):
+    if status == "stationary" and can_be_profiled(problem):
         to_terms = by_class(np.eye(len(free)))
         profiles = trace_profiles(problem, identified, parameters, to_terms, control)
     remarks = ["firth", *estimates.remarks]

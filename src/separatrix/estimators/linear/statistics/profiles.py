@@ -19,6 +19,7 @@ from separatrix.linear.statistics.information import Identified
 from separatrix.models.estimates import Estimates
 
 _MOST_WORK = 1e10  # rows × coefficients × (coefficients + 20)²: up to about half a minute
+_LEAST_ROWS = 2000  # fewer save no time, as their steps are more
 _WORTH_THREADS = 2e6  # rows × coefficients²
 
 _wanted: ContextVar[Any] = ContextVar("terms", default=None)
@@ -34,10 +35,12 @@ def profiling(terms: Any) -> Iterator[None]:
         _wanted.reset(token)
 
 
-def can_be_profiled(problem: Problem, n_parameters: int) -> bool:
+def can_be_profiled(problem: Problem) -> bool:
+    """Coefficients that the data can't identify count too: each step works on them all."""
     rows = problem.rows
-    work = rows.n_rows * n_parameters * (n_parameters + 20) ** 2
-    return work <= _MOST_WORK and rows.n_rows <= rows.most_gathered
+    n_parameters = problem.shape[0] * (rows.n_classes - 1)
+    work = max(rows.n_rows, _LEAST_ROWS) * n_parameters * (n_parameters + 20) ** 2
+    return work <= _MOST_WORK and n_parameters <= rows.n_rows <= rows.most_gathered
 
 
 def _whole(block: Block) -> list[Block]:

@@ -52,11 +52,9 @@ def transformer_for(encoder: Encoder | NumberedEncoder, may_be_sparse: bool) -> 
 
 
 def _scaling_by(scaler: StandardScaler, offsets: Any, scales: Any) -> StandardScaler:
-    scaler.mean_, scaler.scale_, scaler.var_ = (
-        np.array(offsets),
-        np.array(scales),
-        np.square(scales),
-    )
+    scaler.mean_ = np.array(offsets)
+    scaler.scale_ = np.array(scales)
+    scaler.var_ = np.square(scales)
     return scaler
 
 
