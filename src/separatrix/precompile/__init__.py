@@ -14,6 +14,7 @@ from separatrix.compute.jit.levels import PORTABLE
 from separatrix.precompile.workload import WORKLOAD, AddingParts, Fit
 
 _MOST_WORKERS = 4  # each takes half a gigabyte, and compiles some of what the others do
+_LONGEST_WAIT = 0.2  # seconds: Ctrl-C may go unnoticed until a wait ends
 
 _SETTINGS = {
     "NUMBA_CPU_NAME": PORTABLE,
@@ -50,7 +51,7 @@ def compile_everything(show: Callable[[float], None] = lambda share: None) -> se
             start_beside(worker * n_fits // max(n_workers - 1, 1))
         while running:
             show(1 - (len(waiting) + len(running)) / n_fits)
-            for done in wait(running, return_when=FIRST_COMPLETED).done:
+            for done in wait(running, _LONGEST_WAIT, FIRST_COMPLETED).done:
                 files |= done.result()
                 if None in files:
                     raise ValueError(

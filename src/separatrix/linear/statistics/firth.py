@@ -138,8 +138,11 @@ def solve_firth(problem: Problem, control: Control) -> tuple[np.ndarray, Certifi
     if start.ndim == 2:
         start -= start[:, :1].copy()
     objective = FirthObjective(problem, identify(problem, hessian(problem, start)))
-    first = objective.at(start)
-    assert first is not None
+    if (first := objective.at(start)) is None:
+        raise ValueError(
+            "Firth's correction needs columns that are independent, and some of these are all but "
+            "combinations of the others. Use fewer columns, or a penalty instead."
+        )
     # Rounding error in the gradient sets a floor that rises with the number of rows.
     settled = _SETTLED * max(1.0, 1e-3 * problem.baseline)
     here, decrement = objective.descend(first, settled, control)
