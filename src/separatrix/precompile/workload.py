@@ -55,7 +55,7 @@ MEDIUM = each(3000, 30)
 TALL = each(30_000, 24, (2, 3))
 WIDE = each(150, 2000, (2, 3))
 SQUARE = each(2000, 700, forms=("float64", "float32"))
-MANY_WORDS = each(70_000, 5000, (2, 3), ("sparse",), density=0.002)  # rows need 32 bits
+MANY_WORDS = each(70_000, 5000, (2, 3), ("sparse",), density=0.002)
 MOSTLY_ZEROS = each(2500, 100, density=0.05)
 GIVEN = each(100, 4, forms=("precomputed",)) + each(1500, 10, forms=("precomputed",))
 HARD = [Sample(400, 2)]
@@ -82,6 +82,7 @@ WORKLOAD: list[Fit | AddingParts] = [
     *fits("LogisticRegression", FEW, C=1e12, tol=1e-15, max_iter=30),
     *fits("SigmoidPerceptron", FEW, max_iter=3),
     *fits("SigmoidPerceptron", FEW, max_iter=3, batch_size=1),
+    *fits("SigmoidPerceptron", FEW, max_iter=3, batch_size=1, learning_rate=0.01),
     *fits("LinearSVC", FEW + TALL + WIDE),
     *fits("LinearSVC", SQUARE, _DUAL, max_iter=12),
     *fits("LinearSVC", each(150, 200, forms=("sparse",), quirk="dominant column"), _DUAL),
