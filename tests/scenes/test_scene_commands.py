@@ -116,6 +116,61 @@ def test_band_files_are_matched_by_name():
     assert_array_equal(read_raster("map.tif")[LABELS > 0], LABELS[LABELS > 0])
 
 
+def test_bands_that_may_be_in_another_order_get_a_note():
+    train()
+    for band in range(5):
+        write_raster(f"B{band + 8}.tif", CUBE[:, :, band])
+    notes = run("predict", "model", "B*.tif", "-o", "map.tif").err
+    assert "They have 'B10', 'B11', 'B12', 'B8', 'B9', and training's had no names" in notes
+    assert "order" not in run("predict", "model", "scene.tif", "-o", "map.tif").err
+
+
+@pytest.mark.parametrize(("data", "header"), [("A.DAT", "A.HDR"), ("a.rfl", "a.hdr")])
+def test_an_envi_header_in_capitals(data, header):
+    train("--drop-bands", 4)
+    expected = weights()
+    Path(data).write_bytes(bytes(16) + CUBE.astype(">i2").tobytes())
+    Path(header).write_text(
+        "ENVI\nSAMPLES = 48\nLINES = 32\nBANDS = 5\nHEADER OFFSET = 16\nDATA TYPE = 2\n"
+        "INTERLEAVE = BIP\nBYTE ORDER = 1\nBBL = {\n1, 1, 1,\n0, 1}\n"
+    )
+    for name in data, header:
+        train(scene=[name])
+        assert_array_equal(weights(), expected)
+    os.truncate(data, CUBE.nbytes)
+    assert "cut short" in refused(scene=[data])
+
+
+def test_classes_go_by_their_names_where_rasters_have_them():
+    def write_named(stem, labels, names):
+        write_raster(f"{stem}.img", labels, driver="ENVI")
+        header = Path(f"{stem}.hdr")
+        header.write_text(header.read_text() + f"class names = {{Unclassified, {names}}}\n")
+        return header
+
+    train("--cost", "2=9")
+    expected, labels = weights(), write_named("a", LABELS, "corn, wood, water")
+    train("--cost", "wood=9", labels=labels)
+    assert_array_equal(weights(), expected)
+    assert "overwrite" in refused("-o", "a.img", labels=labels)
+    other = write_named("b", np.array([0, 3, 1, 2], np.uint8)[LABELS], "Wood, rice, corn")
+    result = run("evaluate", "model", "scene.tif", "--labels", other, "--json")
+    assert json.loads(result.out)["confusion_matrix"] == np.diag([288, 288, 0]).tolist()
+    assert "288 labelled pixels of a class that the model never saw, such as 'rice'" in result.err
+
+
+def test_fill_values_that_the_file_rounds_or_leaves_out():
+    cube = CUBE.astype(np.float32)
+    cube[1] = np.finfo(np.float32).min
+    for nodata in -3.40282e38, None:
+        write_raster("scene.tif", cube, nodata=nodata)
+        assert "36 labelled pixels with no data" in train().err
+    cube[1] = -9999
+    write_raster("scene.tif", cube)
+    assert "of 36 labelled pixels. If that means no data, give --nodata=-9999" in train().err
+    assert "every band" not in train("--nodata=-9999.0").err
+
+
 def test_points_overlaps_and_layers():
     points = [(shape.centroid, name) for shape, name in BOXES]
     points = [(shapely.Point(point.x + 5, point.y + 5), name) for point, name in points]
@@ -129,6 +184,13 @@ def test_points_overlaps_and_layers():
     for words in "4 pixels where different", "1 feature with no 'class'", "1 feature with no pixel":
         assert words in notes
     assert load("model").table_.class_counts_.sum() == np.count_nonzero(LABELS) - 4
+
+
+def test_a_feature_without_a_shape():
+    labels = write_geojson(Path("fields.geojson"), BOXES)
+    labels.write_text(labels.read_text().replace('"Polygon"', '"Polygons"', 1))
+    notes = train(labels=labels).err
+    assert "1 feature with no shape" in notes and "no pixel" not in notes
 
 
 def test_bad_bands_and_a_cap():
@@ -243,6 +305,8 @@ def test_what_does_not_match_is_refused_by_name():
     assert "labels no pixel of scene.tif" in refused("--target", "crop", labels=far)
     far.write_bytes(far.read_bytes().replace(b"corn", "maïs".encode("cp1252")))
     assert "far.geojson has text that is not UTF-8" in refused("--target", "crop", labels=far)
+    Path("points.csv").write_text("x,y,class\n1,2,corn\n")
+    assert "must be in a .geojson" in refused(labels="points.csv")
     assert "absent.tif: No such file" in refused(scene=["absent.tif"])
     os.truncate(write_raster("envi.img", CUBE, driver="ENVI"), 5000)
     assert "envi.hdr is cut short" in refused(scene=["envi.hdr"])

@@ -62,6 +62,11 @@ def is_for_scene(arguments: Namespace) -> bool:
         "labels" in given and not os.path.exists(arguments.data)
     )
     if misplaced := [name for name in (_FOR_TABLES if is_scene else _OPTIONS) if name in given]:
-        kinds = "a table, and {} is a scene" if is_scene else "a scene, and {} is not named as one"
-        raise ValueError(f"{_flag(misplaced[0])} is for {kinds.format(arguments.data)}.")
+        flag, data = _flag(misplaced[0]), arguments.data
+        if is_scene:
+            raise ValueError(f"{flag} is for a table, and {data} is a scene.")
+        raise ValueError(
+            f"{flag} is for a scene, and {data} is not named as one. Give .tif files, or an ENVI "
+            "file such as scene.img with its scene.hdr."
+        )
     return is_scene

@@ -17,6 +17,7 @@ from separatrix.io.model_file.saving import load, save
 from separatrix.scenes.accuracy import TITLES, class_table, figure
 from separatrix.scenes.assessment import Assessment
 from separatrix.scenes.bands import open_scene
+from separatrix.scenes.labels import label_files
 from separatrix.scenes.names import raster_paths
 from separatrix.tables.cells.table import counted
 
@@ -27,7 +28,7 @@ def train(arguments: Namespace) -> None:
         raise ValueError("train prints its report on standard output, so -o needs a file.")
     if arguments.model in WITHOUT_CLASSES:
         raise ValueError(f"A scene's map needs classes, and --model {arguments.model} has none.")
-    _check_output(arguments, _labels(arguments))
+    _check_output(arguments, *label_files(_labels(arguments)))
     same = ("max_pixels", "nodata", "unlabelled", "block", "buffer", "holdout", "balance")
     model = separatrix.SceneClassifier(
         estimator_of(arguments),
@@ -87,7 +88,7 @@ def report(arguments: Namespace) -> None:
         raise ValueError('This needs Matplotlib: pip install "separatrix[plot]"')
     from separatrix.report.scene import write_scene_report
 
-    _check_output(arguments, arguments.model, _labels(arguments))
+    _check_output(arguments, arguments.model, *label_files(_labels(arguments)))
     assessment = _assess(model := _model(arguments), arguments)
     # The page is for passing on, so it names the files without their folders.
     scene, labels = (os.path.basename(path) for path in (_paths(arguments)[0], arguments.labels))

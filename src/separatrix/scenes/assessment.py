@@ -1,10 +1,10 @@
 """A map against labels: its accuracies, each class's area, and small pictures of both."""
 
 from collections.abc import Iterable
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
-import polars as pl
 
 from separatrix.scenes.accuracy import accuracies
 from separatrix.scenes.bands import Scene
@@ -12,6 +12,7 @@ from separatrix.scenes.grid import Window
 from separatrix.scenes.labels.base import Labels
 from separatrix.scenes.mapping import DOUBTFUL, NO_DATA, Piece
 from separatrix.scenes.sampling import fingerprints, positions_of
+from separatrix.tables.cells import levels
 from separatrix.tables.cells.reading import Reading
 from separatrix.tables.cells.table import DataError, counted, listing
 from separatrix.tables.columns.labels import match_labels
@@ -103,18 +104,22 @@ class _Tally:
         self._n_seen_right += int(np.count_nonzero(is_seen & (truth == predicted)))
 
     def _truth(self, keys: np.ndarray) -> np.ndarray:
-        """A polygon's label may be a raster's name for a class, and the other way round."""
+        """Two rasters may number the same names differently, so shared names come first."""
         keys, inverse = np.unique(keys, return_inverse=True)
-        cells, model = self._labels.cells(keys), self._model
-        names = pl.Series(
-            [self._labels.class_names.get(key) for key in keys.tolist()], dtype=pl.String
-        )
-        places = match_labels(cells, model.classes_, Reading())
-        for given in cells, names:
-            by_name = match_labels(given, np.array(model.class_names_, object), Reading())
-            places = np.where(places < 0, by_name, places)
-        self._unknown |= dict.fromkeys(cells.filter(places < 0).head(5))
+        own_names = self._labels.class_names
+        places = match_labels(given := self._labels.cells(keys), self._model.classes_, Reading())
+        cells = given.to_list()
+        places = np.where(places < 0, self._places_by_name(cells), places)
+        if (self._places_by_name(own_names.values()) >= 0).any():
+            names = [own_names.get(key) for key in keys.tolist()]
+            places = np.where(np.array(names, bool), self._places_by_name(names), places)
+            cells = [name or cell for name, cell in zip(names, cells, strict=True)]
+        self._unknown |= dict.fromkeys(list(compress(cells, places < 0))[:5])
         return places[inverse]
+
+    def _places_by_name(self, names: Iterable[Any]) -> np.ndarray:
+        texts = ["" if name is None else str(name) for name in names]
+        return np.array(levels.positions(texts, self._model.class_names_), np.intp)
 
     def _left_out(self) -> dict[str, int]:
         return {

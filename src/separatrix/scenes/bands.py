@@ -12,11 +12,13 @@ import numpy as np
 
 from separatrix.scenes.grid import TILE, Grid, Window
 from separatrix.scenes.names import raster_paths
-from separatrix.scenes.rasters import blaming, grid_of, open_raster
+from separatrix.scenes.rasters import blaming, envi_header, grid_of, open_raster
 from separatrix.tables.cells.table import DataError
 
 _WINDOW_BYTES, _WINDOW_PIXELS = 32 << 20, 1 << 18
 _LARGEST_PANEL = 1024
+# GIS programs mark no data with the type's limit, and headers round it or leave it out.
+_FLOAT_LIMIT = np.float32(3.4e38)
 
 
 class Scene(ABC):
@@ -39,7 +41,7 @@ class Scene(ABC):
         """The values as bands × pixels, and which pixels have data in every one of these bands."""
         values, absent = self._read(window, bands)
         if values.dtype.kind == "f":
-            absent |= ~np.isfinite(values).all(axis=0)
+            absent |= ~((values.min(axis=0) > -_FLOAT_LIMIT) & (values.max(axis=0) < _FLOAT_LIMIT))
         if self.nodata is not None:
             absent |= _equals(values, self.nodata).any(axis=0)
         return values.reshape(len(bands), -1), ~absent.ravel()
@@ -128,7 +130,7 @@ class Files(Scene):
 
 def _marked_bad(dataset: Any) -> list[int]:
     """By ENVI's bad band list, which has 0 for a bad band and 1 for a good one."""
-    marks = re.findall(r"[\d.][\d.e+-]*", dataset.tags(ns="ENVI").get("bbl", ""))
+    marks = re.findall(r"[\d.][\d.e+-]*", envi_header(dataset).get("bbl", ""))
     return [band for band, mark in enumerate(marks[: dataset.count]) if not float(mark)]
 
 

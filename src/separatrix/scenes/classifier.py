@@ -201,7 +201,7 @@ class SceneClassifier(BaseEstimator):
             numeric=pixels.bands.columns,
             scale=self.scale,
             balance=self.balance,
-            costs=self.costs,
+            costs=self._costs_by_label(),
             random_state=seed,
         )
         self.table_, untuned = fit_table(template, pixels)
@@ -217,6 +217,13 @@ class SceneClassifier(BaseEstimator):
         else:
             self.notes_ += note_on_small_classes(names, untuned, "tuning")
             self.notes_ += note_on_small_classes(names, unscored, "the held-out figures")
+
+    def _costs_by_label(self) -> Any:
+        """A raster's class may be given by its name."""
+        if not isinstance(self.costs, dict):
+            return self.costs
+        labels = dict(zip(self.class_names_, self.classes_.tolist(), strict=True))
+        return {labels.get(key, key): cost for key, cost in self.costs.items()}
 
     @contextmanager
     def _mapping(

@@ -67,7 +67,8 @@ class Grid(NamedTuple):
         else:
             found, wanted = other._place(), self._place()
         raise DataError(
-            f"{other_name} is not on the grid of {own_name}: it has {found}, against {wanted}."
+            f"{other_name} is not on the grid of {own_name}: it has {found}, against {wanted}. "
+            "Resample it to that grid first, as with gdalwarp."
         )
 
     def _coincides(self, other: "Grid") -> bool:

@@ -12,7 +12,7 @@ from separatrix.scenes.bands import Scene
 from separatrix.scenes.grid import Window
 from separatrix.scenes.screening import UNDECIDED, Screen
 from separatrix.scenes.training import band_column
-from separatrix.tables.cells.table import DataError, counted
+from separatrix.tables.cells.table import DataError, counted, listing
 from separatrix.tables.columns.ranges import far_outside
 
 NO_DATA, DOUBTFUL = -1, -2
@@ -40,7 +40,7 @@ class Mapper:
     def __init__(
         self, model: Any, scene: Scene, with_probabilities: bool, min_probability: float | None
     ) -> None:
-        self.scene, self._bands = scene, _matching_bands(model, scene)
+        self.scene, (self._bands, self._notes) = scene, _matching_bands(model, scene)
         self._predictor = predictor = model.table_._predictor()
         self._min_probability = min_probability
         self._needs_probabilities = with_probabilities or min_probability is not None
@@ -110,11 +110,12 @@ class Mapper:
 
     def notes(self) -> list[str]:
         if self._n_strange <= _STRANGE_SHARE * self._n_checked:
-            return []
+            return self._notes
         return [
+            *self._notes,
             f"About {self._n_strange / self._n_checked:.0%} of the pixels are far outside "
             f"training's range in most bands. Check that {self.scene.name} has the same units, and "
-            "give any value that stands for no data as --nodata."
+            "give any value that stands for no data as --nodata.",
         ]
 
 
@@ -127,7 +128,7 @@ def _columns(values: np.ndarray, places: np.ndarray) -> np.ndarray:
     return values[:, first : last + 1] if last - first < len(places) else values[:, places]
 
 
-def _matching_bands(model: Any, scene: Scene) -> np.ndarray:
+def _matching_bands(model: Any, scene: Scene) -> tuple[np.ndarray, list[str]]:
     """The scene's bands that the model reads: by name if it has the same names, else by number."""
     names, known = scene.band_names, model.band_names_
     if len(names) != len(known):
@@ -136,5 +137,11 @@ def _matching_bands(model: Any, scene: Scene) -> np.ndarray:
             f"with {len(known):,}."
         )
     if set(names) == set(known) and len(set(names)) == len(names):
-        return np.array([names.index(known[band - 1]) for band in model.bands_])
-    return model.bands_ - 1
+        return np.array([names.index(known[band - 1]) for band in model.bands_]), []
+    if names == known:
+        return model.bands_ - 1, []
+    now, then = (listing(each, 12) if any(each) else "no names" for each in (names, known))
+    return model.bands_ - 1, [
+        f"Check that the bands of {scene.name} are in training's order. They have {now}, and "
+        f"training's had {then}."
+    ]

@@ -4,16 +4,17 @@ import glob
 import os
 from typing import Any
 
-ENVI_SUFFIXES = ("", ".img", ".dat", ".bsq", ".bil", ".bip", ".raw", ".bin")
+ENVI_SUFFIXES: tuple[str, ...] = ("", ".img", ".dat", ".bsq", ".bil", ".bip", ".raw", ".bin")
+ENVI_SUFFIXES += (".envi", ".rfl", ".rad", ".cube", ".hyspex")
 _SUFFIXES = (".tif", ".tiff", ".hdr", ".jp2", ".vrt", ".img", ".bsq", ".bil", ".bip")
 
 
 def is_raster(path: str) -> bool:
     """An ENVI file may have almost any name, and is known by the header beside it."""
     stem, suffix = os.path.splitext(path)
-    if suffix.lower() in _SUFFIXES or os.path.isfile(f"{path}.hdr"):
-        return True
-    return suffix.lower() in ENVI_SUFFIXES and os.path.isfile(f"{stem}.hdr")
+    stems = [path, stem] if suffix.lower() in ENVI_SUFFIXES else [path]
+    headers = (each + ending for each in stems for ending in (".hdr", ".HDR"))
+    return suffix.lower() in _SUFFIXES or any(map(os.path.isfile, headers))
 
 
 def raster_paths(given: Any) -> list[str]:

@@ -62,9 +62,13 @@ def _data_file(path: str) -> str:
     raise DataError(f"{path} is a header with no data file beside it, such as {stem}.img.")
 
 
+def envi_header(dataset: Any) -> dict[str, str]:
+    return {key.lower(): value for key, value in dataset.tags(ns="ENVI").items()}
+
+
 def _refuse_cut_short(dataset: Any, path: str) -> None:
     """GDAL would fill the rest of an ENVI file with zeros."""
-    header, size = dataset.tags(ns="ENVI"), os.path.getsize(dataset.name)
+    header, size = envi_header(dataset), os.path.getsize(dataset.name)
     values = dataset.count * dataset.height * dataset.width
     wanted = int(header.get("header_offset", 0)) + values * np.dtype(dataset.dtypes[0]).itemsize
     if size < wanted and header.get("file_compression", "0") == "0":

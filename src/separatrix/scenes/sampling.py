@@ -11,6 +11,7 @@ from separatrix.scenes.patches import Patches, patches_of, runs_of
 from separatrix.tables.cells.table import DataError, counted, listing
 
 _MOST_VALUES = 1 << 28  # as features, they take 2 GB
+_BANDS_TO_TELL_FILL = 3
 
 
 class Pixels(NamedTuple):
@@ -82,6 +83,7 @@ def gather_pixels(
         notes.append(f"Left out {counted(n_absent, 'labelled pixel')} with no data in some band.")
     if (n_kept := len(pixels.keys)) < n_with_data:
         notes.append(f"Drew {n_kept:,} of {n_with_data:,} pixels: at most {cap:,} of each class.")
+    notes += _note_on_fill(pixels.values, scene)
     pixels = pixels.take(pixels.positions.argsort())
     return pixels, patches_of(pixels.positions, np.hstack(runs), width), notes
 
@@ -96,6 +98,19 @@ def _thinned(parts: list[Pixels], labels: Labels, cap: int | None, seed: int) ->
     order = np.lexsort((lots, classes))
     ranks = np.arange(len(order)) - classes[order].searchsorted(classes[order])
     return pixels.take(order[ranks < cap])
+
+
+def _note_on_fill(values: np.ndarray, scene: Scene) -> list[str]:
+    """Real ground is seldom at the scene's extreme in every band. An undeclared fill value is."""
+    if values.shape[1] < _BANDS_TO_TELL_FILL or values.dtype.kind == "b":
+        return []
+    lows, highs = values.min(axis=1), values.max(axis=1)
+    return [
+        f"{scene.name} has {fill} in every band of {counted(count, 'labelled pixel')}. If that "
+        f"means no data, give --nodata={fill}."
+        for fill in np.unique([lows.min(), highs.max()])
+        if (count := int(np.count_nonzero((lows == fill) & (highs == fill))))
+    ]
 
 
 def _no_data(scene: Scene, bands: np.ndarray, window: Window, place: int) -> DataError:

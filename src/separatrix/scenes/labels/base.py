@@ -14,7 +14,6 @@ class Labels(ABC):
     """Each labelled pixel has a key: its value in a raster, or the place of its feature."""
 
     name: str
-    files: tuple[str, ...]
     field: str | None = None
     has_polygons = False
     class_names: dict[int, str]  # these two go by a raster's values, and may be empty

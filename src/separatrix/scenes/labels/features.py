@@ -26,7 +26,7 @@ class FeatureLabels(Labels):
         self, path: str, scene: Scene, field: str | None, layer: str | None, usual: str | None
     ) -> None:
         shapely = require("shapely")
-        self.name, self.files, self.class_names, self.colours = path, (path,), {}, {}
+        self.name, self.class_names, self.colours = path, {}, {}
         system, shapes, columns = _read_layer(path, layer)
         self.field = _class_field(path, list(columns), field, usual)
         self._cells = as_cells(columns[self.field]).alias(self.field)
@@ -67,9 +67,11 @@ class FeatureLabels(Labels):
 
     def notes(self) -> list[str]:
         has_class = self._classes != _NONE
-        n_idle = int((has_class & ~self._is_seen).sum())
+        has_shape = require("shapely").get_num_coordinates(self._shapes) > 0
+        n_idle = int((has_shape & ~self._is_seen).sum())
         causes = [
             (int((~has_class).sum()), "feature", f"with no {self.field!r}"),
+            (int((has_class & ~has_shape).sum()), "feature", "with no shape that can be read"),
             (n_idle, "feature", "with no pixel: outside the scene, too small, or under others"),
             (self._n_disputed, "pixel", "where different classes overlap"),
         ]

@@ -40,7 +40,6 @@ class RasterLabels(Labels):
             has_own_mark = np.ma.isMaskedArray(array)
         scene.grid.refuse_other(self._raster.grid, scene.name, self.name)
         self._raster.nodata = 0 if unlabelled is None and not has_own_mark else unlabelled
-        self.files = self._raster.files
 
     def read(self, window: Window) -> tuple[np.ndarray, np.ndarray]:
         [values], is_labelled = self._raster.read(window, np.zeros(1, int))
