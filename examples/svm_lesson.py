@@ -33,8 +33,8 @@ for point, offset in [(X[0], (-22, -14)), (X[2], (20, 8)), ((1, 1), (-20, -12))]
 ax.plot(1, 1, "kx")
 ax.annotate("", (-0.7, 0.7), (1.3, 2.7), arrowprops={"arrowstyle": "<->", "color": "grey"})
 ax.text(-0.5, 1.1, "2 / ‖w‖", rotation=45, color="dimgrey")
-for score, place in [(-1, (0.5, -0.85)), (0, (2.5, -0.8)), (1, (2.85, 0.85))]:
-    ax.text(*place, f"z = {score}".replace("-", "−"), rotation=-45)
+for name, place in [("z = −1", (0.8, -0.55)), ("z = 0", (2.75, -0.5)), ("z = 1", (3.1, 1.15))]:
+    ax.text(*place, name, rotation=-45, ha="center", va="center")
 figure.savefig(folder / "svm_boundary.png")
 
 figure, axes = plt.subplots(1, 2, figsize=(9, 3.4), sharey=True)

@@ -55,13 +55,13 @@ def test_a_made_up_scene(example):
     np.save("cube.npy", rng.normal(size=(4, 6))[labels] + rng.normal(0, 0.2, (40, 40, 6)))
     savemat("labels.mat", {"ground_truth": labels})
     found = example("indian_pines", "cube.npy", "labels.mat")
-    assert found["kappa"] > 0.95
-    assert not set(found["blocks"][found["train"]]) & set(found["blocks"][found["test"]])
+    assert min(found["on_new_ground"], found["beside_training"]) > 0.95
 
 
 def test_indian_pines(example):
     found = example("indian_pines", *[real_data("indian_pines.npz")] * 2)
-    assert (found["accuracy"], found["kappa"]) == pytest.approx((0.70, 0.67), abs=0.01)
+    assert found["on_new_ground"] == pytest.approx(0.49, abs=0.01)
+    assert found["beside_training"] > 0.75
 
 
 @pytest.mark.parametrize("page", ["tuning.md", "explaining.md", "examples.md", "formulas.md"])
