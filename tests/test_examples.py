@@ -64,7 +64,9 @@ def test_indian_pines(example):
     assert found["beside_training"] > 0.75
 
 
-@pytest.mark.parametrize("page", ["tuning.md", "explaining.md", "examples.md", "formulas.md"])
+@pytest.mark.parametrize(
+    "page", ["tuning.md", "explaining.md", "examples.md", "formulas.md", "exports.md"]
+)
 def test_the_manuals_commands_write_their_files(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "examples").symlink_to(ROOT / "examples")

@@ -198,8 +198,8 @@ def test_a_model_fitted_in_python_scores_files(tmp_path):
 def test_the_manuals_commands_run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "examples").symlink_to(ROOT / "examples")
-    pages = [(ROOT / "docs" / page).read_text() for page in ("command-line.md", "model-file.md")]
-    commands = re.findall(r"^\$ separatrix (.*)", "".join(pages), re.MULTILINE)
+    page = (ROOT / "docs" / "command-line.md").read_text()
+    commands = re.findall(r"^\$ separatrix (.*)", page, re.MULTILINE)
     assert len(commands) >= 5
     for command in commands:
         run(*shlex.split(command))
