@@ -1,6 +1,7 @@
 """Try to break the linear models' promise on seeded, deliberately nasty problems.
 
     python benchmarks/stress_linear.py --count 5000
+    python benchmarks/stress_linear.py --family constrained --count 1000
     python benchmarks/stress_linear.py --family cancelling --size 300 --count 100 --no-rival
 
 Every certificate is checked in extended precision: its objective against the definition, and its
@@ -15,7 +16,7 @@ import time
 import warnings
 from collections import Counter
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import cvxpy
@@ -26,9 +27,9 @@ from separatrix import NotSeparableError
 from separatrix.estimators.linear.fit import DEFAULT_TOLS
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests"))
-from linear_reference import clarabel, estimator, objective
+from linear_reference import clarabel, drawn_constraints, estimator, objective
 
-FAMILIES = ["mixed", "cancelling", "sentinels", "tails"]
+FAMILIES = ["mixed", "cancelling", "sentinels", "tails", "constrained", "constrained-plain"]
 KINDS = [("logistic", 0.0, 2), ("logistic", 1.0, 2), ("logistic", 0.5, 2), ("logistic", 0.0, 3),
          ("logistic", 1.0, 4), ("logistic", 0.5, 3), ("squared_hinge", 0.0, 2),
          ("squared_hinge", 1.0, 2), ("hinge", 0.0, 2), ("hinge", 0.0, 2)]  # fmt: skip
@@ -47,8 +48,10 @@ class Case:
     traits: list[str]
     tame: np.ndarray  # X before its hostile traits, on which a good model is easy to find
     to_hostile: np.ndarray  # takes that model's weights to X's columns
+    constraints: dict = field(default_factory=dict)
 
     def fit(self, **parameters):
+        parameters |= self.constraints
         model = estimator(
             self.loss, self.l1_ratio, C=self.C, fit_intercept=self.fit_intercept, **parameters
         )
@@ -58,7 +61,12 @@ class Case:
         X, weights = self.X.astype(np.longdouble), self.weights
         if np.inf == self.C and self.loss != "logistic":
             return 0.5 * np.sum(coef**2)
-        return objective(X, self.y, coef, intercept, self.loss, self.C, self.l1_ratio, weights)
+        factors = self.constraints.get("penalty_factors", 1.0)
+        lower, upper = (self.constraints.get(f"{end}_bounds", coef) for end in ("lower", "upper"))
+        if (coef < lower).any() or (coef > upper).any():
+            return np.inf
+        stated = self.loss, self.C, self.l1_ratio, weights, factors
+        return objective(X, self.y, coef, intercept, *stated)
 
     def __str__(self):
         return (f"{self.loss} l1={self.l1_ratio} {self.X.shape} classes={self.y.max() + 1} "
@@ -66,6 +74,8 @@ class Case:
 
 
 def make_case(seed, size=1, family="mixed"):
+    if family.startswith("constrained"):
+        return make_constrained_case(seed, size, family == "constrained-plain")
     if family != "mixed":
         return make_hostile_case(seed, family, size)
     rng = np.random.default_rng(seed)
@@ -105,6 +115,20 @@ def make_case(seed, size=1, family="mixed"):
     fit_intercept, sparse = not has("no-intercept", 0.15), has("sparse", 0.25)
     stated = y, weights, loss, l1_ratio, C, fit_intercept, sparse, traits
     return Case(X, *stated, X, np.eye(X.shape[1]))
+
+
+def make_constrained_case(seed, size, is_plain):
+    """A logistic case of the mixed family, with factors and bounds. If plain, C is moderate."""
+    rng = np.random.default_rng([seed, FAMILIES.index("constrained")])
+    case = make_case(seed // 6 * len(KINDS) + seed % 6, size)
+    if rng.random() < 0.3:
+        case.traits.append("one-hot")
+        case.X = case.tame = np.c_[case.X, np.eye(3)[rng.integers(3, size=len(case.y))]]
+    sizes = np.abs(case.X - case.fit_intercept * case.X.mean(axis=0)).max(axis=0)
+    by_class = case.y.max() + 1 if case.y.max() > 1 and rng.random() < 0.5 else None
+    scales = 1 / np.where(sizes > 1e-9 * np.abs(case.X).max(axis=0), sizes, 1.0)
+    C = np.inf if rng.random() < 0.25 else 10 ** rng.uniform(-2, 3) if is_plain else case.C
+    return replace(case, C=C, constraints=drawn_constraints(rng, scales, by_class))
 
 
 def make_hostile_case(seed, family, size=1):
@@ -151,7 +175,7 @@ def rival_objectives(case, with_clarabel):
     if with_clarabel:
         stated = case.loss, min(case.C, 1e12), case.l1_ratio, case.weights, case.fit_intercept
         with suppress(AssertionError, cvxpy.SolverError):
-            yield objective_of_rival(case, *clarabel(case.X, case.y, *stated))
+            yield objective_of_rival(case, *clarabel(case.X, case.y, *stated, case.constraints))
     if case.tame is not case.X:
         with suppress(NotSeparableError):
             model = replace(case, X=case.tame).fit()
@@ -180,7 +204,7 @@ def outcome(case, with_rival=True):
             return "FALSELY SEPARATED"
         best = min(rival_objectives(case, with_rival))
     if certificate.status == "optimal":
-        if abs(certificate.objective - value) > 0.1 * DEFAULT_TOLS[case.loss] * value:
+        if not abs(certificate.objective - value) <= 0.1 * DEFAULT_TOLS[case.loss] * value < np.inf:
             return "FALSE OBJECTIVE"
         if value - certificate.lower_bound > 1.01 * DEFAULT_TOLS[case.loss] * value:
             return "FALSE GAP"

@@ -10,6 +10,7 @@ from scipy.special import expit, logsumexp
 from separatrix import LinearSVC, LogisticRegression
 
 LOSSES = ("logistic", "squared_hinge", "hinge")
+UNCONSTRAINED = {"penalty_factors": 1.0, "lower_bounds": -np.inf, "upper_bounds": np.inf}
 
 
 def noisy(seed, n, d):
@@ -33,13 +34,34 @@ def documents(seed, n, d, k=2, length=30):
     return X, (3 * X @ rng.normal(size=(d, k)) + rng.gumbel(size=(n, k))).argmax(axis=1)
 
 
+def drawn_constraints(rng, scales, n_scores=None):
+    """A mix of every kind, for weights of about these `scales`. Some problems lack a kind."""
+    shape = (len(scales),) if n_scores is None else (n_scores, len(scales))
+    inf, sizes = np.inf, scales * rng.exponential(0.5, shape)
+    boxes = [
+        (-inf, inf),
+        (0, inf),
+        (-inf, 0),
+        (-1, 1),
+        (1, 1),
+        (0, 0),
+        (1, inf),
+        (-2, -1),
+        (-inf, 1),
+    ]
+    kinds = rng.choice(len(boxes), shape, p=rng.dirichlet([2, 1, 1] + [0.3] * 6))
+    lower, upper = np.moveaxis(np.array(boxes)[kinds], -1, 0) * sizes
+    factors = rng.choice([1.0, 0.0, 0.1, 7.0], len(scales), p=rng.dirichlet([2, 1, 0.5, 0.5]))
+    return dict(zip(UNCONSTRAINED, (factors, lower, upper), strict=True))
+
+
 def estimator(loss, l1_ratio=0.0, **parameters):
     if loss == "logistic":
         return LogisticRegression(l1_ratio=l1_ratio, **parameters)
     return LinearSVC(loss=loss, penalty="l1" if l1_ratio else "l2", **parameters)
 
 
-def objective(X, y, coef, intercept, loss, C, l1_ratio=0.0, weights=None):
+def objective(X, y, coef, intercept, loss, C, l1_ratio=0.0, weights=None, factors=1.0):
     scores = X @ np.asarray(coef, float).T + intercept
     if scores.shape[1] > 1:
         losses = logsumexp(scores - scores[np.arange(len(y)), y, None], axis=1)
@@ -49,12 +71,15 @@ def objective(X, y, coef, intercept, loss, C, l1_ratio=0.0, weights=None):
         losses = {"logistic": np.logaddexp(0, -margins), "hinge": hinge, "squared_hinge": hinge**2}
         losses = losses[loss]
     total = losses.sum() if weights is None else weights @ losses
-    penalty = l1_ratio * np.abs(coef).sum() + (1 - l1_ratio) / 2 * np.sum(coef**2)
+    penalty = np.sum(factors * (l1_ratio * np.abs(coef) + (1 - l1_ratio) / 2 * coef**2))
     return total if np.inf == C else penalty + C * total
 
 
-def clarabel(X, y, loss, C, l1_ratio=0.0, weights=None, fit_intercept=True):
-    """(coef, intercept), solved in standardised coordinates."""
+def clarabel(X, y, loss, C, l1_ratio=0.0, weights=None, fit_intercept=True, constraints=None):
+    """(coef, intercept), solved in standardised coordinates, and then put within any bounds.
+
+    `constraints` has some of `LogisticRegression`'s three arguments.
+    """
     X = X.toarray() if sp.issparse(X) else np.asarray(X, float)
     centre = X.mean(axis=0) * fit_intercept
     spread = np.sqrt(((X - centre) ** 2).mean(axis=0) + 1 / (C * len(y)))
@@ -72,16 +97,26 @@ def clarabel(X, y, loss, C, l1_ratio=0.0, weights=None, fit_intercept=True):
         ]
     w = cp.multiply(1 / spread[:, None], v)
     total = (np.ones(len(y)) if weights is None else weights) @ losses
+    factors, lower, upper = (
+        np.broadcast_to((constraints or {}).get(name, default), w.shape[::-1]).T
+        for name, default in UNCONSTRAINED.items()
+    )
     if l1_ratio > 0:
-        total += l1_ratio / C * cp.sum(cp.abs(w))
+        total += l1_ratio / C * cp.sum(cp.abs(cp.multiply(factors, w)))
     if l1_ratio < 1:
-        total += (1 - l1_ratio) / (2 * C) * cp.sum_squares(w)
-    problem = cp.Problem(cp.Minimize(total))
+        total += (1 - l1_ratio) / (2 * C) * cp.sum_squares(cp.multiply(np.sqrt(factors), w))
+    limits = [
+        side * v[np.isfinite(bound)] >= side * (bound * spread[:, None])[np.isfinite(bound)]
+        for side, bound in ((1, lower), (-1, upper))
+        if np.isfinite(bound).any()
+    ]
+    problem = cp.Problem(cp.Minimize(total), limits)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         problem.solve(solver="CLARABEL", tol_gap_abs=1e-9, tol_gap_rel=1e-9, tol_feas=1e-9)
     assert problem.status in ("optimal", "optimal_inaccurate")
-    return w.value.T, fit_intercept * b.value[0] - centre @ w.value
+    coef = w.value.clip(lower, upper)
+    return coef.T, fit_intercept * b.value[0] - centre @ coef
 
 
 def optimum(X, y, loss, C, l1_ratio=0.0, weights=None, fit_intercept=True):

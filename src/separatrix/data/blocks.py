@@ -130,6 +130,10 @@ def _longest_norms(block: Block) -> list[float]:
     return [_largest(chunk.matrix.squared_norms()) for chunk in block.chunks()]
 
 
+def _column_squares(block: Block) -> np.ndarray:
+    return block.matrix.column_squares()
+
+
 class Extent(NamedTuple):
     """How large the rows are, from which their sums' rounding errors follow."""
 
@@ -223,6 +227,11 @@ class Rows(ABC):
     def extent(self) -> Extent:
         squares, *others = zip(*self.sum(_extent, self.n_classes), strict=True)
         return Extent(sum(squares), *map(max, others))
+
+    @cached_property
+    def column_squares(self) -> np.ndarray:
+        """Σ value² for each centred column."""
+        return self.sum(_column_squares, part_size=self.n_columns)
 
     @cached_property
     def known_relations(self) -> dict[Any, Any]:

@@ -13,7 +13,6 @@ import numpy as np
 from separatrix.compute.jit import portable
 from separatrix.control import Control
 from separatrix.linear.problem import Evaluation, Problem, inner
-from separatrix.problems.penalty import l1_slope
 
 Result = TypeVar("Result")
 
@@ -58,7 +57,7 @@ def advance(
     trial, earlier, trials = Trial(length, value, slope), short, trials + 1
     is_lower = value <= origin.value + _SUFFICIENT * length * origin.slope
     is_level = value <= origin.value + noise * abs(origin.value)  # then only the slope can tell
-    # With an L1 term, the full step is the one that lands weights exactly on zero.
+    # With an L1 term or bounds, the full step lands weights exactly on zero, or on those.
     is_flat = abs(slope) <= -flatness * origin.slope or (is_kinked and length == 1.0 and slope < 0)
     is_past = trials == 1 and slope > 0 and flatness > EXACT
     is_over = (is_level and is_flat) or (is_lower and is_past) or length == best.length
@@ -121,17 +120,21 @@ def search_by_passes(
     problem: Problem, here: Evaluation, direction: np.ndarray, flatness: float, control: Control
 ) -> tuple[Evaluation | None, int]:
     """Each trial is a whole pass, whose gradient is then at hand."""
-    l1 = problem.penalty.l1
+    penalty, is_constrained = problem.penalty, problem.is_constrained
 
     def slope_at(point: Evaluation, side: float) -> float:
         """Just after the point (1), or just before (-1)."""
-        kinks = l1 and l1_slope(point.parameters[:-1].ravel(), direction[:-1].ravel(), side)
-        return inner(point.gradient, direction) + l1 * kinks
+        kinks = penalty.l1 and penalty.l1_slope(point.parameters[:-1], direction[:-1], side)
+        return inner(point.gradient, direction) + kinks
 
     def at(length: float) -> tuple[float, float, Evaluation]:
-        move = direction if length == 1.0 else length * direction
-        there = problem.evaluate(here.parameters + move, here.is_rough)
+        parameters = here.parameters + (direction if length == 1.0 else length * direction)
+        if is_constrained:
+            penalty.hold(parameters[:-1], here.parameters[:-1])
+        there = problem.evaluate(parameters, here.is_rough)
         return there.objective, slope_at(there, -1.0), there
 
     search = begin(here.objective, slope_at(here, 1.0))
-    return search_line(at, search, (flatness, here.noise, l1 > 0), control)
+    return search_line(
+        at, search, (flatness, here.noise, penalty.l1 > 0 or is_constrained), control
+    )

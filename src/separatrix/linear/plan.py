@@ -48,6 +48,7 @@ class Method(NamedTuple):
     cost: Callable[[Profile], float]
     run: Callable[[Problem, Control, np.ndarray | None], Iterates]
     is_steady: bool = False  # its gap falls at an even rate, which foretells its cost
+    takes_constraints: bool = False  # penalty factors and bounds
 
 
 def solve(problem: Problem, control: Control, start: np.ndarray | None = None) -> Answer:
@@ -82,7 +83,13 @@ METHODS = (
         is_steady=True,
     ),
     Method("dual coordinate descent", dual_cd.supports, dual_cd.cost, dual_cd.iterates, True),
-    Method("proximal Newton", prox_newton.supports, _first_choice, prox_newton.iterates),
+    Method(
+        "proximal Newton",
+        prox_newton.supports,
+        _first_choice,
+        prox_newton.iterates,
+        takes_constraints=True,
+    ),
     Method("interior point", interior_point.supports, interior_point.cost, interior_point.iterates),
     Method(
         "smoothed hinge", smoothing.supports, smoothing.cost, partial(smoothing.iterates, solve)
@@ -128,7 +135,8 @@ def _answers(problem: Problem, control: Control, start: np.ndarray | None) -> It
         start = problem.intercept_alone() if start is None or not problem.baseline else start
         yield certify(problem, start, control.tol)
         return
-    usable, profile = [method for method in METHODS if method.supports(problem)], Profile(problem)
+    able = [m for m in METHODS if m.takes_constraints] if problem.is_constrained else METHODS
+    usable, profile = [method for method in able if method.supports(problem)], Profile(problem)
     runs = [_Run(each, each.cost(profile) if len(usable) > 1 else 0.0) for each in usable]
     while runs:
         run = min(runs, key=lambda each: (each.method.name != control.forced, each.cost))

@@ -15,8 +15,11 @@ from separatrix.compute.precise import precise_dot
 from separatrix.data.blocks import Block, MemoryRows, Rows
 from separatrix.data.matrix import filled
 from separatrix.data.passes.gradient import PassSums, evaluate_two_classes, slope_sums
+from separatrix.problems.constraints import ColumnPenalty
 from separatrix.problems.losses import Loss
 from separatrix.problems.penalty import Penalty, weight_penalty
+
+_LEAST_GAIN = 1e-6  # of the objective
 
 
 class Evaluation(NamedTuple):
@@ -141,6 +144,7 @@ class Problem:
         self.fit_intercept, self.unit = fit_intercept, unit
         width, n_scores = rows.n_columns + 1, rows.n_scores
         self.n_scores = n_scores
+        self.is_constrained = type(penalty) is ColumnPenalty
         self.is_smooth_with_l2 = loss.is_smooth and penalty.l2 > 0 and not penalty.l1
         self.shape: tuple[int, ...] = (width,) if n_scores == 1 else (width, n_scores)
         few_scores = rows.n_rows * n_scores <= max(1 << 19, rows.entries // 40)
@@ -149,6 +153,11 @@ class Problem:
         self.has_rough_pass = (
             rows.is_worth_packing and getattr(loss, "width", 1.0) > 1e-3 and bool(penalty)
         )
+
+    @property
+    def column_penalty(self) -> ColumnPenalty:
+        assert isinstance(self.penalty, ColumnPenalty)
+        return self.penalty
 
     def changed(self, **changes: Any) -> "Problem":
         names = "rows", "loss", "penalty", "fit_intercept", "unit"
@@ -166,7 +175,11 @@ class Problem:
                 _evaluate, self.loss, parameters, scores, part_size=parameters.size
             )
         n_weights = parameters.size - parameters.size // len(parameters)
-        penalty, size = _penalise(gradient.ravel(), parameters.ravel(), n_weights, *self.penalty)
+        strengths = (0.0, 0.0) if self.is_constrained else self.penalty
+        penalty, size = _penalise(gradient.ravel(), parameters.ravel(), n_weights, *strengths)
+        if self.is_constrained:
+            penalty = self.penalty.value(parameters[:-1])
+            gradient[:-1] += self.penalty.l2_gradient(parameters[:-1])
         if not isfinite(value + size):
             if rough:
                 return self.evaluate(parameters)
@@ -183,8 +196,9 @@ class Problem:
         return value + self.penalty.value(parameters[:-1])
 
     def intercept_alone(self) -> np.ndarray:
-        """The best parameters whose weights are all zero."""
+        """The best parameters whose weights are all zero. Bounds may move those off it."""
         parameters = filled(self.shape, 0.0)
+        self.penalty.hold(parameters[:-1])
         if self.fit_intercept:
             parameters[-1] = self.loss.best_intercept(*self.rows.stand_ins)
         return parameters
@@ -192,7 +206,7 @@ class Problem:
     @cached_property
     def baseline(self) -> float:
         """The objective of `intercept_alone`."""
-        if not self.rows.has_classes:
+        if not self.rows.has_classes or (self.is_constrained and self.intercept_alone()[:-1].any()):
             return self.objective(self.intercept_alone())
         targets, costs = self.rows.stand_ins
         scores = np.zeros((len(costs), *self.shape[1:]))
@@ -202,6 +216,8 @@ class Problem:
 
     def gap_to_reach(self, tol: float, parameters: np.ndarray, objective: float) -> float:
         weights = parameters[:-1]
+        if self.is_constrained:  # what the weights gain then has no such floor
+            return gap_to_reach(tol, objective, self.baseline, _LEAST_GAIN * objective)
         squares = np.vdot(weights, weights) if self.baseline < 1.1 * objective else 0.0
         return gap_to_reach(tol, objective, self.baseline, 0.5 * self.penalty.l2 * squares)
 
@@ -218,6 +234,7 @@ class Problem:
     def parameters_of(self, weights: np.ndarray, intercept: Any) -> np.ndarray:
         parameters = np.empty(self.shape)
         parameters[:-1] = weights
+        self.penalty.hold(parameters[:-1])
         parameters[-1] = intercept
         parameters[-1] = self._offset(parameters[-1], 1.0, parameters)
         return parameters

@@ -1,67 +1,15 @@
-"""Minimise the log loss without a penalty, or show that it has no minimum.
+"""Minimise the log loss without a penalty, or show that it has no minimum."""
 
-It has none exactly when some direction raises a row's margin and lowers none. Descent then drifts
-along that direction, and the rows that it raises become ever more certain. So the direction is
-sought among those that leave all the uncertain rows alone.
-"""
-
-from collections.abc import Callable
-from dataclasses import dataclass
 from itertools import chain
 
 import numpy as np
-from scipy.linalg import cho_solve, lapack
 
-from separatrix.compute.cholesky import LARGEST_SYSTEM, Cholesky
+from separatrix.compute.cholesky import LARGEST_SYSTEM
 from separatrix.control import Control
-from separatrix.data.blocks import Block
 from separatrix.linear import newton
-from separatrix.linear.certificate.separability import (
-    columns_that_separate_alone,
-    largest_margin,
-    separates,
-)
-from separatrix.linear.hessian import column_moments, hessian
 from separatrix.linear.iterate import Iterate, Iterates
 from separatrix.linear.problem import Problem
-from separatrix.problems.losses import Loss, signs_of
-from separatrix.problems.losses.logistic import Logistic
-from separatrix.problems.losses.softmax import Softmax
-
-_CERTAIN_FROM = (7.0, 12.0, 18.0)  # margins, tried in turn
-_QUICK_SYSTEM = 1200  # weights: up to so many, look for more than the columns that separate alone
-_NULL = 1e-11  # the share of a parameter's squares on the uncertain rows that others can't explain
-_SLIGHT = 1e-6  # the weight of the certain rows' scores
-_REFINEMENTS = 3
-_ROUNDING = 1e-11  # a parameter's effect on the scores, beside the largest, that is taken for zero
-
-
-@dataclass
-class _UncertainRows(Logistic):
-    """In place of curvature, counts the rows whose margin is below a limit."""
-
-    limit: float
-
-    def curvatures(self, scores: np.ndarray, targets: np.ndarray, costs: np.ndarray) -> np.ndarray:
-        return 1.0 * (signs_of(targets) * scores < self.limit)
-
-
-@dataclass
-class _UncertainPairs(Softmax):
-    """Counts the pairs of classes that a row's own class beats by less than a limit."""
-
-    limit: float
-
-    def probabilities(self, scores: np.ndarray, targets: np.ndarray) -> np.ndarray:
-        return 1.0 * (np.take_along_axis(scores, targets[:, None], 1) - scores < self.limit)
-
-    def slope_changes(
-        self, scores: np.ndarray, changes: np.ndarray, targets: np.ndarray, costs: np.ndarray
-    ) -> np.ndarray:
-        counted = self.probabilities(scores, targets)
-        changes = counted * (changes - np.take_along_axis(changes, targets[:, None], 1))
-        totals = counted.sum(axis=1, keepdims=True) * changes - changes.sum(axis=1, keepdims=True)
-        return costs[:, None] * counted * totals
+from separatrix.linear.separation import SETTLED, has_vanished, separating_columns
 
 
 def supports(problem: Problem) -> bool:
@@ -70,15 +18,14 @@ def supports(problem: Problem) -> bool:
 
 def iterates(problem: Problem, control: Control, start: np.ndarray | None) -> Iterates:
     here, preconditioner = newton.first_point(problem, start, control)
-    settled = 1e-11 if here.parameters.size <= LARGEST_SYSTEM else 1e-8
-    vanished = 1e-3 * problem.baseline / problem.rows.n_rows  # every row is right by now
+    settled = SETTLED if here.parameters.size <= LARGEST_SYSTEM else 1e-8
     points = newton.descend(problem, here, preconditioner, control)
     for steps, point in enumerate(points):
         here, _, decrement, _ = point
         if steps:
             control.record(here.objective, max(here.objective - decrement / 2, 0.0))
         if (
-            here.objective <= vanished
+            has_vanished(problem, here.objective)
             or decrement <= settled * here.objective
             or control.exhausted()
         ):
@@ -88,96 +35,9 @@ def iterates(problem: Problem, control: Control, start: np.ndarray | None) -> It
         parameters, columns = iterate.parameters, None
         # An ageing Hessian may have hidden how far there was to go.
         if searched is None or (not iterate.gap and not np.allclose(parameters, searched, 0.01, 0)):
-            searched, columns = parameters, _separating_columns(problem, parameters, control)
+            searched, columns = parameters, separating_columns(problem, parameters, control)
         yield (
             iterate
             if columns is None
             else Iterate(parameters, 0.0, 0.0, separating_columns=columns)
         )
-
-
-def _separating_columns(
-    problem: Problem, parameters: np.ndarray, control: Control
-) -> np.ndarray | None:
-    """The columns responsible, or None if no separation was found."""
-    if problem.objective(parameters) < 0.01 * problem.baseline and separates(problem, parameters):
-        alone = columns_that_separate_alone(problem)
-        return alone if len(alone) else _main_columns(problem, parameters, 0.1)
-    if largest_margin(problem, parameters) < _CERTAIN_FROM[0]:
-        return None
-    alone = columns_that_separate_alone(problem)
-    if parameters.size <= (_QUICK_SYSTEM if len(alone) else LARGEST_SYSTEM):
-        direction = _separating_direction(problem, parameters, control)
-        if direction is not None:
-            return np.union1d(alone, _main_columns(problem, direction, 0.1 if len(alone) else 1e-3))
-    return alone if len(alone) else None
-
-
-def _separating_direction(
-    problem: Problem, parameters: np.ndarray, control: Control
-) -> np.ndarray | None:
-    """The part of the parameters that no uncertain row feels, if it does separate."""
-    everyone, n_scores = None, parameters[-1].size
-    n_free = (len(parameters) - (not problem.fit_intercept)) * max(n_scores - 1, 1)
-    for limit in _CERTAIN_FROM:
-        if control.out_of_time():
-            break
-        uncertain = _count_rows(problem, parameters, limit)
-        pinned, solve = _pinned_by(uncertain)
-        if len(pinned) == n_free:
-            break
-        # Change the scores as little as will cancel them on the uncertain rows, and then refine.
-        everyone = _count_rows(problem, parameters, np.inf) if everyone is None else everyone
-        nearest = Cholesky.of(uncertain + _SLIGHT * everyone, np.zeros(parameters.size))
-        flat = parameters.ravel() - nearest.solve(uncertain @ parameters.ravel())
-        direction = flat.reshape(parameters.shape)
-        for _ in range(_REFINEMENTS):
-            pulls = problem.rows.sum(_felt, _counter(parameters, limit), parameters, direction)
-            flat[pinned] -= solve(pulls.ravel()[pinned])
-        if direction.ndim == 2:  # what all classes share would only add rounding error
-            direction -= np.sort(direction, axis=1)[:, [direction.shape[1] // 2]]
-        lengths = np.sqrt(uncertain.diagonal())
-        least = _ROUNDING * np.max(np.abs(parameters.ravel()) * lengths)
-        flat[(np.abs(flat) * lengths < least) & (lengths > 0)] = 0.0
-        if separates(problem, direction):
-            return direction
-    return None
-
-
-def _pinned_by(gram: np.ndarray) -> tuple[np.ndarray, Callable[[np.ndarray], np.ndarray]]:
-    """As many parameters as are independent on the rows of `gram`, and a solver for them."""
-    lengths = np.sqrt(np.where(gram.diagonal() > 0, gram.diagonal(), 1.0))
-    factor, order, rank, _ = lapack.dpstrf(gram / lengths / lengths[:, None], tol=_NULL)
-    pinned, upper = order[:rank] - 1, np.asfortranarray(factor[:rank, :rank])
-    scales = 1.0 / lengths[pinned]
-    return pinned, lambda pulls: scales * cho_solve((upper, False), scales * pulls, False, False)
-
-
-def _felt(block: Block, counter: Loss, parameters: np.ndarray, direction: np.ndarray) -> np.ndarray:
-    """The uncertain rows' Gram matrix times `direction`, without that matrix's rounding."""
-    pulls = np.zeros(direction.shape)
-    for matrix, targets, costs, _ in block.chunks(direction[-1].size):
-        scores, moves = matrix.scores(parameters), matrix.scores(direction)
-        matrix.add_combination(counter.slope_changes(scores, moves, targets, costs), pulls)
-    return pulls
-
-
-def _counter(parameters: np.ndarray, limit: float) -> Loss:
-    return _UncertainRows(limit) if parameters.ndim == 1 else _UncertainPairs(limit)
-
-
-def _count_rows(problem: Problem, parameters: np.ndarray, limit: float) -> np.ndarray:
-    gram = hessian(problem.changed(loss=_counter(parameters, limit)), parameters)
-    if not problem.fit_intercept:
-        intercepts = slice(-parameters[-1].size, None)
-        gram[intercepts] = gram[:, intercepts] = 0.0
-    return gram
-
-
-def _main_columns(problem: Problem, direction: np.ndarray, share: float) -> np.ndarray:
-    """Those that move the scores by at least `share` of the most that any does."""
-    first, second = column_moments(problem, np.zeros(problem.shape))
-    spreads = second[:-1] - problem.fit_intercept * first[:-1] ** 2 / first[-1]
-    effects = np.abs(direction[:-1]) * np.sqrt(np.maximum(spreads, 0.0))
-    effects = effects.reshape(len(effects), -1).max(axis=1)
-    return np.flatnonzero(effects >= share * effects.max())

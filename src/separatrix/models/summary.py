@@ -10,6 +10,9 @@ from typing import Any, NamedTuple
 MOST_LINES = 200
 _LEAST_P_VALUE = 1e-300
 
+AT_BOUND, FIXED = 1, 2
+BOUND_MARKS = ("", "active", "fixed")
+
 
 class JointTest(NamedTuple):
     """Wald's test that all the coefficients of a term are 0, in the log odds of one class."""
@@ -65,7 +68,8 @@ class Summary:
         """The columns, as `pandas.DataFrame` and `polars.DataFrame` take them.
 
         They are `class`, `term`, `coef`, `std_error`, `z`, `p_value`, `ci_lower`, `ci_upper`,
-        `odds_ratio`, `odds_ratio_lower` and `odds_ratio_upper`.
+        `odds_ratio`, `odds_ratio_lower` and `odds_ratio_upper`. If any weight is on a bound there
+        is also `bound`: "active", "fixed" or empty.
         """
         return {name: list(values) for name, values in self.columns.items()}
 
@@ -100,6 +104,8 @@ class Summary:
             for title, name in (("odds ratio", ""), (lower, "_lower"), (upper, "_upper")):
                 ratios = zip(terms, columns[f"odds_ratio{name}"], strict=True)
                 shown[title] = ["" if term == INTERCEPT else _ratio(r) for term, r in ratios]
+        if "bound" in columns:
+            shown["bound"] = columns["bound"]
         return [list(shown), *map(list, zip(*shown.values(), strict=True))]
 
     @property

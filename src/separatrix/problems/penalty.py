@@ -91,7 +91,7 @@ def best_common_shifts(weights: np.ndarray, l1: float, l2: float) -> np.ndarray:
 
 
 class Penalty(NamedTuple):
-    """l1 ‖w‖₁ + l2/2 ‖w‖². Both strengths may be zero."""
+    """l1 ‖w‖₁ + l2/2 ‖w‖². Both strengths may be zero. `ColumnPenalty` adds factors and bounds."""
 
     l1: float
     l2: float
@@ -99,11 +99,44 @@ class Penalty(NamedTuple):
     def value(self, weights: np.ndarray) -> float:
         return penalty_value(weights.ravel(), *self)
 
+    def with_strengths(self, l1: float, l2: float) -> "Penalty":
+        return Penalty(l1, l2)
+
     def scaled(self, factor: float) -> "Penalty":
-        return Penalty(self.l1 * factor, self.l2 * factor)
+        return self.with_strengths(self.l1 * factor, self.l2 * factor)
+
+    def on(self, columns: np.ndarray) -> "Penalty":
+        """That of some columns' weights."""
+        return self
 
     def __bool__(self) -> bool:
         return bool(self.l1 or self.l2)
+
+    def is_moving(self, weights: np.ndarray) -> np.ndarray:
+        """Which weights a Newton step may change: those that sit neither at zero nor on a bound."""
+        return weights != 0
+
+    def l1_gradient(self, weights: np.ndarray) -> np.ndarray:
+        return self.l1 * np.sign(weights)
+
+    def l2_gradient(self, weights: np.ndarray) -> np.ndarray:
+        return self.l2 * weights
+
+    def l1_slope(self, weights: np.ndarray, moves: np.ndarray, side: float) -> float:
+        return self.l1 and self.l1 * l1_slope(weights.ravel(), moves.ravel(), side)
+
+    def l1_growth(self, weights: np.ndarray, moves: np.ndarray) -> float:
+        return self.l1 * l1_growth(weights.ravel(), moves.ravel())
+
+    def violations(self, weights: np.ndarray, slopes: np.ndarray) -> np.ndarray:
+        return kkt_violations(weights, slopes, self.l1)
+
+    def hold(self, weights: np.ndarray, origin: Any = 0.0) -> None:
+        """Keep the weights within any bounds, after a move from `origin`."""
+
+    def shift_classes(self, weights: np.ndarray) -> None:
+        """Softmax ignores what all classes share. Take off what leaves the least penalty."""
+        weights -= best_common_shifts(weights, *self)[:, None]
 
 
 @compiled(reorder=True)

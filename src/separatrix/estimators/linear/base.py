@@ -14,6 +14,7 @@ from separatrix.compute.threads import team
 from separatrix.data.blocks import Rows
 from separatrix.estimators.lazy import DaskScoring, lazy_on_dask
 from separatrix.estimators.linear.fit import (
+    Objective,
     naming_bad_values,
     rows_in_memory,
 )
@@ -95,6 +96,10 @@ class LinearClassifier(DaskScoring, LinearEstimator):
 
     def _targets(self, y: Any, n_rows: int, sample_weight: Any) -> Targets:
         return as_targets(y, n_rows, sample_weight, self.class_weight)
+
+    def _constrained(self, objective: Objective, n_columns: int, given: Given) -> Objective:
+        """With the estimator's penalty factors and bounds, if it takes any."""
+        return objective
 
     def _set_model(self, coef: np.ndarray, intercept: np.ndarray, given: Given) -> None:
         """From the model of the classes that have weight."""

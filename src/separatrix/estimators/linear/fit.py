@@ -17,6 +17,7 @@ from separatrix.linear.plan import solve
 from separatrix.linear.problem import Problem
 from separatrix.linear.small.one_call import solve_in_one_call
 from separatrix.models.checks import refuse_nonfinite
+from separatrix.problems.constraints import ColumnPenalty, Constraints
 from separatrix.problems.losses import Loss
 from separatrix.problems.losses.hinge import HARD_MARGIN, HINGE, SQUARED_HINGE
 from separatrix.problems.losses.logistic import Logistic
@@ -38,25 +39,27 @@ class Objective(NamedTuple):
     C: float
     l1_ratio: float = 0.0
     fit_intercept: bool = True
+    constraints: Constraints | None = None  # only with the log loss
 
     def on(self, rows: Rows) -> Problem:
         return Problem(rows, *self.parts(rows.n_classes))
 
     def parts(self, n_classes: int) -> tuple[Loss, Penalty, bool, float]:
         """Of a `Problem`, after its rows."""
-        name, C, l1_ratio, fit_intercept = self
+        name, C, l1_ratio, fit_intercept, constraints = self
         if name == "logistic":
             loss = log_loss(n_classes)
         elif inf == C:
             return HARD_MARGIN, Penalty(0.0, 1.0), fit_intercept, 1.0
         else:
             loss = HINGE if name == "hinge" else SQUARED_HINGE
-        return (
-            loss,
-            Penalty(l1_ratio / C, (1.0 - l1_ratio) / C),
-            fit_intercept,
-            1.0 if inf == C else C,
-        )
+        l1, l2 = l1_ratio / C, (1.0 - l1_ratio) / C
+        penalty = Penalty(l1, l2) if constraints is None else ColumnPenalty(l1, l2, constraints)
+        return loss, penalty, fit_intercept, 1.0 if inf == C else C
+
+    @property
+    def is_penalised(self) -> bool:
+        return bool(self.parts(2)[1])
 
     @property
     def has_support_vectors(self) -> bool:
@@ -167,7 +170,7 @@ def fit_problem(
     start: tuple[np.ndarray, np.ndarray] | None,
 ) -> LinearFit:
     first = None if start is None else problem.start_from(*start)
-    if first is not None and first.ndim == 2 and not problem.penalty.l1:
+    if first is not None and first.ndim == 2 and not (problem.penalty.l1 or problem.is_constrained):
         first -= first.mean(axis=1, keepdims=True)  # softmax ignores what all classes share
     answer = solve(problem, control, first)
     if answer.certificate.status == "stopped" and not control.exhausted():

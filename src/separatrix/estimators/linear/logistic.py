@@ -25,13 +25,20 @@ from separatrix.estimators.linear.statistics.summarising import Terms, summarise
 from separatrix.estimators.linear.weightless import lone_class_fit
 from separatrix.estimators.reporting import control_for, separation_message, warn_if_stopped
 from separatrix.estimators.validation import parameters as rules
+from separatrix.estimators.validation.constraints import (
+    CONSTRAINT_RULES,
+    as_constraints,
+    has_constraints,
+)
 from separatrix.estimators.validation.inputs import Given, Targets
 from separatrix.estimators.validation.rollback import all_or_nothing
 from separatrix.models.estimates import Estimates
-from separatrix.models.summary import Summary
+from separatrix.models.summary import AT_BOUND, FIXED, Summary
+from separatrix.problems.constraints import Constraints
 
 _SOLVERS = ("auto", "lbfgs", "liblinear", "sag", "saga")
 _NEWTON_SOLVERS = ("newton-cd", "newton-cd-gram", "newton-cg", "newton-cholesky")
+_GROUPS_IN_PARTS = "Standard errors clustered by groups need the rows in memory."
 
 RULES = rules.COMMON_RULES | {
     "penalty": rules.one_of("l1", "l2", "elasticnet", None, "deprecated"),
@@ -43,6 +50,7 @@ RULES = rules.COMMON_RULES | {
     "fit_intercept": rules.BOOLEAN,
     "intercept_scaling": rules.or_unset(rules.POSITIVE),
     "solver": rules.one_of(*_SOLVERS, *_NEWTON_SOLVERS),
+    **CONSTRAINT_RULES,
 }
 
 
@@ -62,6 +70,11 @@ class LogisticRegression(ProbabilisticClassifier):
         1 / C, as scikit-learn has it from 1.10 on. Set only one of the two.
     l1_ratio : float, default=0.0
         The L1 share of the penalty. Above 0, some weights are exactly zero.
+    penalty_factors : float or array of shape (n_features,), optional
+        Multiplies each column's whole share of the penalty. 0 leaves a column free.
+    lower_bounds, upper_bounds : float, or array of shape (n_features,) or like `coef_`, optional
+        Limits on the weights, which may be infinite. Equal bounds fix a weight, so an offset is a
+        free column that is fixed at 1.
     firth : bool, default=False
         Put Firth's correction in place of the penalty. The weights are then finite even where
         the classes are separated, and less biased in small samples. The problem is not convex,
@@ -107,6 +120,8 @@ class LogisticRegression(ProbabilisticClassifier):
     # So that groups meant for a splitter are not taken for a mistake.
     __metadata_request__fit: ClassVar = {"groups": False}
 
+    _held: np.ndarray | None = None  # with bounds: 0, `AT_BOUND` or `FIXED` for each of `coef_`
+
     def __init__(
         self,
         penalty: str | None = "deprecated",
@@ -114,6 +129,9 @@ class LogisticRegression(ProbabilisticClassifier):
         C: float | str = 1.0,
         alpha: float = 1.0,
         l1_ratio: float | None = 0.0,
+        penalty_factors: Any = None,
+        lower_bounds: Any = None,
+        upper_bounds: Any = None,
         firth: bool = False,
         dual: bool = False,
         tol: float | None = 1e-6,
@@ -132,6 +150,9 @@ class LogisticRegression(ProbabilisticClassifier):
         self.C = C
         self.alpha = alpha
         self.l1_ratio = l1_ratio
+        self.penalty_factors = penalty_factors
+        self.lower_bounds = lower_bounds
+        self.upper_bounds = upper_bounds
         self.firth = firth
         self.dual = dual
         self.tol = tol
@@ -156,20 +177,24 @@ class LogisticRegression(ProbabilisticClassifier):
         objective = self._objective()
         control = control_for(self, DEFAULT_TOLS["logistic"])
         with all_or_nothing(self):
-            is_clustered = groups is not None and inf == objective.C
-            X = np.asarray(X) if is_clustered and isinstance(X, np.memmap) else X
+            is_constrained = has_constraints(self)
+            may_cluster = groups is not None and (inf == objective.C or is_constrained)
+            X = np.asarray(X) if may_cluster and isinstance(X, np.memmap) else X
             inputs = self._checked(X, y, sample_weight)
-            if is_clustered and inputs.targets is None:
-                raise TypeError("Standard errors clustered by groups need the rows in memory.")
-            codes = group_codes(groups, inputs.targets) if is_clustered and inputs.targets else None
-            targets = None if self.warm_start else inputs.targets
+            targets = None if self.warm_start or is_constrained else inputs.targets
             if targets and (fit := fit_if_small(inputs.X, targets, objective, control)):
                 self.inference_: Estimates | str = "penalised"
                 self._keep(fit, targets.given)
                 return self
             with self._training_rows(inputs) as (rows, targets):
+                objective, codes = self._constrained(objective, rows.n_columns, targets.given), None
+                if groups is not None and not objective.is_penalised:
+                    if inputs.targets is None:
+                        raise TypeError(_GROUPS_IN_PARTS)
+                    codes = group_codes(groups, targets)
                 fit, self.inference_ = self._fit_rows(rows, targets, codes, objective, control)
             self._keep(fit, targets.given)
+            self._note_bounds(objective.constraints)
         if fit.separating_columns is not None:
             message = separation_message(fit.separating_columns, self._column_names())
             warnings.warn(message, SeparationWarning, stacklevel=2)
@@ -185,7 +210,7 @@ class LogisticRegression(ProbabilisticClassifier):
             fit = fit_firth(rows, objective, control)
         else:
             fit = fit_linear(rows, objective, control, self._warm_start(rows, targets.given))
-        if inf > objective.C:
+        if objective.is_penalised:
             return fit, "penalised"
         design = Design.of(rows, targets, groups)
         return fit, inference_for(rows, objective, fit, control, design, bool(self.firth))
@@ -202,7 +227,8 @@ class LogisticRegression(ProbabilisticClassifier):
         All but the coefficients need a fit with ``C=inf`` or ``firth=True``. Each class is
         measured against the first. A whole weight of k counts as k rows. Other weights, class
         weights and `groups` give sandwich errors, whatever `robust` is. Otherwise Firth's fits
-        give profile-likelihood intervals and likelihood-ratio p-values.
+        give profile-likelihood intervals and likelihood-ratio p-values. A weight that is fixed or
+        on a bound is marked, and held there for the other terms' figures.
 
         Parameters
         ----------
@@ -238,6 +264,11 @@ class LogisticRegression(ProbabilisticClassifier):
                     "Firth's correction takes the place of the penalty, so it can't be combined "
                     "with C, alpha, l1_ratio or penalty."
                 )
+            if has_constraints(self):
+                raise ValueError(
+                    "Firth's correction can't be combined with penalty_factors, lower_bounds or "
+                    "upper_bounds."
+                )
             return Objective("logistic", inf, 0.0, bool(self.fit_intercept))
         if self.penalty == "elasticnet" and self.l1_ratio is None:
             raise ValueError("l1_ratio must be specified when penalty is elasticnet.")
@@ -251,9 +282,22 @@ class LogisticRegression(ProbabilisticClassifier):
         C = inf if self.penalty is None else C
         return Objective("logistic", C, float(l1_ratio), bool(self.fit_intercept))
 
+    def _constrained(self, objective: Objective, n_columns: int, given: Given) -> Objective:
+        if not has_constraints(self):
+            return objective
+        return objective._replace(constraints=as_constraints(self, n_columns, given))
+
+    def _note_bounds(self, constraints: Constraints | None) -> None:
+        self._held = None
+        if constraints is not None and self._present is None:
+            lower, upper = constraints.lower.T, constraints.upper.T
+            is_at_bound = (self.coef_ == lower) | (self.coef_ == upper)
+            if is_at_bound.any():
+                self._held = np.where(lower == upper, FIXED, AT_BOUND * is_at_bound).astype(np.int8)
+
     def _keep(self, fit: LinearFit, given: Given) -> None:
         self._set_model(fit.coef, fit.intercept, given)
-        self.certificate_, self.method_ = fit.certificate, fit.method
+        self.certificate_, self.method_, self._held = fit.certificate, fit.method, None
         self.n_iter_ = np.array([fit.iterations], np.int32)
         columns = fit.separating_columns
         self.separating_columns_ = np.zeros(0, np.intp) if columns is None else columns

@@ -52,6 +52,7 @@ class TunedLinearClassifier(Tuner, LinearClassifier):
         X = as_features(self, given.X, reset=True)
         targets = as_targets(given.y, X.shape[0], given.sample_weight, self.class_weight)
         refuse_nonfinite(X, self._column_names())  # here, while rows have the caller's numbers
+        objective = self._constrained(objective, X.shape[1], targets.given)
         trials = self._trials(given, targets, control)
         with team(self.n_jobs), naming_bad_values(X, self._column_names()):
             kept = X if targets.kept is None else X[targets.kept]

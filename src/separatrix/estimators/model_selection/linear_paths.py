@@ -116,10 +116,13 @@ class LinearPath(NamedTuple):
         held, top = self.X[fold.test], self.kept.trails.setdefault((self.rest, index), [])
         to_probabilities = probabilities if self.objective.loss == "logistic" else None
         control = self.trials.control.sibling(of_many=True)
+        objective = self.objective
+        if objective.constraints is not None:
+            objective = objective._replace(constraints=objective.constraints.among(fold.present))
         below = [C for C in Cs if top and top[-1].C >= C]  # the grid may grow downwards
         stretches = chain(
-            fit_path(rows, fold.targets, self.objective, below, control, []),
-            fit_path(rows, fold.targets, self.objective, Cs[len(below) :], control, top),
+            fit_path(rows, fold.targets, objective, below, control, []),
+            fit_path(rows, fold.targets, objective, Cs[len(below) :], control, top),
         )
         remaining = iter(Cs)
         for columns, *points in stretches:

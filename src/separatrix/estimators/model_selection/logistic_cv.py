@@ -21,6 +21,7 @@ from separatrix.estimators.model_selection.tuner import FitArguments
 from separatrix.estimators.validation import parameters as rules
 from separatrix.estimators.validation.rollback import all_or_nothing
 from separatrix.linear.certificate import certify
+from separatrix.problems.constraints import ColumnPenalty
 
 _THEIR_ALPHAS = 10  # scikit-learn's default, which comes along with its other arguments
 
@@ -85,8 +86,8 @@ class LogisticRegressionCV(TunedLinearClassifier, LogisticRegression):
         The limit of each single fit.
     max_time : float, optional
         Seconds for the search and the final fit together. The search takes three quarters at most.
-    penalty, fit_intercept, tol, class_weight, verbose, n_jobs, solver, dual, intercept_scaling,
-    random_state
+    penalty, penalty_factors, lower_bounds, upper_bounds, fit_intercept, tol, class_weight, verbose,
+    n_jobs, solver, dual, intercept_scaling, random_state
         As in `LogisticRegression`.
 
     Attributes
@@ -123,6 +124,9 @@ class LogisticRegressionCV(TunedLinearClassifier, LogisticRegression):
         Cs: Any = "auto",
         alphas: Any = None,
         l1_ratios: Any = None,
+        penalty_factors: Any = None,
+        lower_bounds: Any = None,
+        upper_bounds: Any = None,
         fit_intercept: bool = True,
         cv: Any = None,
         dual: bool = False,
@@ -144,6 +148,9 @@ class LogisticRegressionCV(TunedLinearClassifier, LogisticRegression):
         self.Cs = Cs
         self.alphas = alphas
         self.l1_ratios = l1_ratios
+        self.penalty_factors = penalty_factors
+        self.lower_bounds = lower_bounds
+        self.upper_bounds = upper_bounds
         self.fit_intercept = fit_intercept
         self.cv = cv
         self.dual = dual
@@ -193,7 +200,7 @@ class LogisticRegressionCV(TunedLinearClassifier, LogisticRegression):
                 self.l1_ratio_ = self.best_params_.get("l1_ratio", l1_ratios[0])
             else:
                 winners = np.nan_to_num(found.scores, nan=-np.inf).argmax(axis=0)
-                self._average(path, objective, [grid[winner] for winner in winners])
+                self._average(path, [grid[winner] for winner in winners])
             self._lay_out(found, path, grid)
         return self
 
@@ -232,15 +239,16 @@ class LogisticRegressionCV(TunedLinearClassifier, LogisticRegression):
         plain = LogisticRegression(C=C, l1_ratio=l1_ratio)
         return plain.set_params(**self._shared_parameters(plain) | {"penalty": "deprecated"})
 
-    def _average(
-        self, path: LinearPath, objective: Objective, winners: list[tuple[float, ...]]
-    ) -> None:
+    def _average(self, path: LinearPath, winners: list[tuple[float, ...]]) -> None:
         used, models = path.kept.stacked([(winner, fold) for fold, winner in enumerate(winners)])
         if np.isnan(models).all(axis=0).any():
             raise ValueError("Some class is in no fold's training rows. Use refit=True.")
-        targets = path.targets
+        targets, objective = path.targets, path.objective
         model = on_all_columns(used, np.nanmean(models, axis=0), path.X.shape[1])
+        if (constraints := objective.constraints) is not None:  # a mean may round off a bound
+            ColumnPenalty(0.0, 0.0, constraints).hold(model[:, :-1].T)
         self._set_model(model[:, :-1], model[:, -1], targets.given)
+        self._note_bounds(constraints)
         self.alpha_ = float(np.mean([1 / winner[0] for winner in winners]))
         means = [float(np.mean(values)) for values in zip(*winners, strict=True)]
         self.C_, self.l1_ratio_ = [*means, objective.l1_ratio][:2]

@@ -45,6 +45,7 @@ def check_shapes(saved: Saved) -> int:
     else:
         _expect(fitted, coef_=(n_scores, width), intercept_=(n_scores,))
         _expect_any(fitted, dual_coef_=(n_scores, len(fitted.get("support_", ()))))
+        _expect_any(fitted, _held=(n_scores, width))
         _expect_margins(fitted, n_scores)
         _check_estimates(fitted, n_classes, width)
     return width

@@ -19,6 +19,7 @@ import numpy as np
 from separatrix.certificate import Certificate
 from separatrix.data.blocks import Block
 from separatrix.linear.certificate.bound import Totals, best_bound, bound_despite_rounding
+from separatrix.linear.certificate.constrained import plain_bounds
 from separatrix.linear.certificate.proposals import DualPoint, ListedSlopes, Proposal, SlopesAt
 from separatrix.linear.certificate.sharp import sharp_bound
 from separatrix.linear.certificate.sums import Claim, balanced_sums
@@ -80,10 +81,15 @@ def conclude(
     objective = totals.loss + problem.penalty.value(claim.parameters[:-1])
     if not isfinite(objective + totals.dual_value + rows.extent.squares):
         rows.check_values()
-    stated = problem.loss.traits, l1, l2, problem.fit_intercept, rows.class_costs, rows.extent
-    bound = bound_despite_rounding(*stated, claim.parameters.ravel(), claim.intercept_error, totals)
-    pulls = totals.combination[: claim.parameters[:-1].size]
-    estimate = best_bound(totals.dual_value, pulls, 0.0, l1, l2) if is_balanced else 0.0
+    if problem.is_constrained:
+        bound, estimate = plain_bounds(problem, claim, totals, dual_point, objective, tol)
+    else:
+        stated = problem.loss.traits, l1, l2, problem.fit_intercept, rows.class_costs, rows.extent
+        flat = claim.parameters.ravel()
+        bound = bound_despite_rounding(*stated, flat, claim.intercept_error, totals)
+        pulls = totals.combination[: claim.parameters[:-1].size]
+        estimate = best_bound(totals.dual_value, pulls, 0.0, l1, l2)
+    estimate = estimate if is_balanced else 0.0
 
     goal = (1.0 - tol) * objective
     is_lost_to_rounding = estimate >= goal and estimate - bound > 0.1 * tol * objective

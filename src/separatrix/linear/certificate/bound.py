@@ -60,27 +60,22 @@ def less_final_rounding(bound: float, objective: float, n_weights: int) -> float
 
 
 @portable
-def _root(squares: float) -> float:
+def root_of(squares: float) -> float:
     """At least the true norm, whatever the rounding and the underflow in a sum of squares."""
     return 1.01 * sqrt(squares + 1e-290)
 
 
-@compiled(reorder=True, allocates=False)
-def bound_despite_rounding(
+@portable
+def allowances(
     traits: Any,
-    l1: float,
-    l2: float,
     fit_intercept: bool,
     class_costs: np.ndarray,
     extent: Extent,
     parameters: np.ndarray,
     intercept_error: float,
     totals: Totals,
-) -> float:
-    """The objective's own error comes off the bound too, so that the gap is never understated.
-
-    `parameters` may leave out weights that are zero.
-    """
+) -> tuple[float, float, float]:
+    """The least dual value, the pulls' error for each unit of ‖X‖, and the objective's error."""
     n_scores = 1 if len(class_costs) == 2 else len(class_costs)
     n_weights, total_cost, multipliers = len(parameters) - n_scores, 0.0, 0.0
     of_sums = gamma(totals.depth + n_scores + 2)
@@ -102,14 +97,11 @@ def bound_despite_rounding(
     if extent.largest_target:
         dual_value -= share * total_cost * (1.0 + 2.0 * extent.largest_target)
     mixed_in = share * sqrt(2.0 * extent.largest_cost) * sqrt(total_cost)
-    norm, slopes = _root(extent.squares), _root(totals.squares)
-    pull_error = norm * ((of_sums + share) * slopes + mixed_in)
-    pulls = totals.combination[: len(totals.combination) - n_scores]
-    bound = best_bound(dual_value, pulls, pull_error, l1, l2)
+    norm, spread = root_of(extent.squares), (of_sums + share) * root_of(totals.squares) + mixed_in
 
     # The scores are off by at most this, as a norm in which each row counts by its cost.
     of_scores = gamma(extent.longest_row + 4)
-    weights = _root(2.0 * penalty_value(parameters[:n_weights], 0.0, 1.0))
+    weights = root_of(2.0 * penalty_value(parameters[:n_weights], 0.0, 1.0))
     intercepts = sqrt(2.0 * penalty_value(parameters[n_weights:], 0.0, 1.0))
     moved = of_scores * sqrt(extent.largest_cost) * norm * weights
     moved += (of_scores * (intercepts + extent.largest_target) + intercept_error) * sqrt(total_cost)
@@ -118,5 +110,30 @@ def bound_despite_rounding(
     loss_error = moved * traits.cap * sqrt(2.0 * total_cost)
     if traits.stiffest < np.inf:
         loss_error = root_moved * (2.0 * sqrt(totals.loss) + root_moved)
-    objective = totals.loss + penalty_value(parameters[:n_weights], l1, l2)
-    return less_final_rounding(bound - loss_error - of_values * totals.loss, objective, len(pulls))
+    return dual_value, spread, loss_error + of_values * totals.loss
+
+
+@compiled(reorder=True, allocates=False)
+def bound_despite_rounding(
+    traits: Any,
+    l1: float,
+    l2: float,
+    fit_intercept: bool,
+    class_costs: np.ndarray,
+    extent: Extent,
+    parameters: np.ndarray,
+    intercept_error: float,
+    totals: Totals,
+) -> float:
+    """The objective's own error comes off the bound too, so that the gap is never understated.
+
+    `parameters` may leave out weights that are zero.
+    """
+    dual_value, spread, objective_error = allowances(
+        traits, fit_intercept, class_costs, extent, parameters, intercept_error, totals
+    )
+    n_scores = 1 if len(class_costs) == 2 else len(class_costs)
+    pulls = totals.combination[: len(totals.combination) - n_scores]
+    bound = best_bound(dual_value, pulls, spread * root_of(extent.squares), l1, l2)
+    objective = totals.loss + penalty_value(parameters[: len(parameters) - n_scores], l1, l2)
+    return less_final_rounding(bound - objective_error, objective, len(pulls))

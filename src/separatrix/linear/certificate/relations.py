@@ -44,13 +44,8 @@ def cancelling_columns(problem: Problem) -> np.ndarray:
     rows, columns = problem.rows, np.arange(problem.rows.n_columns)
     with np.errstate(all="ignore"):
         if rows.n_columns > (most := min(_MOST_SEARCHED, rows.n_rows // 2)):
-            squares = rows.sum(_column_squares, part_size=rows.n_columns)
-            columns = np.sort(np.argsort(-squares)[:most])
+            columns = np.sort(np.argsort(-rows.column_squares)[:most])
         return relations_among(problem, columns).cancelling
-
-
-def _column_squares(block: Block) -> np.ndarray:
-    return block.matrix.column_squares()
 
 
 def _find(problem: Problem, columns: np.ndarray) -> Relations:

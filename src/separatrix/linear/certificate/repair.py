@@ -30,6 +30,7 @@ _MOST_TURNS, _MOST_TURNING_WORK = 2, 1e12
 _CELLS_AT_ONCE = 1 << 19
 _WELL_CONDITIONED = 1e-2  # a least eigenvalue on which no other basis would improve much
 _HOPELESS = 1e3  # times the share that is wanted
+NOISE = 2.0**-40  # of a pull beside its terms: the least that a solver can be counted on to leave
 
 
 class Residual(NamedTuple):
@@ -39,6 +40,12 @@ class Residual(NamedTuple):
     errors: np.ndarray
     sizes: np.ndarray  # the lengths of the columns of Z
     leeways: np.ndarray  # the penalty's entries in Z
+    aims: np.ndarray
+
+
+def slope_unit(problem: Problem, objective: float) -> float:
+    """A power of two of about a slope's size, in which squares stay in range."""
+    return 2.0 ** np.frexp(objective / problem.rows.n_rows)[1]
 
 
 def repair_share(
@@ -50,11 +57,11 @@ def repair_share(
     wanted: float,
 ) -> float:
     """The share for these columns and the intercept, or else 1, which voids the bound."""
-    values, _, sizes, leeways = (each[np.append(columns, -1)] for each in residual)
+    values, _, sizes, leeways, aims = (each[np.append(columns, -1)] for each in residual)
     at_least = np.abs(values) / (sizes + leeways[:, None] + 1e-300)
     if at_least[: len(columns) + problem.fit_intercept].max(initial=0.0) > _HOPELESS * wanted:
         return 1.0
-    free = columns[leeways[:-1] == 0]
+    free = columns[(leeways[:-1] == 0) & ~aims[:-1].any(axis=1)]
     share = _share_in_best_basis(
         problem, dual_point, residual, columns, unit, wanted, not len(free)
     )

@@ -79,12 +79,26 @@ def columns_that_separate_alone(problem: Problem) -> np.ndarray:
     rows = problem.rows
     least = class_extremes(rows)
     found = np.zeros(rows.n_columns, np.bool_)
-    for floors, ceilings in ((least[0], -least[1]), (least[1], -least[0])):
+    sides = (least[0], -least[1]), (least[1], -least[0])
+    for (floors, ceilings), may_lead in zip(sides, _may_lead(problem), strict=True):
         ordered = np.sort(ceilings, axis=0)
         first = ordered[-1]
         others = np.where(ceilings == first, ordered[-2], first)  # the top of the other classes
         if problem.fit_intercept:
-            found |= (floors >= others).any(axis=0) & (floors.min(axis=0) < first)
+            found |= ((floors >= others) & may_lead).any(axis=0) & (floors.min(axis=0) < first)
         else:
-            found |= ((floors >= 0) & (others <= 0)).any(axis=0) & least.any(axis=(0, 1))
+            leads = (floors >= 0) & (others <= 0) & may_lead
+            found |= leads.any(axis=0) & least.any(axis=(0, 1))
     return np.flatnonzero(found)
+
+
+def _may_lead(problem: Problem) -> list[Any]:
+    """By class and column: can its weight rise above the others' without end? And fall below?"""
+    if not problem.is_constrained:
+        return [True, True]
+    _, lower, upper = problem.column_penalty.cone.constraints
+    rises, falls = upper.T > 0, lower.T < 0
+    if problem.n_scores == 1:  # the first class's weight is zero
+        rises, falls = (np.vstack([np.zeros_like(each), each]) for each in (rises, falls))
+    pairs = (rises, falls), (falls, rises)
+    return [own | (rest.sum(axis=0) - rest == len(rest) - 1) for own, rest in pairs]

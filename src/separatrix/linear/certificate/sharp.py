@@ -20,14 +20,20 @@ from separatrix.linear.certificate.bound import (
     less_final_rounding,
     size_of_dual_value,
 )
+from separatrix.linear.certificate.constrained import Evidence, repaired_bound
 from separatrix.linear.certificate.proposals import DualPoint
-from separatrix.linear.certificate.repair import MOST_UNKNOWNS, Residual, repair_share
+from separatrix.linear.certificate.repair import (
+    MOST_UNKNOWNS,
+    NOISE,
+    Residual,
+    repair_share,
+    slope_unit,
+)
 from separatrix.linear.problem import Problem
 from separatrix.problems.losses import ROUNDINGS_A_TERM
 
 _TERMS_AT_ONCE = 256  # of a value, in plain float64
 _UNDERFLOW = 1e-300  # stands in for a square that is too small to hold
-_NOISE = 2.0**-40  # of a pull beside its terms: the least that a solver can be counted on to leave
 
 
 @inlined
@@ -103,9 +109,7 @@ def sharp_bound(
 ) -> float:
     """It makes no more passes than it needs to come within `tol` of `objective`."""
     rows, (l1, l2), n_scores = problem.rows, problem.penalty, parameters[-1].size
-    unit = (
-        2.0 ** np.frexp(objective / rows.n_rows)[1]
-    )  # about a slope's size: squares stay in range
+    unit = slope_unit(problem, objective)
     shift = problem.rounded_intercept(parameters)[1]
     sums = _Sums(
         *rows.sum(_sum, dual_point, parameters, shift, unit, part_size=4 * parameters.size)
@@ -119,6 +123,10 @@ def sharp_bound(
     size = size_of_dual_value(sums.dual_value, sums.multipliers, rows.extent.largest_target)
     if not (np.isfinite(objective_error + size + errors.sum()) and size > 0):
         return 0.0
+    if problem.is_constrained:
+        values = sums.dual_value - of_values * size, objective, objective_error
+        evidence = Evidence(*values, sums.pulls, errors, sizes)
+        return repaired_bound(problem, parameters, dual_point, evidence, tol)
     wanted = 0.1 * tol * objective / size
 
     weights, best = np.abs(parameters.reshape(sizes.shape)), 0.0
@@ -128,7 +136,8 @@ def sharp_bound(
     for columns, leans in _repairs(problem, sizes, tol * objective, tol):
         # What those columns' pulls will be, and how far from that the penalty lets them end.
         aims, leeways = leans * answered, np.append(np.full(rows.n_columns, leans * leeway), 0.0)
-        residual = Residual(sums.pulls - aims, errors + gamma(1) * abs(sums.pulls), sizes, leeways)
+        of_aims = gamma(1) * abs(sums.pulls)
+        residual = Residual(sums.pulls - aims, errors + of_aims, sizes, leeways, aims)
         share = repair_share(problem, dual_point, residual, columns, unit, wanted)
         pulls = np.abs(sums.pulls) + errors + share * sizes
         strays = share * leeways[columns] + gamma(2 * n_scores) * abs(aims[columns]).sum(axis=1)
@@ -146,7 +155,7 @@ def _repairs(
 ) -> Iterator[tuple[np.ndarray, bool]]:
     """Which columns to repair besides the intercept, and whether to lean on their penalty."""
     rows, (l1, l2) = problem.rows, problem.penalty
-    noises = _NOISE * sqrt(rows.n_rows) * sizes[:-1].max(axis=1)
+    noises = NOISE * sqrt(rows.n_rows) * sizes[:-1].max(axis=1)
     count = np.count_nonzero(noises > tol * l1 + sqrt(goal * l2 / sizes.size))
     most = MOST_UNKNOWNS // (rows.n_classes - 1)
     stiff = np.sort(np.argsort(-noises)[: min(count, most)])

@@ -20,7 +20,6 @@ from separatrix.linear.line_search import search_by_passes
 from separatrix.linear.newton.amending import Amender
 from separatrix.linear.newton.preconditioners import Kind, Preconditioner, Solve, ridge_of
 from separatrix.linear.problem import Evaluation, Problem, inner, wants_every_digit
-from separatrix.problems.penalty import Penalty
 
 _STEPS_A_HESSIAN, _DEAREST_HESSIAN = 4, 60  # the second in steps
 _POLISHED = 1e-21  # a relative decrease at which the weights have all their digits
@@ -122,7 +121,8 @@ def on_sample(problem: Problem) -> tuple[Problem, float] | None:
         return None
     # A sample says less than the whole, so it leans more on the penalty: as it would at the same C.
     factor = rows.n_rows / count
-    penalty = Penalty(problem.penalty.l1 * factor**0.5, problem.penalty.l2 * factor)
+    l1, l2 = problem.penalty
+    penalty = problem.penalty.with_strengths(l1 * factor**0.5, l2 * factor)
     return problem.changed(rows=sample, penalty=penalty), 0.2 * width / count
 
 
@@ -186,19 +186,22 @@ def last_candidates(problem: Problem, here: Evaluation, step: np.ndarray | None)
         yield Iterate.candidate(here.parameters, SlopesAt(problem.loss, here.parameters, step))
 
 
-def exact_step(problem: Problem, here: Evaluation) -> np.ndarray | None:
-    """Newton's step on the weights in use. It may be far below their last digit."""
-    columns = np.flatnonzero(here.parameters[:-1].reshape(problem.shape[0] - 1, -1).any(axis=1))
+def exact_step(
+    problem: Problem, here: Evaluation, moving: np.ndarray | None = None
+) -> np.ndarray | None:
+    """Newton's step on the weights in use, or those `moving`. It may be below their last digit."""
+    moving = problem.penalty.is_moving(here.parameters[:-1]) if moving is None else moving
+    columns = np.flatnonzero(moving.reshape(len(moving), -1).any(axis=1))
     if (len(columns) + 1) * problem.rows.n_scores > LARGEST_SYSTEM:
         return None
     own = np.append(columns, -1)
-    signs, ridge = np.sign(here.parameters[own]), ridge_of(problem, problem.shape)[own]
-    signs[-1] = 0.0
-    ridge[:-1][signs[:-1] == 0] = np.inf
+    penalty, ridge = problem.penalty.on(columns), ridge_of(problem, problem.shape)[own]
+    ridge[:-1] = np.where(moving[columns], penalty.l2_gradient(np.ones_like(ridge[:-1])), np.inf)
     try:
         factor = Cholesky.of(hessian(problem, here.parameters, None, columns), ridge.ravel())
     except FloatingPointError:
         return None
-    step, pulls = np.zeros(problem.shape), -here.gradient[own] - problem.penalty.l1 * signs
+    step, pulls = np.zeros(problem.shape), -here.gradient[own]
+    pulls[:-1] -= penalty.l1_gradient(here.parameters[columns])
     step[own] = factor.solve(pulls.ravel()).reshape(pulls.shape)
     return step

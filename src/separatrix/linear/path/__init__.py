@@ -49,7 +49,8 @@ class Stretch(NamedTuple):
 
 
 def supports(problem: Problem) -> bool:
-    return isinstance(problem.rows, MemoryRows) and isinstance(problem.loss, Logistic)
+    is_plain = isinstance(problem.loss, Logistic) and not problem.is_constrained
+    return is_plain and isinstance(problem.rows, MemoryRows)
 
 
 def stretches(

@@ -118,14 +118,14 @@ def minimise_from_factor(
         if round and not entered:
             break
         if entered > 8 + _SHARE_WORTH_UPDATING * len(values):  # sweeps drop most of them sooner
-            sweep(matrix, l1, values, slopes, 3 + len(values) // 25, 0.0)
+            sweep(matrix, l1, l1[:0], values, slopes, 3 + len(values) // 25, 0.0)
         if not _match_support(matrix, values, factor):
             return False
         for place in range(factor.size[0]):
             index = support[place]
             pulls[place] = -slopes[index] - (l1[index] if values[index] > 0 else -l1[index])
         held = support[: factor.size[0]]
-        factor.size[0] = descend_on_support(upper, scales, held, pulls, l1, values, move)
+        factor.size[0] = descend_on_support(upper, scales, held, pulls, l1, l1[:0], values, move)
         for index in range(len(values)):
             move[index] = values[index] - origin[index]
         for index in range(len(values)):

@@ -1,4 +1,4 @@
-"""Minimise l1 ‖w‖₁ + l2/2 ‖w‖² + Σ cost × loss, for a smooth loss and l1 > 0.
+"""Minimise l1 ‖w‖₁ + l2/2 ‖w‖² + Σ cost × loss, for a smooth loss, with l1 > 0 or constraints.
 
 Each step minimises the L1 term plus a quadratic model of the rest, on a working set of columns:
 those in use, and those that pull hardest to be. The other weights stay exactly zero. See Lee, Sun
@@ -22,9 +22,9 @@ from separatrix.linear.newton import (
     on_sample,
 )
 from separatrix.linear.problem import Evaluation, Problem, inner, wants_every_digit
+from separatrix.linear.prox_newton import constrained
 from separatrix.linear.prox_newton.vectors import pull_sums
 from separatrix.linear.prox_newton.working_set import Modeller
-from separatrix.problems.penalty import l1_growth
 
 _DIRECT_STEPS, _MOST_STEPS = 60, 500
 _WEAKENING = 5.0
@@ -32,13 +32,14 @@ _POLISHED = 1e-17
 
 
 def supports(problem: Problem) -> bool:
-    return problem.loss.is_smooth and problem.penalty.l1 > 0
+    return problem.loss.is_smooth and (problem.penalty.l1 > 0 or problem.is_constrained)
 
 
 def iterates(problem: Problem, control: Control, start: np.ndarray | None) -> Iterates:
     here = _first_point(problem, start, control)
-    yield from _iterates_from(problem, here, _DIRECT_STEPS, control)
-    here = problem.evaluate(_follow_path(problem, control))
+    if problem.penalty.l1:
+        yield from _iterates_from(problem, here, _DIRECT_STEPS, control)
+        here = problem.evaluate(_follow_path(problem, control))
     yield from _iterates_from(problem, here, _MOST_STEPS, control)
 
 
@@ -55,7 +56,7 @@ def _first_point(problem: Problem, start: np.ndarray | None, control: Control) -
 
 def _needs_no_weight(problem: Problem, here: Evaluation) -> bool:
     """Is this the intercept alone, and the penalty so strong that it is the optimum?"""
-    if np.abs(here.gradient[:-1]).max() > problem.penalty.l1:
+    if problem.is_constrained or np.abs(here.gradient[:-1]).max() > problem.penalty.l1:
         return False
     return np.array_equal(here.parameters, problem.intercept_alone())
 
@@ -98,31 +99,41 @@ def _descend(
 
 def _iterates_from(problem: Problem, here: Evaluation, most: int, control: Control) -> Iterates:
     polish = wants_every_digit(problem.rows.entries, control.tol)
+    watch = constrained.SeparationWatch(problem, control)
     for steps, (here, decrease) in enumerate(islice(_descend(problem, here, control), most)):  # noqa: B020
-        gap, shrink = _estimated_gap(problem, here)
+        gap, shrink = _estimated_gap(problem, here, decrease)
         if steps:
             control.record(problem.unit * here.objective, problem.unit * (here.objective - gap))
         if not steps and _needs_no_weight(problem, here):
             gap = 0.0
         elif polish and decrease > _POLISHED * here.objective:
             gap = inf
-        yield Iterate(
+        iterate = Iterate(
             here.parameters, here.objective, gap, class_sums=here.class_sums, shrink=shrink
         )
+        if problem.is_constrained and gap <= problem.gap_to_reach(control.tol, *iterate[:2]):
+            iterate = constrained.with_free_pulls_cancelled(problem, here, iterate)
+        yield iterate
+        if verdict := watch.verdict(here, decrease):
+            yield verdict
         if decrease <= AT_ROUNDING * here.objective:
             yield Iterate.candidate(here.parameters, class_sums=here.class_sums)
+    if verdict := watch.verdict(here, 0.0):
+        yield verdict
     yield from last_candidates(problem, here, exact_step(problem, here))
 
 
-def _estimated_gap(problem: Problem, here: Evaluation) -> tuple[float, float]:
+def _estimated_gap(problem: Problem, here: Evaluation, decrease: float) -> tuple[float, float]:
     """That of the loss's own slopes, and by how much to shrink them to reach it."""
     (l1, l2), objective = problem.penalty, here.objective
     weights, gradient = here.parameters[:-1].ravel(), here.gradient.ravel()
-    penalty, work, largest, squares = pull_sums(weights, gradient, l1, l2)
     all_slopes = (
         0.5 * objective if here.class_sums is None else sum(here.class_sums.ravel().tolist())
     )
     imbalance = sum(map(abs, gradient[len(weights) :].tolist())) / (all_slopes + 1e-300)
+    if problem.is_constrained:
+        return constrained.estimated_gap(problem, here, imbalance, decrease)
+    penalty, work, largest, squares = pull_sums(weights, gradient, l1, l2)
     # Pulls beyond l1 are either paid for through the L2 term, or shrunk away.
     excess = 1.5 * max(1.0 - l1 / largest, imbalance)
     shrunk = abs(penalty - work) + excess * (penalty + excess * objective)
@@ -131,5 +142,5 @@ def _estimated_gap(problem: Problem, here: Evaluation) -> tuple[float, float]:
 
 
 def _expected_decrease(problem: Problem, here: Evaluation, direction: np.ndarray) -> float:
-    growth = l1_growth(here.parameters[:-1].ravel(), direction.ravel())
-    return max(-(inner(here.gradient, direction) + problem.penalty.l1 * growth), 0.0)
+    growth = problem.penalty.l1_growth(here.parameters[:-1], direction[:-1])
+    return max(-(inner(here.gradient, direction) + growth), 0.0)

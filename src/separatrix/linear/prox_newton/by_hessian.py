@@ -13,6 +13,7 @@ from separatrix.linear.hessian import Sampling, hessian
 from separatrix.linear.newton.preconditioners import ridge_of
 from separatrix.linear.problem import Evaluation, Problem
 from separatrix.linear.prox_newton.quadratic import minimise_quadratic
+from separatrix.problems.constraints import excess_pulls
 from separatrix.problems.penalty import kkt_violations
 
 _DRAWS_PER_UNKNOWN = 10.0
@@ -52,11 +53,27 @@ class HessianModel:
         l1, sizes = vectors.reshape(2, len(self._own), -1)
         l1[:-1], sizes[:-1] = problem.penalty.l1, typical[:, None]
         self._ridge = np.minimum(ridge_of(problem, self._shape), 1e300).ravel()
+        self._box, self._shiftless = np.empty(0), np.zeros(0, np.intp)
+        if problem.is_constrained:
+            self._constrain()
         row_cost = cost_model.draw_cost(problem.rows, True, len(columns))
         self._draws = max(_DRAWS_PER_UNKNOWN * l1.size, cost_model.step_cost(problem) / row_cost)
         self._is_cheap = is_cheap(problem.rows, l1.size)
         self._last: tuple[np.ndarray, np.ndarray] | None = None
         self._built_at, self._repeats = np.inf, 0  # its objective, and builds at much the same
+
+    def _constrain(self) -> None:
+        penalty = self.problem.column_penalty.on(self.columns)
+        box, count = np.full((2, len(self._l1)), [[-np.inf], [np.inf]]), penalty.terms.shape[1]
+        self._l1[:count], self._ridge[:count], box[0, :count], box[1, :count] = penalty.terms
+        self._box, n_scores = box.ravel(), self.problem.n_scores
+        if n_scores > 1:
+            self._shiftless = np.flatnonzero(np.append(penalty.is_free[::n_scores], True))
+
+    def _violations(self, values: np.ndarray, gradient: np.ndarray) -> np.ndarray:
+        if not len(self._box):
+            return kkt_violations(values, gradient, self._l1)
+        return np.maximum(excess_pulls(values, gradient, self._l1, *self._box.reshape(2, -1)), 0.0)
 
     def covers(self, columns: np.ndarray) -> bool:
         return bool((self._own[self._own.searchsorted(columns)] == columns).all())
@@ -93,6 +110,9 @@ class HessianModel:
         """
         origin = here.parameters.take(self._own, axis=0).ravel()
         gradient, l1 = here.gradient.take(self._own, axis=0).ravel(), self._l1
+        if len(self._shiftless):  # nothing resists what all classes share, not even rounding error
+            by_class = gradient.reshape(self._shape)
+            by_class[self._shiftless] -= by_class[self._shiftless].mean(axis=1, keepdims=True)
         is_whole = self._draws > 0.5 * self.problem.rows.n_rows  # then a new one all but finishes
         slow = contraction > (0.02 if is_whole else 0.12)
         if self._last is None or slow or self._is_cheap:
@@ -102,14 +122,15 @@ class HessianModel:
                 self._matrix, origin - self._last[0], gradient - self._last[1], np.empty(len(l1))
             )
         self._last, unrestrained = (origin, gradient), self._diagonal.copy()
-        self._diagonal += restraint * self._typical * kkt_violations(origin, gradient, l1)
+        self._diagonal += restraint * self._typical * self._violations(origin, gradient)
         # Far from the optimum the model is too crude to be worth solving well.
         aims = (np.inf, 0.0) if self._is_cheap else (0.01 * here.objective, _ACCURACY)
         values = origin.copy()
         at_once = _MOST_ROUNDS if len(values) < 600 else 1  # a compiled call ignores Ctrl-C
         for first in range(0, _MOST_ROUNDS, at_once):
             rounds = first, first + at_once - 1
-            done = minimise_quadratic(self._matrix, l1, origin, gradient, values, *aims, *rounds)
+            model = self._matrix, l1, self._box, origin, gradient
+            done = minimise_quadratic(*model, values, *aims, *rounds)
             if done or control.out_of_time():
                 break
         self._diagonal[:] = unrestrained

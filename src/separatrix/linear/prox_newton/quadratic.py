@@ -1,23 +1,30 @@
-"""Minimise a quadratic plus an L1 term, given the quadratic's matrix.
+"""Minimise a quadratic plus an L1 term within a box, given the quadratic's matrix.
 
-Coordinate descent finds which weights are zero, and a linear solve on the others does the rest, so
-correlated columns cost little.
+Coordinate descent finds which weights are zero or at a bound, and a linear solve on the others does
+the rest, so correlated columns cost little. A `box` is all the lower bounds and then all the upper
+ones, or else empty.
 """
 
 import numpy as np
 
 from separatrix.compute.cholesky import Cholesky, attempts_at_once, factorise, substitute
 from separatrix.compute.elementary import dot
-from separatrix.compute.jit import compiled
+from separatrix.compute.jit import compiled, inlined
 from separatrix.problems.penalty import proximal_change
 
 _MOST_WORK = 1 << 29  # of a round's sweeps, and of its removals: a fifth of a second each
+
+
+@inlined
+def _bounds(box: np.ndarray, index: int) -> tuple[float, float]:
+    return (box[index], box[len(box) // 2 + index]) if len(box) else (-np.inf, np.inf)
 
 
 @compiled(reorder=True, allocates=False, from_python=False)
 def sweep(
     matrix: np.ndarray,
     l1: np.ndarray,
+    box: np.ndarray,
     values: np.ndarray,
     slopes: np.ndarray,
     sweeps: int,
@@ -29,8 +36,12 @@ def sweep(
         earlier, gain = gain, 0.0
         for index in range(len(values)):
             change = proximal_change(values[index], slopes[index], matrix[index, index], l1[index])
+            (lower, upper), value = _bounds(box, index), values[index] + change
+            if value < lower or value > upper:
+                value = lower if value < lower else upper
+                change = value - values[index]
             if change != 0.0:
-                values[index] += change
+                values[index] = value
                 gain += matrix[index, index] * change * change
                 for other in range(len(values)):
                     slopes[other] += change * matrix[index, other]
@@ -65,10 +76,11 @@ def descend_on_support(
     support: np.ndarray,
     pulls: np.ndarray,
     l1: np.ndarray,
+    box: np.ndarray,
     values: np.ndarray,
     move: np.ndarray,
 ) -> int:
-    """Go toward the minimum with these signs. A value that reaches zero leaves the support.
+    """Go toward the minimum with these signs. A value that reaches zero or a bound stops there.
 
     Returns how many stay.
     """
@@ -77,18 +89,25 @@ def descend_on_support(
         for place in range(size):
             move[place] = pulls[place] * scales[place]
         substitute(upper, size, move)
-        step, gone = 1.0, -1
+        step, gone, end = 1.0, -1, 0.0
         for place in range(size):
             index = support[place]
             move[place] *= scales[place]
             if l1[index] > 0.0 and values[index] * (values[index] + step * move[place]) < 0.0:
-                step, gone = -values[index] / move[place], place
+                step, gone, end = -values[index] / move[place], place, 0.0
+            (lowest, highest), reached = _bounds(box, index), values[index] + step * move[place]
+            if reached < lowest or reached > highest:
+                end = lowest if reached < lowest else highest
+                step, gone = (
+                    max((end - values[index]) / move[place], 0.0) if move[place] else 0.0,
+                    place,
+                )
         for place in range(size):
             values[support[place]] += step * move[place]
             pulls[place] *= 1.0 - step
         if gone < 0:
             break
-        values[support[gone]] = 0.0
+        values[support[gone]] = end
         remove_unknown(upper, scales, support, size, gone)
         size -= 1
         for place in range(gone, size):
@@ -98,12 +117,18 @@ def descend_on_support(
 
 @compiled(reorder=True, allocates=False, from_python=False)
 def _order_support(
-    matrix: np.ndarray, l1: np.ndarray, values: np.ndarray, sizes: np.ndarray, support: np.ndarray
+    matrix: np.ndarray,
+    l1: np.ndarray,
+    box: np.ndarray,
+    values: np.ndarray,
+    sizes: np.ndarray,
+    support: np.ndarray,
 ) -> int:
     """The largest first, as they are the least likely to leave, and leaving costs less later."""
     count = 0
     for index in range(len(values)):
-        if values[index] != 0.0 or l1[index] == 0.0:
+        lower, upper = _bounds(box, index)
+        if (values[index] != 0.0 or l1[index] == 0.0) and lower < values[index] < upper:
             size, place = values[index] ** 2 * matrix[index, index], count
             while place and sizes[place - 1] < size:
                 sizes[place], support[place] = sizes[place - 1], support[place - 1]
@@ -116,6 +141,7 @@ def _order_support(
 def minimise_quadratic(
     matrix: np.ndarray,
     l1: np.ndarray,
+    box: np.ndarray,
     origin: np.ndarray,
     gradient: np.ndarray,
     values: np.ndarray,
@@ -136,15 +162,18 @@ def minimise_quadratic(
             slopes[index] = slope = gradient[index] + (dot(matrix[index], move) if round else 0.0)
             gained += l1[index] * (abs(origin[index]) - abs(values[index]))
             gained -= 0.5 * move[index] * (gradient[index] + slope)
-            is_optimal &= values[index] != 0.0 or abs(slope) <= l1[index]
+            (lower, upper), value = _bounds(box, index), values[index]
+            if value == 0.0 or value <= lower or value >= upper:
+                is_optimal &= value >= upper or -slope <= (-l1[index] if value < 0 else l1[index])
+                is_optimal &= value <= lower or slope <= (-l1[index] if value > 0 else l1[index])
         if round > first_round and (is_optimal or gained > enough or earlier > 0.999 * gained):
             return True
         if round > last_round:
             break
         sweeps = 1 if round else 3 + min(size // 25, _MOST_WORK // size**2)
-        if sweep(matrix, l1, values, slopes, sweeps, accuracy):
+        if sweep(matrix, l1, box, values, slopes, sweeps, accuracy):
             return True
-        count = _order_support(matrix, l1, values, pulls, support)
+        count = _order_support(matrix, l1, box, values, pulls, support)
         blocks = np.empty((count, count)), np.empty((count, count))
         for place in range(count):
             index = support[place]
@@ -154,5 +183,5 @@ def minimise_quadratic(
         attempts = attempts_at_once(count)
         damping = 1e-15 if attempts > 1 else 1e-11
         if factorise(blocks[0], ridge, damping, attempts, Cholesky(blocks[1], scales)):
-            descend_on_support(blocks[1], scales, support[:count], pulls, l1, values, move)
+            descend_on_support(blocks[1], scales, support[:count], pulls, l1, box, values, move)
     return False

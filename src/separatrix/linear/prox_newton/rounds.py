@@ -25,6 +25,8 @@ from separatrix.linear.prox_newton.sweeps import (
     ScoreModel,
     sweep_score,
 )
+from separatrix.problems.constraints import ColumnPenalty
+from separatrix.problems.penalty import Penalty
 
 _MOST_ROUNDS = 200
 _NEAR, _NEARER = 0.8, 0.95  # of l1: zeros that pull less are left out, or visited every third round
@@ -79,10 +81,16 @@ class SweptModel:
     """Of the loss at `here`. It keeps up `pulls`, the sizes last seen for the working set."""
 
     def __init__(
-        self, problem: Problem, block: Block, slots: np.ndarray, here: Place, pulls: np.ndarray
+        self,
+        problem: Problem,
+        penalty: Penalty,
+        block: Block,
+        slots: np.ndarray,
+        here: Place,
+        pulls: np.ndarray,
     ) -> None:
-        self._penalty, self._pulls, n_scores = problem.penalty, pulls, problem.n_scores
-        is_chosen = (here.parameters[:-1] != 0) | (pulls > _NEAR * problem.penalty.l1)
+        self._penalty, self._pulls, n_scores = penalty, pulls, problem.n_scores
+        is_chosen = (here.parameters[:-1] != 0) | (pulls > _NEAR * penalty.l1)
         self._chosen = classes, places = is_chosen.T.nonzero()
         n_rows, size = len(block.costs), len(places)
         n_means = n_rows * (n_scores > 1)
@@ -92,6 +100,9 @@ class SweptModel:
         self._shifts = self._moving[size + n_scores + n_means :].reshape(n_scores, n_rows)
         self._records = np.zeros((size, 6))
         self._values[:] = self._records[:, ORIGIN] = here.parameters[places, classes]
+        terms = np.empty((0, 4))
+        if isinstance(penalty, ColumnPenalty):
+            terms = np.ascontiguousarray(penalty.terms.T[places * n_scores + classes])
         slopes, curvatures, probabilities = _by_score(problem, block, here)
         # Rows that are all but certain, and wrong, would let an intercept leap.
         stiffness = np.maximum(curvatures.sum(axis=1), 0.1 * np.abs(slopes.sum(axis=1)))
@@ -99,7 +110,7 @@ class SweptModel:
         self._models = []
         for k, softness in enumerate((problem.fit_intercept / stiffness).tolist()):
             own = slice(*bounds[k : k + 2])
-            coordinates = slots[own], self._values[own], self._records[own]
+            coordinates = slots[own], self._values[own], self._records[own], terms[own]
             per_row = slopes[k], curvatures[k], self._shifts[k]
             coupling = probabilities[k], block.costs, mean_shifts
             self._models.append(ScoreModel(*coordinates, *per_row, softness, *coupling))
@@ -112,7 +123,7 @@ class SweptModel:
         for round in range(_MOST_ROUNDS):
             if round and may_shrink:
                 streak = _extrapolate(moving, last, start, self._records, streak)
-            rule = Rule(l1, l2, _NEARER * l1 if round % 3 else -1.0, may_shrink)
+            rule = Rule(l1, l2, _NEARER * l1 if round % 3 else -np.inf, may_shrink)
             gain, worst, slack, own_cost = self._round(store, rule, round, control)
             first_gain, first_worst = first_gain or gain, first_worst or worst
             cost += own_cost

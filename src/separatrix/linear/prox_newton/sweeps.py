@@ -12,6 +12,7 @@ from separatrix.compute.elementary import dot
 from separatrix.compute.jit import compiled, pasted
 from separatrix.compute.row_access import SparseStorage, row_add_rescaled, row_dot
 from separatrix.data.sampling import shuffle
+from separatrix.problems.constraints import L1, L2, LOWER, UPPER
 from separatrix.problems.penalty import kkt_violation, proximal_change
 
 _LONGEST_MOVE = 2.5  # of a typical score, by one weight alone
@@ -28,6 +29,7 @@ class ScoreModel(NamedTuple):
     slots: np.ndarray  # of their columns
     values: np.ndarray
     records: np.ndarray
+    terms: np.ndarray  # each one's l1, l2 and bounds; empty if they all follow the `Rule`
     slopes: np.ndarray  # at the origin
     curvatures: np.ndarray
     shifts: np.ndarray  # of the scores, by the moves so far
@@ -71,10 +73,13 @@ def _visit_all(
     lift: float,
 ) -> tuple[float, float, float, float, float]:
     """As `sweep_score`. The `slopes` lack the intercept's move, `lift`."""
-    (l1, l2, _, may_shrink), curvatures = rule, model.curvatures
+    (l1, l2, _, may_shrink), curvatures, lower, upper = rule, model.curvatures, -np.inf, np.inf
     gain = worst = slack = work = 0.0
     for index in order:
         slot, value, own = model.slots[index], model.values[index], model.records[index]
+        if len(model.terms):
+            l1, l2 = model.terms[index, L1], model.terms[index, L2]
+            lower, upper = model.terms[index, LOWER], model.terms[index, UPPER]
         values = columns.values[columns.starts[slot] : columns.starts[slot + 1]]
         is_full, is_new, square, size = len(values) == len(slopes), own[CURVATURE] == 0.0, 0.0, 0.0
         if is_new:
@@ -87,11 +92,21 @@ def _visit_all(
             own[CURVATURE] = max(centred, kkt_violation(value, slope, l1) * size / _LONGEST_MOVE)
             own[RESTRAINT] = own[CURVATURE] - centred
         change = proximal_change(value, slope, own[CURVATURE], l1)
-        slack += max(abs(value), abs(value + change)) * own[CURVATURE] * abs(change)
-        change = change if may_shrink or abs(slope) > l1 else 0.0
+        reached = min(max(value + change, lower), upper)
+        is_stopped = reached != value + change
+        change = reached - value if is_stopped else change
+        slack += max(abs(value), abs(reached)) * own[CURVATURE] * abs(change)
+        if not (may_shrink or abs(slope) > l1 or is_stopped or not lower <= value <= upper):
+            change, reached = 0.0, value
+        # How hard it pulls where it is free to go, as if its l1 were the rule's.
+        pull = max(-pull if reached < upper else -1e300, pull if reached > lower else -1e300)
         violation = own[CURVATURE] * abs(change)  # a weight that is all but zero has next to none
         own_gain, own_work = own[CURVATURE] * change * change, len(values) + _VISIT
-        model.values[index], own[PULL], own[GAIN] = value + change, abs(pull), own_gain / own_work
+        model.values[index], own[PULL], own[GAIN] = (
+            reached,
+            pull + (rule.l1 - l1),
+            own_gain / own_work,
+        )
         gain, worst, work = gain + own_gain, max(worst, violation), work + own_work
         if change != 0.0:
             lift -= change * own[MASS] * model.softness
@@ -112,7 +127,7 @@ def sweep_score(
     Returns the intercept's move, twice the decrease, the worst KKT violation, the sum of the
     violations times their weights, and the work.
     """
-    _, _, _, _, curvatures, shifts, softness, probabilities, costs, mean_shifts = model
+    _, _, _, _, _, curvatures, shifts, softness, probabilities, costs, mean_shifts = model
     before, slopes, lift = np.empty(len(shifts)), np.empty(len(shifts)), 0.0
     for row in range(len(shifts)):
         before[row] = model.slopes[row] + curvatures[row] * shifts[row]

@@ -14,7 +14,6 @@ from separatrix.linear.problem import Evaluation, Problem
 from separatrix.linear.prox_newton.by_columns import ColumnModel
 from separatrix.linear.prox_newton.by_hessian import HessianModel, is_cheap
 from separatrix.linear.prox_newton.vectors import list_candidates
-from separatrix.problems.penalty import kkt_violations
 
 _LONGEST_MOVE = 5.0
 _FIRST_COLUMNS = 128
@@ -43,6 +42,12 @@ class Modeller:
         else:
             budget = 3 * self._hessian_step_cost(len(model.columns))
             move, self._column_step_cost = model.step(here, budget, control)
+        if self._problem.is_constrained and self._outputs > 1:
+            weights = here.parameters[model.columns] + move[:-1]
+            penalty = self._problem.penalty.on(model.columns)
+            penalty.hold(weights, here.parameters[model.columns])
+            penalty.shift_classes(weights)
+            move[:-1] = weights - here.parameters[model.columns]
         if len(move) == len(here.parameters):
             return move
         step = filled(self._problem.shape, 0.0)
@@ -55,6 +60,10 @@ class Modeller:
         if model and len(model.columns) == rows.n_columns:
             return model
         weights, slopes = here.parameters[:-1].ravel(), here.gradient[:-1].ravel()
+        if problem.is_constrained:  # as the plain penalty would see a weight with that much excess
+            penalty = problem.column_penalty
+            slopes = np.maximum(l1 + penalty.excess_pulls(weights, slopes), 0.0)
+            weights = 1.0 * (penalty.is_moving(weights) | ((weights != 0) & (slopes > 0)))
         columns, priorities = np.empty(rows.n_columns, np.intp), np.empty(rows.n_columns)
         count = list_candidates(weights, slopes, 0.8 * l1, columns, priorities)
         columns, priorities = columns[:count].copy(), priorities[:count]
@@ -66,6 +75,7 @@ class Modeller:
         least = _FIRST_SPARSE_COLUMNS // each if rows.sparse else _FIRST_COLUMNS
         growth = 4 if rows.sparse else 2
         size = max(least, _FIRST_COLUMNS, growth * int(np.count_nonzero(priorities == np.inf)))
+        size = size if l1 else max(size, len(columns))  # few weights will be zero
         if rows.n_columns <= size and self._suits_hessian(rows.n_columns):
             columns = np.arange(rows.n_columns)
         elif len(columns) > size:
@@ -74,7 +84,9 @@ class Modeller:
             return ColumnModel(problem, columns, len(columns) >= len(wanted))
         if (len(columns) + 1) * self._outputs > LARGEST_SYSTEM:
             # Too many for one Hessian: take turns, the furthest from optimal first.
-            excess = kkt_violations(here.parameters[columns], here.gradient[columns], l1)
+            excess = problem.penalty.on(columns).violations(
+                here.parameters[columns], here.gradient[columns]
+            )
             size = max(1, LARGEST_SYSTEM // self._outputs - 1)
             columns = _largest(columns, excess.reshape(len(columns), -1).max(axis=1), size)
         cheap = is_cheap(rows, (len(columns) + 1) * self._outputs)

@@ -104,7 +104,7 @@ def _proximal_step(penalty: Any, n_scores: int, vectors: Any, matrices: Any) -> 
         hessian[row, row] = diagonal if diagonal > 1e-100 else penalty.l1
         for column in range(row):
             hessian[row, column] = hessian[column, row]
-    minimise_quadratic(hessian, l1, point, vectors[GRADIENT], step, np.inf, 0.0, 0, 9)
+    minimise_quadratic(hessian, l1, l1[:0], point, vectors[GRADIENT], step, np.inf, 0.0, 0, 9)
     for row in range(len(step)):
         step[row] = step[row] - point[row] if vectors[RIDGE, row] < np.inf else 0.0
     return True

@@ -73,16 +73,25 @@ class Identified(NamedTuple):
         return np.ix_(self.free, self.free)
 
 
-def identify(problem: Problem, hessian: np.ndarray) -> Identified:
-    """`hessian` is from any point at which no row's class is all but certain."""
+def identify(problem: Problem, hessian: np.ndarray, held: np.ndarray | None = None) -> Identified:
+    """`hessian` is from any point at which no row's class is all but certain.
+
+    `held` marks parameters that stay as they are. One class's takes the place of the first's.
+    """
     width = problem.shape[0]
     outputs = len(hessian) // width
     gram = _of_columns(problem, hessian)
     order = np.arange(-1 if problem.fit_intercept else 0, width - 1)
-    relations = _relations(gram[np.ix_(order, order)])
     used = np.zeros((width, outputs), np.bool_)
-    used[np.delete(order, list(relations)), outputs > 1 :] = True
+    held = used.copy() if held is None else held.reshape(used.shape)
+    order = order[~held[order].all(axis=1)]
+    relations = _relations(gram[np.ix_(order, order)]) if len(order) else {}
+    kept, is_anchored = np.delete(order, list(relations)), held.sum(axis=1) > 0
+    used[kept] = ~held[kept]
+    used[~is_anchored, : outputs > 1] = False
     collinear = {int(order[place]): order[others].tolist() for place, others in relations.items()}
+    if any(is_anchored[[column, *others]].any() for column, others in collinear.items()):
+        raise np.linalg.LinAlgError  # such a column can stand in for another in only some classes
     return Identified(np.flatnonzero(used), collinear)
 
 

@@ -14,6 +14,7 @@ from separatrix.estimators.linear.fit import LinearFit, Objective
 from separatrix.estimators.linear.statistics.profiles import can_be_profiled, trace_profiles
 from separatrix.estimators.linear.statistics.sampling_design import Design
 from separatrix.linear.hessian import hessian
+from separatrix.linear.plan import solve
 from separatrix.linear.problem import Problem
 from separatrix.linear.statistics.firth import null_objective, solve_firth
 from separatrix.linear.statistics.information import (
@@ -25,12 +26,15 @@ from separatrix.linear.statistics.information import (
     spans_constant,
 )
 from separatrix.models.estimates import Estimates
+from separatrix.problems.constraints import ColumnPenalty, Constraints
+from separatrix.problems.penalty import Penalty
 
 # A direction is flat when its curvature, for a move of 1 in the score that it moves most, is
 # under this share of the loss. Separated fits end far below; one uncertain row lies far above.
 _FLAT = 1e-7
 _FLAT_ROW = 1e-4  # or under this share of one row's cost, which is more where rows are few
 _ROWS_AT_ONCE = 256
+_NULL_TOL = 1e-9
 
 
 def fit_firth(rows: Rows, objective: Objective, control: Control) -> LinearFit:
@@ -79,19 +83,24 @@ def _estimate(
 ) -> Estimates:
     """A few passes, but for Firth's profiles. May raise `LinAlgError`."""
     parameters = problem.start_from(fit.coef, fit.intercept)
+    held, stated = np.zeros(problem.shape, np.bool_), problem
+    if stated.is_constrained:
+        held[:-1] = stated.column_penalty.is_at_bound(parameters[:-1])
+        problem = stated.changed(penalty=Penalty(0.0, 0.0), unit=1.0)
+    offsets = parameters * held
     if parameters.ndim == 2:
-        parameters -= parameters[:, :1].copy()
+        parameters -= parameters[:, :1] * ~held.any(axis=1, keepdims=True)
     curvature = hessian(problem, parameters)
     status = fit.certificate.status
     separated = status in ("separated", "stopped")  # a fit may stall on separation unawares
     # Separated rows have lost their curvature, so only a point before the fit shows the columns.
     gram = hessian(problem, problem.intercept_alone()) if separated else curvature
-    identified = identify(problem, gram)
+    identified = identify(problem, gram, held)
     root = inverse_root(gram[identified.square])
     unbounded = root[:, :0]
     free = parameters.ravel()[identified.free]
     if identified.collinear:
-        fixed = parameters.ravel().copy()
+        fixed = (parameters - offsets).ravel()
         fixed[identified.free] = 0.0
         free += root @ (root.T @ (gram[identified.free] @ fixed))
     if separated:
@@ -106,9 +115,11 @@ def _estimate(
 
     halves = by_class(root)
     has_constant = problem.fit_intercept or spans_constant(problem, gram, identified)
-    loss = fit.certificate.objective if status == "optimal" else problem.objective(parameters)
+    is_loss = status == "optimal" and not stated.is_constrained
+    loss = fit.certificate.objective if is_loss else problem.objective(parameters)
+    coef = _padded(problem, identified, free[:, None]) + offsets.reshape(-1, 1)
     estimates = Estimates(
-        coef=by_class(free[:, None])[:, :, 0],
+        coef=_in_callers_terms(problem, coef)[:, :, 0],
         covariance=np.array([_product(control, half, half.T) for half in halves]),
         robust_covariance=np.array([_product(control, half, filling, half.T) for half in halves]),
         unbounded=by_class(unbounded),
@@ -117,7 +128,9 @@ def _estimate(
         n_null_parameters=(problem.rows.n_classes - 1) * has_constant,
         n_rows=design.n_rows,
         log_likelihood=-float(loss),
-        null_log_likelihood=-float(problem.changed(fit_intercept=has_constant).baseline),
+        null_log_likelihood=-_null_loss(
+            problem.changed(fit_intercept=has_constant), offsets, control
+        ),
         remarks=design.remarks(problem.rows) + ["unproved"] * (status == "stopped"),
         n_groups=design.n_groups,
     )
@@ -141,6 +154,18 @@ def _estimate(
         profiles = trace_profiles(problem, identified, parameters, to_terms, control)
     remarks = ["firth", *estimates.remarks]
     return replace(estimates, test_statistic=2 * gain, remarks=remarks, **profiles)
+
+
+def _null_loss(problem: Problem, offsets: np.ndarray, control: Control) -> float:
+    """Of the best constant, beside the weights that are held."""
+    if not offsets.any():
+        return float(problem.baseline)
+    weights = offsets[:-1].reshape(len(offsets) - 1, -1)
+    penalty = ColumnPenalty(0.0, 0.0, Constraints(np.zeros(weights.shape), weights, weights))
+    answer = solve(problem.changed(penalty=penalty), control.subtask(_NULL_TOL))
+    if answer.certificate.status != "optimal" and control.out_of_time():
+        raise _OutOfTimeError
+    return answer.certificate.objective
 
 
 def _wald_statistic(point: np.ndarray, covariance: np.ndarray, null: np.ndarray) -> float:
@@ -198,7 +223,7 @@ def _in_callers_terms(problem: Problem, directions: np.ndarray) -> np.ndarray:
     """By class, without the first, and with the intercept first and for rows as they were given."""
     width = problem.shape[0]
     by_class = directions.reshape(width, len(directions) // width, -1).transpose(1, 0, 2)
-    by_class = by_class[len(by_class) > 1 :]
+    by_class = by_class[1:] - by_class[:1] if len(by_class) > 1 else by_class
     weights = by_class[:, :-1]
     intercepts = by_class[:, -1] - problem.rows.centre @ weights
     return np.concatenate([intercepts[:, None], weights], axis=1)

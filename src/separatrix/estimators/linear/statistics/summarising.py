@@ -12,7 +12,7 @@ from scipy.special import chdtrc, ndtr, ndtri
 from separatrix.estimators.linear.statistics.profiles import profile_figures
 from separatrix.linear.statistics.information import MOST_PARAMETERS
 from separatrix.models.estimates import Estimates
-from separatrix.models.summary import INTERCEPT, JointTest, Summary
+from separatrix.models.summary import AT_BOUND, BOUND_MARKS, FIXED, INTERCEPT, JointTest, Summary
 
 _MOST_NAMES = 12
 _UNBOUNDED_SHARE = 1e-8  # of a term's variance; rounding leaves far less in the other terms
@@ -40,6 +40,8 @@ REMARKS = {
     "few_groups": "With under 30 groups, such errors tend to be too small.",
     "sampled": "Class weights, and weights that are not whole numbers, are taken for sampling "
     "weights. They have sandwich errors, and no AIC, BIC or likelihood-ratio test.",
+    "bound": "A weight on an active bound has no standard error or p-value. The other figures are "
+    "those of a model in which it is fixed there.",
     "weights": "A weight of k counts as k rows.",
     # Only models from before the sandwich errors for sampling weights have this one.
     "class_weight": "class_weight counts as repeated rows too, so the figures describe the "
@@ -74,24 +76,28 @@ def summarise(model: Any, terms: Terms, alpha: float, robust: bool) -> Summary:
     if model._present is not None and not isinstance(estimates, str):  # the others had no weight
         classes = [classes[place] for place in model._present]
     title = f"Log odds of {classes[1] if len(classes) == 2 else 'each class'} against {classes[0]}"
+    marks = _bound_marks(model, terms)
+    bounds = {"bound": [BOUND_MARKS[mark] for mark in marks.flat]} if marks.any() else {}
     if isinstance(estimates, str):
         coef = np.column_stack([model.intercept_, model._dense_coef()]) @ terms.matrix.T
         columns = _columns(classes, terms, coef, np.full(coef.shape, nan), alpha)
         title = title if len(classes) == 2 else "The softmax coefficients of each class"
-        return Summary(title, columns, alpha, [REMARKS[estimates]], [], [])
+        return Summary(title, columns | bounds, alpha, [REMARKS[estimates]], [], [])
 
     coef, variances = estimates.coef @ terms.matrix.T, _variances(terms, estimates.covariance)
     drifts = np.array([np.square(terms.matrix @ each).sum(axis=1) for each in estimates.unbounded])
     separated = drifts > _UNBOUNDED_SHARE * variances
-    collinear = (variances == 0) & ~separated
+    collinear = (variances == 0) & ~separated & (marks == 0)
     if robust := robust or estimates.needs_sandwich:
         variances = _variances(terms, estimates.robust_covariance)
     coef[separated | collinear] = variances[separated | collinear] = nan
+    variances = np.where(marks, nan, variances)
     separated_names, collinear_names = (
         [terms.names[place] for place in np.flatnonzero(flags.any(axis=0))]
         for flags in (separated, collinear)
     )
     notes = _collinear_notes(estimates, terms) + [REMARKS[key] for key in estimates.remarks]
+    notes += [REMARKS["bound"]] * bool(model._held is not None and AT_BOUND in model._held)
     if separated_names:
         notes.insert(0, _separation_note(separated_names))
     profiled = np.full((3, *coef.shape), nan)
@@ -107,14 +113,27 @@ def summarise(model: Any, terms: Terms, alpha: float, robust: bool) -> Summary:
         title += ", with robust standard errors"
     return Summary(
         title,
-        _columns(classes, terms, coef, np.sqrt(np.maximum(variances, 0.0)), alpha, profiled),
+        _columns(classes, terms, coef, np.sqrt(np.maximum(variances, 0.0)), alpha, profiled)
+        | bounds,
         alpha,
         notes,
         separated_names,
         collinear_names,
         **_statistics(estimates),
-        joint_tests=_joint_tests(classes, terms, coef, estimates, robust),
+        joint_tests=_joint_tests(classes, terms, np.where(marks, nan, coef), estimates, robust),
     )
+
+
+def _bound_marks(model: Any, terms: Terms) -> np.ndarray:
+    """For each line of each class: the least mark of the weights that it is made of."""
+    if model._held is None:
+        return np.zeros((1, len(terms.names)), np.int8)
+    held = np.column_stack([np.zeros(len(model._held), np.int8), model._held])
+    if len(held) > 1 and not isinstance(model.inference_, str):
+        held = np.minimum(held[1:], held[:1])
+    uses = abs(terms.matrix)
+    is_held, is_fixed = (1.0 * (held < mark) @ uses.T == 0 for mark in (AT_BOUND, FIXED))
+    return np.where(is_fixed, FIXED, AT_BOUND * is_held) * (uses.sum(axis=1) > 0)
 
 
 def _joint_tests(
