@@ -141,8 +141,10 @@ def test_areas_in_degrees_and_in_mercator_s_metres():
 
 
 def test_bad_cubes_and_too_many_pixels(monkeypatch):
-    with pytest.raises(ValueError, match="32 rows of 48 pixels, against 5 rows of 32"):
+    with pytest.raises(ValueError, match="has the bands first"):
         SceneClassifier().fit(np.moveaxis(CUBE, 2, 0), LABELS)
+    with pytest.raises(ValueError, match=r"32 rows of 48 pixels, against 31 rows of 48 pixels\.$"):
+        SceneClassifier().fit(CUBE[1:], LABELS)
     with pytest.raises(ValueError, match="rows × columns × bands"):
         SceneClassifier().fit(CUBE[0], LABELS)
     monkeypatch.setattr(sampling, "_MOST_VALUES", 1000)

@@ -82,6 +82,13 @@ class Cube(Scene):
         self.name, self.grid, self.dtype = "the cube", Grid(*cube.shape[:2]), cube.dtype
         self.band_names, self.block = [""] * cube.shape[2], (1, cube.shape[1])
 
+    def refuse_bands_first(self, labels: Grid) -> None:
+        if self._cube.shape[1:] == labels[:2] != self.grid[:2]:
+            raise DataError(
+                f"The cube's shape, {self._cube.shape}, has the bands first, as rasterio reads "
+                "them. Put them last, with numpy.moveaxis(cube, 0, 2)."
+            )
+
     def _read(self, window: Window, bands: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         part = self._cube[window.slices].take(bands, axis=2)
         return np.moveaxis(np.ma.getdata(part), 2, 0), np.asarray(

@@ -66,9 +66,10 @@ class Grid(NamedTuple):
             return
         else:
             found, wanted = other._place(), self._place()
+        are_placed = self.transform is not None and other.transform is not None
         raise DataError(
-            f"{other_name} is not on the grid of {own_name}: it has {found}, against {wanted}. "
-            "Resample it to that grid first, as with gdalwarp."
+            f"{other_name} is not on the grid of {own_name}: it has {found}, against {wanted}."
+            + " Resample it to that grid first, as with gdalwarp." * are_placed
         )
 
     def _coincides(self, other: "Grid") -> bool:

@@ -38,6 +38,8 @@ class RasterLabels(Labels):
                 )
             self._raster, self.name = Cube(array[:, :, None]), "The array of labels"
             has_own_mark = np.ma.isMaskedArray(array)
+        if isinstance(scene, Cube):
+            scene.refuse_bands_first(self._raster.grid)
         scene.grid.refuse_other(self._raster.grid, scene.name, self.name)
         self._raster.nodata = 0 if unlabelled is None and not has_own_mark else unlabelled
 
