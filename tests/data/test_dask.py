@@ -56,6 +56,8 @@ MODELS = [
     LogisticRegression(l1_ratio=1.0, C=0.01),
     LogisticRegression(l1_ratio=0.5, class_weight="balanced"),
     LogisticRegression(C=np.inf),
+    LogisticRegression(C=np.inf, lower_bounds=-0.2),
+    LogisticRegression(l1_ratio=0.5, penalty_factors=2.0, lower_bounds=0.1, upper_bounds=0.5),
     LogisticRegression(fit_intercept=False, class_weight={0: 3.0}),
     LinearSVC(),
     LinearSVC(loss="hinge", tol=1e-6),

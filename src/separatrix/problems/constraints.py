@@ -70,6 +70,8 @@ def _sum_conjugates(terms: np.ndarray, pulls: np.ndarray, errors: np.ndarray, sc
         own = terms[L1, index], terms[L2, index], terms[LOWER, index], terms[UPPER, index]
         pull, error = pulls[index], errors[index]
         error += gamma(4) * (abs(pull) + error)
+        if scale * (abs(pull) + error) <= own[L1] and own[LOWER] <= 0.0 <= own[UPPER]:
+            continue
         # A convex function is greatest at an end of an interval.
         one, other = (
             _conjugate(scale * (pull - error), *own),
@@ -114,6 +116,12 @@ class ColumnPenalty(Penalty):
         """Nothing but the rows limits these weights."""
         return self.cone.terms[LOWER] < self.cone.terms[UPPER]
 
+    @cached_property
+    def box(self) -> np.ndarray:
+        """All the lower bounds and then all the upper ones, each followed by the intercepts'."""
+        ends = np.full((2, self.constraints.lower.shape[1]), [[-np.inf], [np.inf]])
+        return np.hstack([self.terms[LOWER:], ends]).ravel()
+
     def __bool__(self) -> bool:
         """Is any weight penalised that is not fixed?"""
         return bool((~self.is_free & (self.terms[LOWER] < self.terms[UPPER])).any())
@@ -150,6 +158,10 @@ class ColumnPenalty(Penalty):
     def excess_pulls(self, weights: np.ndarray, slopes: np.ndarray) -> np.ndarray:
         l1, _, lower, upper = self.terms.reshape(4, *weights.shape)
         return excess_pulls(weights, slopes, l1, lower, upper)
+
+    def entry_strengths(self, slopes: np.ndarray) -> np.ndarray:
+        factors, lower, upper = (each.reshape(slopes.shape) for each in self.constraints)
+        return np.maximum(slopes * (lower < 0), -slopes * (upper > 0)) / (factors + 1e-150)
 
     def violations(self, weights: np.ndarray, slopes: np.ndarray) -> np.ndarray:
         return np.maximum(self.excess_pulls(weights, slopes), 0.0)

@@ -128,6 +128,10 @@ class Penalty(NamedTuple):
     def l1_growth(self, weights: np.ndarray, moves: np.ndarray) -> float:
         return self.l1 * l1_growth(weights.ravel(), moves.ravel())
 
+    def entry_strengths(self, slopes: np.ndarray) -> np.ndarray:
+        """For each weight at zero, the l1 below which it would not stay there."""
+        return np.abs(slopes)
+
     def violations(self, weights: np.ndarray, slopes: np.ndarray) -> np.ndarray:
         return kkt_violations(weights, slopes, self.l1)
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from separatrix.compute.jit import compiled, portable
 from separatrix.compute.precise import gamma
-from separatrix.data.blocks import Extent
+from separatrix.data.blocks import Extent, Rows
 from separatrix.problems.losses import ROUNDINGS_A_TERM
 from separatrix.problems.penalty import penalty_conjugate, penalty_value
 
@@ -63,6 +63,12 @@ def less_final_rounding(bound: float, objective: float, n_weights: int) -> float
 def root_of(squares: float) -> float:
     """At least the true norm, whatever the rounding and the underflow in a sum of squares."""
     return 1.01 * sqrt(squares + 1e-290)
+
+
+def extent_before_centring(rows: Rows, centre: np.ndarray) -> Extent:
+    """For products from which this `centre` is only subtracted afterwards."""
+    norm = sqrt(rows.extent.squares) + 2.0 * sqrt(rows.n_rows * float(centre @ centre))
+    return Extent(norm * norm, *rows.extent[1:])
 
 
 @portable

@@ -11,7 +11,13 @@ from typing import NamedTuple
 import numpy as np
 
 from separatrix.compute.precise import gamma
-from separatrix.linear.certificate.bound import Totals, allowances, less_final_rounding, root_of
+from separatrix.linear.certificate.bound import (
+    Totals,
+    allowances,
+    extent_before_centring,
+    less_final_rounding,
+    root_of,
+)
 from separatrix.linear.certificate.proposals import DualPoint
 from separatrix.linear.certificate.repair import (
     MOST_UNKNOWNS,
@@ -45,15 +51,18 @@ def plain_bounds(
     dual_point: DualPoint,
     objective: float,
     tol: float,
+    subtracted_later: np.ndarray | None = None,
 ) -> tuple[float, float]:
     """The bound from the plain sums, and an estimate of what it would be without rounding."""
     rows, penalty, weights = problem.rows, problem.column_penalty, claim.parameters[:-1]
-    stated = problem.loss.traits, problem.fit_intercept, rows.class_costs, rows.extent
+    later = np.zeros(1) if subtracted_later is None else subtracted_later
+    extent = extent_before_centring(rows, later)
+    stated = problem.loss.traits, problem.fit_intercept, rows.class_costs, extent
     dual_value, spread, error = allowances(
         *stated, claim.parameters.ravel(), claim.intercept_error, totals
     )
     pulls, goal = -totals.combination[: weights.size], (1.0 - tol) * objective
-    errors = np.full(len(pulls), spread * root_of(rows.extent.squares))
+    errors = np.full(len(pulls), spread * root_of(extent.squares))
     bound = _best_bound(penalty, weights, dual_value, pulls, errors, 1.0)
     bound = less_final_rounding(bound - error, objective, len(pulls))
     if bound >= goal + 0.9 * tol * objective:
@@ -63,7 +72,8 @@ def plain_bounds(
     estimate = _best_bound(penalty, weights, totals.dual_value, pulls, 0.0 * errors, 1.0)
     # The repair must see the very slopes that were summed.
     if bound < goal <= estimate and dual_point.balance is None and penalty.is_free.any():
-        lengths = 1.01 * np.sqrt(np.append(rows.column_squares, rows.n_rows) + 1e-290)[:, None]
+        lengths = np.sqrt(rows.column_squares + 1e-290) + 2.0 * sqrt(rows.n_rows) * np.abs(later)
+        lengths = 1.01 * np.append(lengths, sqrt(rows.n_rows))[:, None]
         by_column = (
             totals.combination[:, None],
             spread * lengths,
@@ -165,7 +175,10 @@ def _answered(
     least, most = subgradients(weights, l1, lower, upper)
     pulls = np.where((np.abs(pulls) <= faint) & (l1 + l2 == 0), 0.0, pulls)
     aims = pulls.clip(least + l2 * weights, most + l2 * weights)
-    if aims.shape[1] > 1:  # on a grid so coarse that their sum is exact
+    if aims.shape[1] > 1:
+        up, down = (np.maximum(side, 0.0).sum(axis=1, keepdims=True) for side in (aims, -aims))
+        aims *= np.minimum(up, down) / (np.where(aims > 0, up, down) + 1e-300)
+        # On a grid so coarse that their sum is exact.
         digits = 52 - frexp(aims.shape[1])[1]
         powers = np.frexp(np.abs(aims).max(axis=1, keepdims=True))[1].clip(-900) - digits
         aims = np.ldexp(np.trunc(np.ldexp(aims, -powers)), powers)

@@ -4,17 +4,23 @@ Their scores are one product of matrices, and so are their pulls. This has no sh
 fail to prove what `certify` can.
 """
 
-from math import sqrt
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from separatrix.compute.jit import compiled
+from separatrix.compute.jit import compiled, portable
 from separatrix.compute.precise import precise_dot
 from separatrix.compute.threads import parallel_map
 from separatrix.data.blocks import Block, Extent, MemoryRows
 from separatrix.data.passes.gradient import slope_sums
-from separatrix.linear.certificate.bound import Totals, bound_despite_rounding
+from separatrix.linear.certificate.bound import (
+    Totals,
+    bound_despite_rounding,
+    extent_before_centring,
+)
+from separatrix.linear.certificate.constrained import plain_bounds
+from separatrix.linear.certificate.proposals import DualPoint, ListedSlopes
+from separatrix.linear.certificate.sums import Claim
 from separatrix.linear.problem import Problem
 from separatrix.problems.losses import rescale_slopes
 from separatrix.problems.losses.compiled import two_class_dual, two_class_terms
@@ -40,10 +46,12 @@ def certify_together(
     columns: np.ndarray,
     parameters: np.ndarray,
     slopes: np.ndarray,
+    tol: float = 0.0,
 ) -> Bounds:
     """Each model has a row of l1 and l2, of `parameters` on `columns`, and of proposed `slopes`.
 
-    Its other weights are zero. The slopes are made feasible in place.
+    Its other weights are zero. The slopes are made feasible in place. Free columns' pulls are
+    repaired where that should bring the gap within `tol`.
     """
     rows, traits, parameters = problem.rows, problem.loss.traits, parameters.copy()
     assert isinstance(rows, MemoryRows)
@@ -65,9 +73,21 @@ def certify_together(
     depth = max(max(len(chunk.targets), chunk.matrix.depth()) for chunk in chunks) + len(chunks)
     # Slopes that balance have the same pulls on the rows as they are, and on the centred ones.
     centre = rows.block.matrix.subtracted_later()
-    norm = sqrt(rows.extent.squares) + 2.0 * sqrt(rows.n_rows * float(centre @ centre))
-    stated = problem.fit_intercept, rows.class_costs, Extent(norm * norm, *rows.extent[1:])
-    objectives, bounds = _bounds(traits, strengths, *stated, parameters, sums, pulls, depth)
+    if problem.is_constrained:
+        pulls[:, :-1] -= pulls[:, -1:] * centre
+        models, everything = np.empty((2, len(sums))), np.zeros(problem.shape)
+        for index, own in enumerate(sums):
+            at_C = problem.changed(penalty=problem.penalty.with_strengths(*strengths[index]))
+            everything[np.append(columns, -1)] = parameters[index]
+            claim = Claim(problem.loss, everything, None, 0.0, None)
+            dual_point = DualPoint(problem.loss, ListedSlopes(slopes[index]), None)
+            objective = own[_LOSS] + at_C.penalty.on(columns).value(parameters[index, :-1])
+            stated = claim, _totals(own, pulls[index], depth + 2), dual_point, objective, tol
+            models[:, index] = objective, plain_bounds(at_C, *stated, centre)[0]
+        objectives, bounds = models
+    else:
+        given = problem.fit_intercept, rows.class_costs, extent_before_centring(rows, centre)
+        objectives, bounds = _bounds(traits, strengths, *given, parameters, sums, pulls, depth)
     return Bounds(intercepts, objectives, bounds, pulls[:, :-1])
 
 
@@ -99,6 +119,13 @@ def _sum_rows(
     return sums
 
 
+@portable
+def _totals(sums: np.ndarray, pulls: np.ndarray, depth: int) -> Totals:
+    class_sums = np.zeros(4)
+    class_sums[1], class_sums[2] = sums[_UP], sums[_DOWN]
+    return Totals(sums[_LOSS], sums[_DUAL_VALUE], pulls, class_sums, sums[_SQUARES], depth, depth)
+
+
 @compiled
 def _bounds(
     traits: Any,
@@ -111,13 +138,10 @@ def _bounds(
     pulls: np.ndarray,
     depth: int,
 ) -> tuple[np.ndarray, np.ndarray]:
-    objectives, bounds, class_sums = np.empty(len(sums)), np.empty(len(sums)), np.zeros(4)
+    objectives, bounds = np.empty(len(sums)), np.empty(len(sums))
     for index in range(len(sums)):
         l1, l2, own = strengths[index, 0], strengths[index, 1], sums[index]
-        class_sums[1], class_sums[2] = own[_UP], own[_DOWN]
-        totals = Totals(
-            own[_LOSS], own[_DUAL_VALUE], pulls[index], class_sums, own[_SQUARES], depth, depth
-        )
+        totals = _totals(own, pulls[index], depth)
         stated = traits, l1, l2, fit_intercept, class_costs, extent
         bounds[index] = bound_despite_rounding(*stated, parameters[index], 0.0, totals)
         objectives[index] = own[_LOSS] + penalty_value(parameters[index][:-1], l1, l2)

@@ -49,8 +49,7 @@ class Stretch(NamedTuple):
 
 
 def supports(problem: Problem) -> bool:
-    is_plain = isinstance(problem.loss, Logistic) and not problem.is_constrained
-    return is_plain and isinstance(problem.rows, MemoryRows)
+    return isinstance(problem.rows, MemoryRows) and isinstance(problem.loss, Logistic)
 
 
 def stretches(
@@ -63,6 +62,8 @@ def stretches(
     rows, l1 = problem.rows, problem.penalty.l1
     if not l1 and not (trail and _pays(problem, rows.n_columns, log(Cs[0] / trail[-1].C))):
         return
+    if problem.is_constrained and not trail:  # the intercept alone is no answer to start from
+        return
     earlier, last, near = _start(problem, Cs[0], trail)
     other, solver, span, retained = near, None, _SPAN, np.zeros(0, np.intp)
     most = min(_MOST_POINTS, max(_MOST_SLOPES // max(rows.n_rows, rows.n_columns), 1))
@@ -70,7 +71,7 @@ def stretches(
         some = [Cs[0], *(C for C in Cs[1:most] if span * last.C >= C)]
         in_use = np.logical_or(earlier.parameters[:-1], last.parameters[:-1])
         in_use[retained] = True
-        columns = working_set(near, other, l1 / some[-1], in_use.nonzero()[0])
+        columns = working_set(problem.penalty, near, other, l1 / some[-1], in_use.nonzero()[0])
         if not _pays(problem, len(columns), log(some[-1] / last.C) / len(some)):
             return
         if solver is None or not np.array_equal(solver.columns, columns):
@@ -78,7 +79,7 @@ def stretches(
         if not len((points := solver.solve(earlier, last, some)).steps):
             return
         bounds = certify_together(
-            problem, points.strengths, columns, points.parameters, points.slopes
+            problem, points.strengths, columns, points.parameters, points.slopes, control.tol
         )
         certificates, has_missed = _proved(solver, some, points, bounds)
         if count := len(certificates):
@@ -130,7 +131,7 @@ def _proved(
         certificate = Certificate.from_bounds(C * objective, C * bound, tol)
         # As in `gap_to_reach`: a column that was missed may matter, however little it gains.
         if not objective - bound <= tol * min(objective, 10.0 * (problem.baseline - objective)):
-            pulls = np.abs(bounds.pulls[index])
+            pulls = problem.penalty.entry_strengths(bounds.pulls[index])
             pulls[solver.columns] = 0.0
             if pulls.max() > points.strengths[index, 0] * (1.0 + 0.01 * tol):
                 return certificates, True

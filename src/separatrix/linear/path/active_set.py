@@ -1,4 +1,4 @@
-"""Minimise a quadratic plus an L1 term exactly, for one gradient after another.
+"""Minimise a quadratic plus an L1 term exactly, within any box, for one gradient after another.
 
 The Cholesky factor on the support is kept between calls, and changes a column at a time. See
 Osborne, Presnell and Turlach, On the lasso and its dual (2000).
@@ -11,7 +11,14 @@ import numpy as np
 from separatrix.compute.cholesky import Cholesky, factorise
 from separatrix.compute.elementary import dot
 from separatrix.compute.jit import compiled, pasted
-from separatrix.linear.prox_newton.quadratic import descend_on_support, remove_unknown, sweep
+from separatrix.linear.prox_newton.quadratic import (
+    bounds_of,
+    descend_on_support,
+    is_resting,
+    remove_unknown,
+    sweep,
+    wants_to_move,
+)
 from separatrix.problems.penalty import proximal_change
 
 _DAMPING = 1e-10  # collinear columns then move until one of them reaches zero
@@ -65,18 +72,18 @@ def _factorise_afresh(matrix: np.ndarray, factor: Factor, size: int) -> bool:
 
 
 @compiled(reorder=True, from_python=False)
-def _match_support(matrix: np.ndarray, values: np.ndarray, factor: Factor) -> bool:
-    """Make the factor that of the values that are not zero. False if there is none."""
+def _match_support(matrix: np.ndarray, box: np.ndarray, values: np.ndarray, factor: Factor) -> bool:
+    """Make the factor that of the values that are not resting. False if there is none."""
     upper, scales, support, _ = factor
     size, is_held = factor.size[0], np.zeros(len(values), np.bool_)
     for gone in range(size - 1, -1, -1):
         is_held[support[gone]] = True
-        if values[support[gone]] == 0.0:
+        if is_resting(box, support[gone], values[support[gone]]):
             remove_unknown(upper, scales, support, size, gone)
             size -= 1
     kept = size
     for index in range(len(values)):
-        if values[index] != 0.0 and not is_held[index]:
+        if not (is_resting(box, index, values[index]) or is_held[index]):
             support[size], size = index, size + 1
     factor.size[0] = size
     if size - kept > _SHARE_WORTH_UPDATING * size:
@@ -85,6 +92,12 @@ def _match_support(matrix: np.ndarray, values: np.ndarray, factor: Factor) -> bo
     for place in range(kept, size):
         _append(matrix, factor, place, column)
     return True
+
+
+@pasted
+def _within(box: np.ndarray, index: int, value: float) -> float:
+    lower, upper = bounds_of(box, index)
+    return min(max(value, lower), upper)
 
 
 @pasted
@@ -98,6 +111,7 @@ def _add_line(matrix: np.ndarray, index: int, change: float, slopes: np.ndarray)
 def minimise_from_factor(
     matrix: np.ndarray,
     l1: np.ndarray,
+    box: np.ndarray,
     origin: np.ndarray,
     gradient: np.ndarray,
     values: np.ndarray,
@@ -107,29 +121,32 @@ def minimise_from_factor(
     upper, scales, support, _ = factor
     slopes, pulls, move = gradient.copy(), np.empty(len(values)), np.empty(len(values))
     for index in range(len(values)):
+        values[index] = _within(box, index, values[index])
         _add_line(matrix, index, values[index] - origin[index], slopes)
     for round in range(_MOST_ROUNDS):
         entered = 0
         for index in range(len(values)):
-            if values[index] == 0.0 and abs(slopes[index]) > l1[index] * (1 + _LEAST_VIOLATION):
-                values[index] = proximal_change(0.0, slopes[index], matrix[index, index], l1[index])
-                _add_line(matrix, index, values[index], slopes)
+            value, slope, most = values[index], slopes[index], l1[index] * (1 + _LEAST_VIOLATION)
+            if is_resting(box, index, value) and wants_to_move(box, index, value, slope, most):
+                change = proximal_change(value, slope, matrix[index, index], l1[index])
+                values[index] = _within(box, index, value + change)
+                _add_line(matrix, index, values[index] - value, slopes)
                 entered += 1
         if round and not entered:
             break
         if entered > 8 + _SHARE_WORTH_UPDATING * len(values):  # sweeps drop most of them sooner
-            sweep(matrix, l1, l1[:0], values, slopes, 3 + len(values) // 25, 0.0)
-        if not _match_support(matrix, values, factor):
+            sweep(matrix, l1, box, values, slopes, 3 + len(values) // 25, 0.0)
+        if not _match_support(matrix, box, values, factor):
             return False
         for place in range(factor.size[0]):
             index = support[place]
             pulls[place] = -slopes[index] - (l1[index] if values[index] > 0 else -l1[index])
         held = support[: factor.size[0]]
-        factor.size[0] = descend_on_support(upper, scales, held, pulls, l1, l1[:0], values, move)
+        factor.size[0] = descend_on_support(upper, scales, held, pulls, l1, box, values, move)
         for index in range(len(values)):
             move[index] = values[index] - origin[index]
         for index in range(len(values)):
-            if values[index] == 0.0:
+            if is_resting(box, index, values[index]):
                 slopes[index] = gradient[index] + dot(matrix[index], move)
         for place in range(factor.size[0]):
             index = support[place]

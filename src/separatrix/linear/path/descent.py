@@ -17,8 +17,9 @@ from separatrix.data.matrix import add_combination, fill_scores
 from separatrix.linear.path.active_set import Factor, minimise_from_factor
 from separatrix.linear.problem import gap_to_reach
 from separatrix.linear.proposing import propose_slopes
+from separatrix.linear.prox_newton.quadratic import bounds_of
 from separatrix.problems.losses.compiled import curvature_at, two_class_terms
-from separatrix.problems.penalty import penalty_value
+from separatrix.problems.penalty import weight_penalty
 
 _CAUTION = 0.3  # of the gap that would do, since it is only estimated
 
@@ -35,10 +36,12 @@ class Data(NamedTuple):
     targets: np.ndarray
     costs: np.ndarray
     radius: float  # of the longest row
+    factors: np.ndarray  # on each column's penalty
+    box: np.ndarray  # as in `quadratic`
 
 
 class Model(NamedTuple):
-    matrix: np.ndarray  # Xᵀ D X, plus `l2` for each weight
+    matrix: np.ndarray  # Xᵀ D X, plus `l2` times each weight's factor
     curvatures: np.ndarray  # D
     total_curvature: float
     l2: float
@@ -75,10 +78,12 @@ def _step(traits: Any, data: Data, model: Model, stated: Any, slopes: Any, state
         scale += curvature_at(traits, slopes[row], costs[row])
     scale /= model.total_curvature
     for index in range(len(origin) - 1):
-        gradient[index] = (gradient[index] + l2 * origin[index]) / scale
-        vectors[L1, index] = l1 / scale
+        gradient[index] = (gradient[index] + l2 * data.factors[index] * origin[index]) / scale
+        vectors[L1, index] = l1 * data.factors[index] / scale
     gradient[-1], vectors[L1, -1] = gradient[-1] / scale, intercept_l1
-    if not minimise_from_factor(model.matrix, vectors[L1], origin, gradient, values, model.factor):
+    if not minimise_from_factor(
+        model.matrix, vectors[L1], data.box, origin, gradient, values, model.factor
+    ):
         return np.nan
     for index in range(len(origin)):
         move[index], origin[index] = values[index] - origin[index], values[index]
@@ -144,7 +149,12 @@ def descend(
         l2 = points.strengths[point, 1]
         slopes = points.slopes[point]
         objective = two_class_terms(traits, per_row[SCORES], data.targets, data.costs, slopes)
-        objective += penalty_value(origin[:-1], l1, l2)
+        l2_term, is_feasible = 0.0, True
+        for index in range(len(origin) - 1):
+            objective += data.factors[index] * weight_penalty(origin[index], l1, l2)
+            l2_term += data.factors[index] * weight_penalty(origin[index], 0.0, l2)
+            lower, upper = bounds_of(data.box, index)
+            is_feasible &= lower <= origin[index] <= upper
         if objective > lowest * (1 + 1e-12):
             _halve_step(state)
             points.steps[point] += 1
@@ -152,12 +162,11 @@ def descend(
             continue
         if steps and (misses > limits.patience or steps >= limits.steps_a_call):
             break
-        l2_term = penalty_value(origin[:-1], 0.0, l2)
         goal = gap_to_reach(limits.tol, objective, limits.baseline, l2_term)
         stated = l1, l2, 0.0 if limits.fit_intercept else np.inf, objective
         gap = _step(traits, data, model, stated, slopes, state)
         points.steps[point] += 1
-        lowest, steps = objective, steps + 1
+        lowest, steps = objective if is_feasible else np.inf, steps + 1
         if not gap < np.inf:
             return point, -1
         if gap > max(_CAUTION * goal, 1e-17 * objective):

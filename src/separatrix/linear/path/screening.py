@@ -9,6 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from separatrix.problems.penalty import Penalty
+
 _NEAR = 0.9  # of l1
 _FEWEST_NEW = 64
 _SHARE_WORTH_COPYING = 0.6
@@ -19,13 +21,16 @@ class Pulls(NamedTuple):
     values: np.ndarray
 
 
-def working_set(near: Pulls, other: Pulls, last_l1: float, in_use: np.ndarray) -> np.ndarray:
+def working_set(
+    penalty: Penalty, near: Pulls, other: Pulls, last_l1: float, in_use: np.ndarray
+) -> np.ndarray:
     """In rising order. `near` is where the stretch starts, and `other` is any other point."""
     if not last_l1:
         return np.arange(len(near.values))
     reach = (last_l1 - near.l1) / (other.l1 - near.l1) if other.l1 != near.l1 else 0.0
-    foretold = np.abs(near.values + reach * (other.values - near.values))
-    priorities = np.maximum(foretold, np.abs(near.values) * (last_l1 / near.l1), out=foretold)
+    foretold = penalty.entry_strengths(near.values + reach * (other.values - near.values))
+    scaled = penalty.entry_strengths(near.values) * (last_l1 / near.l1)
+    priorities = np.maximum(foretold, scaled, out=foretold)
     priorities[in_use] = np.inf
     columns = (priorities > _NEAR * last_l1).nonzero()[0]
     if len(columns) > (most := 2 * len(in_use) + _FEWEST_NEW):

@@ -45,6 +45,10 @@ class Solver:
         matrix, self._targets, self._costs, _ = rows.block
         self._matrix: Matrix = matrix if self.has_all else matrix.take_columns(columns)
         self._own = np.append(columns, rows.n_columns)
+        self._factors, self._box = np.ones(len(columns)), np.empty(0)
+        if problem.is_constrained:
+            penalty = problem.column_penalty.on(columns)
+            self._factors, self._box = penalty.constraints.factors.ravel(), penalty.box
         self._model: descent.Model | None = None
         self._misses, self._radius = 0, sqrt(self._matrix.squared_norms().max() + 1.0)
         step_cost = 2 * self._matrix.pass_time + len(columns) ** 2
@@ -81,10 +85,8 @@ class Solver:
             if self._model is None or self._misses > self._limits.patience:
                 l2 = points.strengths.item(done, 1)
                 self._model, self._misses = self._model_at(per_row[descent.SCORES], l2), 0
-            task = split_into(matrix.parts)
-            data = descent.Data(
-                task, matrix.storage, spares, self._targets, self._costs, self._radius
-            )
+            rows = split_into(matrix.parts), matrix.storage, spares, self._targets, self._costs
+            data = descent.Data(*rows, self._radius, self._factors, self._box)
             done, self._misses = descent.descend(
                 traits, data, self._model, points, self._limits, state, done, self._misses
             )
@@ -100,5 +102,5 @@ class Solver:
     def _model_at(self, scores: np.ndarray, l2: float) -> descent.Model:
         curvatures = self.problem.loss.curvatures(scores, self._targets, self._costs)
         hessian = self._matrix.gram(np.arange(len(scores)), curvatures, np.float64)
-        hessian.reshape(-1)[: -1 : len(hessian) + 1] += l2 + 1e-200
+        hessian.reshape(-1)[: -1 : len(hessian) + 1] += l2 * self._factors + 1e-200
         return descent.Model(hessian, curvatures, hessian.item(-1), l2, Factor.empty(len(hessian)))

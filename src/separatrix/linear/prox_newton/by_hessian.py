@@ -64,9 +64,8 @@ class HessianModel:
 
     def _constrain(self) -> None:
         penalty = self.problem.column_penalty.on(self.columns)
-        box, count = np.full((2, len(self._l1)), [[-np.inf], [np.inf]]), penalty.terms.shape[1]
-        self._l1[:count], self._ridge[:count], box[0, :count], box[1, :count] = penalty.terms
-        self._box, n_scores = box.ravel(), self.problem.n_scores
+        self._box, n_scores = penalty.box, self.problem.n_scores
+        self._l1[:-n_scores], self._ridge[:-n_scores], _, _ = penalty.terms
         if n_scores > 1:
             self._shiftless = np.flatnonzero(np.append(penalty.is_free[::n_scores], True))
 

@@ -16,8 +16,23 @@ _MOST_WORK = 1 << 29  # of a round's sweeps, and of its removals: a fifth of a s
 
 
 @inlined
-def _bounds(box: np.ndarray, index: int) -> tuple[float, float]:
+def bounds_of(box: np.ndarray, index: int) -> tuple[float, float]:
     return (box[index], box[len(box) // 2 + index]) if len(box) else (-np.inf, np.inf)
+
+
+@inlined
+def is_resting(box: np.ndarray, index: int, value: float) -> bool:
+    """Is it at zero, or on a bound?"""
+    lower, upper = bounds_of(box, index)
+    return value == 0.0 or value <= lower or value >= upper
+
+
+@inlined
+def wants_to_move(box: np.ndarray, index: int, value: float, slope: float, l1: float) -> bool:
+    """Does the slope outweigh the L1 term, in a direction that is open?"""
+    lower, upper = bounds_of(box, index)
+    rises = value < upper and -slope > (-l1 if value < 0 else l1)
+    return rises or (value > lower and slope > (-l1 if value > 0 else l1))
 
 
 @compiled(reorder=True, allocates=False, from_python=False)
@@ -36,7 +51,7 @@ def sweep(
         earlier, gain = gain, 0.0
         for index in range(len(values)):
             change = proximal_change(values[index], slopes[index], matrix[index, index], l1[index])
-            (lower, upper), value = _bounds(box, index), values[index] + change
+            (lower, upper), value = bounds_of(box, index), values[index] + change
             if value < lower or value > upper:
                 value = lower if value < lower else upper
                 change = value - values[index]
@@ -95,7 +110,7 @@ def descend_on_support(
             move[place] *= scales[place]
             if l1[index] > 0.0 and values[index] * (values[index] + step * move[place]) < 0.0:
                 step, gone, end = -values[index] / move[place], place, 0.0
-            (lowest, highest), reached = _bounds(box, index), values[index] + step * move[place]
+            (lowest, highest), reached = bounds_of(box, index), values[index] + step * move[place]
             if reached < lowest or reached > highest:
                 end = lowest if reached < lowest else highest
                 step, gone = (
@@ -127,7 +142,7 @@ def _order_support(
     """The largest first, as they are the least likely to leave, and leaving costs less later."""
     count = 0
     for index in range(len(values)):
-        lower, upper = _bounds(box, index)
+        lower, upper = bounds_of(box, index)
         if (values[index] != 0.0 or l1[index] == 0.0) and lower < values[index] < upper:
             size, place = values[index] ** 2 * matrix[index, index], count
             while place and sizes[place - 1] < size:
@@ -162,10 +177,8 @@ def minimise_quadratic(
             slopes[index] = slope = gradient[index] + (dot(matrix[index], move) if round else 0.0)
             gained += l1[index] * (abs(origin[index]) - abs(values[index]))
             gained -= 0.5 * move[index] * (gradient[index] + slope)
-            (lower, upper), value = _bounds(box, index), values[index]
-            if value == 0.0 or value <= lower or value >= upper:
-                is_optimal &= value >= upper or -slope <= (-l1[index] if value < 0 else l1[index])
-                is_optimal &= value <= lower or slope <= (-l1[index] if value > 0 else l1[index])
+            if is_resting(box, index, values[index]):
+                is_optimal &= not wants_to_move(box, index, values[index], slope, l1[index])
         if round > first_round and (is_optimal or gained > enough or earlier > 0.999 * gained):
             return True
         if round > last_round:
