@@ -9,7 +9,8 @@ import numpy as np
 from scipy.linalg import lapack
 
 from separatrix.control import Control
-from separatrix.data.blocks import Rows
+from separatrix.data.blocks import MemoryRows, Rows
+from separatrix.data.dense import DenseMatrix
 from separatrix.estimators.linear.fit import LinearFit, Objective
 from separatrix.estimators.linear.statistics.profiles import can_be_profiled, trace_profiles
 from separatrix.estimators.linear.statistics.sampling_design import Design
@@ -115,8 +116,8 @@ def _estimate(
 
     halves = by_class(root)
     has_constant = problem.fit_intercept or spans_constant(problem, gram, identified)
-    is_loss = status == "optimal" and not stated.is_constrained
-    loss = fit.certificate.objective if is_loss else problem.objective(parameters)
+    is_loss = status == "optimal" and not stated.penalty.value(fit.coef.T)
+    loss = fit.certificate.objective / stated.unit if is_loss else problem.objective(parameters)
     coef = _padded(problem, identified, free[:, None]) + offsets.reshape(-1, 1)
     estimates = Estimates(
         coef=_in_callers_terms(problem, coef)[:, :, 0],
@@ -160,9 +161,13 @@ def _null_loss(problem: Problem, offsets: np.ndarray, control: Control) -> float
     """Of the best constant, beside the weights that are held."""
     if not offsets.any():
         return float(problem.baseline)
-    weights = offsets[:-1].reshape(len(offsets) - 1, -1)
+    rows, weights = problem.rows, offsets[:-1].reshape(len(offsets) - 1, -1)
+    if isinstance(rows, MemoryRows):  # their scores can stand for all the columns
+        scores = DenseMatrix.uncentred(rows.block.matrix.scores(offsets).reshape(rows.n_rows, -1))
+        rows = MemoryRows(rows.block._replace(matrix=scores), rows.n_classes)
+        weights = np.eye(problem.n_scores)
     penalty = ColumnPenalty(0.0, 0.0, Constraints(np.zeros(weights.shape), weights, weights))
-    answer = solve(problem.changed(penalty=penalty), control.subtask(_NULL_TOL))
+    answer = solve(problem.changed(rows=rows, penalty=penalty), control.subtask(_NULL_TOL))
     if answer.certificate.status != "optimal" and control.out_of_time():
         raise _OutOfTimeError
     return answer.certificate.objective
