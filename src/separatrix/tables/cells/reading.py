@@ -93,6 +93,22 @@ def tidy_cells(cells: pl.Series, reading: Reading) -> pl.Series:
     return cells.set(cells.str.to_lowercase().is_in(reading.no_quantity).fill_null(False), None)
 
 
+def _own_codes(cells: pl.Series) -> tuple[np.ndarray, pl.Series] | None:
+    """Each cell's place among some values, and those. An empty cell's is after the last."""
+    if isinstance(cells.dtype, pl.Enum):
+        levels = cells.dtype.categories.clone()
+    elif cells.dtype == pl.Boolean:
+        levels, cells = pl.Series([False, True]), cells.cast(pl.UInt8)
+    else:
+        lowest, highest = (cells.min(), cells.max()) if cells.dtype.is_integer() else (None, None)
+        if not (
+            isinstance(lowest, int) and isinstance(highest, int) and 0 <= lowest <= highest < 255
+        ):
+            return None
+        levels, cells = pl.Series(range(highest + 1)), cells.cast(pl.UInt8)
+    return cells.to_physical().fill_null(len(levels)).to_numpy(), levels
+
+
 class Distinct(NamedTuple):
     """A column as its different values, "" for an empty cell, and each row's index among them."""
 
@@ -105,14 +121,17 @@ class Distinct(NamedTuple):
             few = [cell or "" for cell in as_text(cells).to_list()]
             places = {cell: place for place, cell in enumerate(sorted(set(few)))}
             return cls(list(places), np.array([places[cell] for cell in few], np.uint8))
-        if isinstance(cells.dtype, pl.Enum):  # its own codes spare making text of every row
-            own = cells.to_physical().cast(pl.Int64).fill_null(-1).to_numpy() + 1
-            present = np.flatnonzero(counts := np.bincount(own))
-            levels = pl.concat([pl.Series([""]), cells.dtype.categories.alias("")])
-            of_levels = cls.of(levels[present])
-            codes = np.zeros(len(counts), of_levels.codes.dtype)
+        if coded := _own_codes(cells):  # which spare making text of every row
+            own, levels = coded
+            present = np.flatnonzero(np.bincount(own))
+            of_levels = cls._of_text(levels.extend_constant(None, 1)[present])
+            codes = np.zeros(len(levels) + 1, of_levels.codes.dtype)
             codes[present] = of_levels.codes
             return cls(of_levels.values, codes.take(own))
+        return cls._of_text(cells)
+
+    @classmethod
+    def _of_text(cls, cells: pl.Series) -> "Distinct":
         text = as_text(cells).fill_null("")
         values = text.unique().sort()
         return cls(values.to_list(), text.cast(pl.Enum(values)).to_physical().to_numpy())

@@ -21,6 +21,8 @@ _CELLS_IN_CACHE = 1 << 18
 
 # Rows are dense while they are this narrow, or no more than this many times their entries.
 _NARROW, _DENSE_RATIO = 64, 4
+# Beyond the cache, a pass over the rows takes as long as their bytes do.
+_LEAN_FROM_CELLS, _LEAN_RATIO = 1 << 23, 2.5
 
 
 class NoFeaturesError(DataError):
@@ -145,7 +147,9 @@ class Encoder:
         """For each of `used`, its features as slots or as a CSR matrix."""
         return in_threads(lambda each: each.encode(parsed[each.name], reading), n_rows, self.inputs)
 
-    def encode(self, parsed: dict[str, Any], n_rows: int, reading: Reading) -> Any:
+    def encode(
+        self, parsed: dict[str, Any], n_rows: int, reading: Reading, lean: bool = False
+    ) -> Any:
         """The features in float64: a C-ordered array, or a CSR matrix if most would be zero."""
         blocks = self.blocks(parsed, n_rows, reading)
         slots = [
@@ -157,7 +161,10 @@ class Encoder:
         texts = [
             pair for pair in zip(self.starts, blocks, strict=False) if type(pair[1]) is not list
         ]
-        if not texts and self.width <= max(_NARROW, _DENSE_RATIO * len(slots)):
+        widest = max(_NARROW, _DENSE_RATIO * len(slots))
+        if lean and n_rows * self.width >= _LEAN_FROM_CELLS:
+            widest = int(_LEAN_RATIO * len(slots))
+        if not texts and self.width <= widest:
             return _dense(slots, n_rows, self.width)
         return _sparse(slots, texts, n_rows, self.width)
 

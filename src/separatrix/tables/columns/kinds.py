@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -12,6 +13,17 @@ from separatrix.tables.cells.table import Table
 # One entry in every row. For some rows, it gives which of the column's features the entry sets and
 # to what, each as an array or as one number for all. So features are made a few rows at a time.
 Slot = Callable[[slice], tuple[Any, Any]]
+_RUNS_AT_ONCE = 32  # each thread has one
+
+
+def slots_of(entries: Callable[[slice], list[tuple[Any, Any]]], count: int) -> list[Slot]:
+    """Slots that share their work: `entries` gives all of them, once for each run of rows."""
+    of_run = lru_cache(_RUNS_AT_ONCE)(lambda start, stop: entries(slice(start, stop)))
+
+    def slot(place: int) -> Slot:
+        return lambda rows: of_run(rows.start, rows.stop)[place]
+
+    return list(map(slot, range(count)))
 
 
 class Term(NamedTuple):
@@ -33,6 +45,7 @@ class Style(NamedTuple):
 
     scale: bool = True
     drop_reference: bool = False  # without a penalty, a full set of indicators is collinear
+    lean: bool = False  # whether the estimator is quickest on the form that takes least memory
 
 
 @dataclass(frozen=True)

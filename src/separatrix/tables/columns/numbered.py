@@ -187,7 +187,9 @@ class NumberedEncoder:
         reading.count("Values", "one far outside its index's range in training", n_far, examples)
         return self.encode(parsed, len(rows), reading)
 
-    def encode(self, parsed: NumberedRows, n_rows: int, reading: Reading) -> Any:
+    def encode(
+        self, parsed: NumberedRows, n_rows: int, reading: Reading, lean: bool = False
+    ) -> Any:
         """A CSR matrix, or an array if most columns are centred."""
         import scipy.sparse as sp
 

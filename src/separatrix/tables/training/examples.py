@@ -78,7 +78,7 @@ class Examples(NamedTuple):
         """By the encoder that `plan` learns from these rows."""
         parsed, n_rows = plan.parse(self.rows, reading), len(self.rows)
         encoder = plan.learnt(plan.tally(parsed, n_rows, self.weights, self.copies), reading, style)
-        features = encoder.encode(parsed, n_rows, reading)
+        features = encoder.encode(parsed, n_rows, reading, style.lean)
         if self.targets is None:
             return Encoded(encoder, features, labels_for_fit(self.classes)[self.codes])
         values = self.targets.values(reading)

@@ -6,9 +6,15 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import has_fit_parameter
 
+from separatrix import LogisticRegression, LogisticRegressionCV
 from separatrix.estimators.model_selection.folds import ShuffledSplits, is_number
 from separatrix.tables.training.examples import Encoded, Examples, labels_for_fit
 from separatrix.tables.training.timeline import folds_in_time
+
+
+def is_logistic(estimator: Any) -> bool:
+    """Whether it is our own logistic regression, or its tuner."""
+    return isinstance(estimator, LogisticRegression | LogisticRegressionCV)
 
 
 def is_unpenalised(estimator: Any) -> bool:

@@ -33,7 +33,7 @@ from separatrix.tables.columns.predictor import Predictor, line_of
 from separatrix.tables.columns.reasons import Explainer
 from separatrix.tables.training.batches import gather_batches
 from separatrix.tables.training.examples import Encoded, Examples, as_copies
-from separatrix.tables.training.fit import is_tuner, is_unpenalised
+from separatrix.tables.training.fit import is_logistic, is_tuner, is_unpenalised
 from separatrix.tables.training.gathering import (
     Aim,
     Origin,
@@ -235,7 +235,7 @@ class TableModel(BaseEstimator, ABC):
         """Learn the preprocessing and the estimator from these rows alone."""
         estimator = clone(self._template())
         scale = self.scale and getattr(estimator, "kernel", None) not in FOR_COUNTS
-        style = Style(scale, drop_reference=is_unpenalised(estimator))
+        style = Style(scale, is_unpenalised(estimator), lean=scale and is_logistic(estimator))
         encoded = examples.encoded(plan, reading, style)
         if (width := encoded.encoder.width) * len(examples.classes) > _MOST_WEIGHTS:
             raise DataError(

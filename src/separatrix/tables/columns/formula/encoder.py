@@ -153,10 +153,8 @@ class FormulaEncoder(Encoder):
         )
         sources = {column.name: own for column, own in zip(self.inputs, encoded, strict=True)}
         factors = {id(factor): factor for term in self.products for factor in term.factors}
-        slots = in_threads(
-            lambda each: each.slots(sources[each.column]), n_rows, [*factors.values()]
-        )
-        by_factor, blocks = dict(zip(factors, slots, strict=True)), []
+        by_factor = {key: each.slots(sources[each.column]) for key, each in factors.items()}
+        blocks = []
         for term in self.products:
             block = by_factor[id(term.factors[0])]
             for factor in term.factors[1:]:

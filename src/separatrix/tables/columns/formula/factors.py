@@ -15,7 +15,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from separatrix.tables.columns.kinds import Slot, Style, Term, Terms
+from separatrix.tables.columns.kinds import Slot, Style, Term, Terms, slots_of
 from separatrix.tables.columns.quantities import Moments
 
 Coding = Literal["centred", "contrast", "whole"]
@@ -42,8 +42,8 @@ class Factor(ABC):
     def terms(self) -> Terms: ...
 
 
-def filled_values(source: list[Slot], transform: str) -> np.ndarray:
-    return TRANSFORMS[transform](source[0](slice(None))[1])
+def filled_values(source: list[Slot], transform: str, rows: slice) -> np.ndarray:
+    return TRANSFORMS[transform](source[0](rows)[1])
 
 
 @dataclass(frozen=True)
@@ -88,8 +88,11 @@ class Powers(Factor):
         return [self.variable, *(f"{self.variable}^{k}" for k in range(2, self.degree + 1))]
 
     def slots(self, source: Any) -> list[Slot]:
-        scaled = (filled_values(source, self.transform) - self.offset) / self.scale
-        return [_constant_place(k, scaled ** (k + 1)) for k in range(self.degree)]
+        def entries(rows: slice) -> list[Any]:
+            scaled = (filled_values(source, self.transform, rows) - self.offset) / self.scale
+            return [(k, scaled ** (k + 1)) for k in range(self.degree)]
+
+        return slots_of(entries, self.degree)
 
     def terms(self) -> Terms:
         def weights(power: int) -> dict[int, float]:  # by the binomial theorem
@@ -102,10 +105,6 @@ class Powers(Factor):
 
         effects = [Term(name, weights(k)) for k, name in enumerate(self.features(), start=1)]
         return Terms(effects, weights(0))
-
-
-def _constant_place(place: int, values: np.ndarray) -> Slot:
-    return lambda rows: (place, values[rows])
 
 
 @dataclass(frozen=True)
@@ -131,17 +130,17 @@ class Partition(Factor):
         ]
         return Terms(effects, {} if self.drop_reference else {0: 1.0})
 
-    def _indicators(self, places: np.ndarray, is_set: Any = True) -> list[Slot]:
-        places = places - self.drop_reference
-        features, values = np.maximum(places, 0), is_set & (places >= 0)
-        return [lambda rows: (features[rows], values[rows])]
+    def _indicators(self, places: np.ndarray, is_set: Any = 1.0) -> tuple[Any, Any]:
+        if not self.drop_reference:
+            return places, is_set
+        is_other = places > 0  # a cell without a level has the place 0 too
+        return places - is_other, is_other
 
 
 @dataclass(frozen=True)
 class Levels(Partition):
     def slots(self, source: Any) -> list[Slot]:
-        places, is_set = source[0](slice(None))
-        return self._indicators(places, np.asarray(is_set, bool))
+        return [lambda rows: self._indicators(*source[0](rows))]
 
 
 @dataclass(frozen=True)
@@ -152,7 +151,11 @@ class Bins(Partition):
     edges: np.ndarray
 
     def slots(self, source: Any) -> list[Slot]:
-        return self._indicators(self.edges.searchsorted(filled_values(source, self.transform)))
+        def entries(rows: slice) -> list[Any]:
+            values = filled_values(source, self.transform, rows)
+            return [self._indicators(self.edges.searchsorted(values))]
+
+        return slots_of(entries, 1)
 
 
 @dataclass(frozen=True)
@@ -169,8 +172,13 @@ class Spline(Partition):
     is_date: bool
 
     def slots(self, source: Any) -> list[Slot]:
-        basis = spline_basis(self.knots, self.pieces, filled_values(source, self.transform))
-        return [_constant_place(*each) for each in enumerate(basis[self.drop_reference :])]
+        pieces = self.pieces[self.drop_reference :]
+
+        def entries(rows: slice) -> list[Any]:
+            values = filled_values(source, self.transform, rows)
+            return list(enumerate(spline_basis(self.knots, pieces, values)))
+
+        return slots_of(entries, len(pieces))
 
 
 def spline_pieces(knots: np.ndarray) -> np.ndarray:
@@ -185,13 +193,11 @@ def spline_pieces(knots: np.ndarray) -> np.ndarray:
 
 
 def spline_basis(knots: np.ndarray, pieces: np.ndarray, values: np.ndarray) -> list[np.ndarray]:
-    """A column for each knot."""
+    """A column for each of `pieces`."""
     stretch = knots.searchsorted(values)
-    distance, basis = values - np.append(knots[0], knots).take(stretch), []
-    for highest, *others in pieces:
-        column = highest.take(stretch)
-        for coefficients in others:
-            column *= distance
-            column += coefficients.take(stretch)
-        basis.append(column)
-    return basis
+    distance = values - np.append(knots[0], knots).take(stretch)
+    basis = pieces[:, 0].take(stretch, axis=1, mode="clip")
+    for power in range(1, 4):
+        basis *= distance
+        basis += pieces[:, power].take(stretch, axis=1, mode="clip")
+    return list(basis)

@@ -32,7 +32,8 @@ class Histogram:
         if len(self.values) <= most:
             return self
         ends = self.counts.cumsum()
-        kept = np.unique(ends.searchsorted(np.linspace(0, ends[-1], most)))
+        kept = ends.searchsorted(np.linspace(0, ends[-1], most))
+        kept = kept[np.diff(kept, prepend=-1) > 0]
         return Histogram(self.values[kept], np.diff(ends[kept], prepend=0))
 
     def quantiles(self, n_pieces: int) -> np.ndarray:
