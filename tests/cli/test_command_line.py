@@ -326,3 +326,13 @@ def test_a_processor_without_avx2_is_told_what_to_install(trained, tmp_path):
     assert result.returncode == 1 and result.stderr.count(b"\n") == 1
     assert b'pip install "polars[rtcompat]"' in result.stderr
     assert "Missing required CPU features." in Path(pl._cpu_check.__file__).read_text()
+
+
+def test_a_kernel_for_counts_names_the_negative_cell(tmp_path):
+    good, bad, model = (tmp_path / name for name in ("good.csv", "bad.csv", "model"))
+    good.write_text("kind,words,y\na,1,no\nb,2,no\na,7,yes\nb,9,yes\n")
+    bad.write_text("kind,words,y\na,1,no\nb,-2,no\na,7,yes\nb,9,yes\n")
+    options = "--target", "y", "--model", "svm", "--kernel", "chi2", "-o", model
+    run("train", good, *options)
+    for command in (["train", bad, *options], ["predict", model, bad]):
+        assert "Row 3, column 'words': -2 is negative" in refusal(*command)

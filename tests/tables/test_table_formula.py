@@ -100,6 +100,15 @@ def test_a_penalised_models_coefficients_give_its_scores(scale):
     assert_allclose(model.decision_function(frame), scores, atol=1e-9)
 
 
+def test_a_curve_stands_in_for_its_line_in_a_product():
+    frame = births()
+    summary = unpenalised("y ~ smoke + poly(age, 2) + smoke:age", frame).summary()
+    expected = smf.logit("y ~ smoke * age + I(age**2)", frame).fit(disp=0)
+    found = by_size(summary.to_dict()["coef"], summary.to_dict()["std_error"])
+    assert_allclose(found, by_size(expected.params, expected.bse), rtol=2e-5)
+    assert not unpenalised("y ~ smoke + spline(age, 3) + smoke:age", frame).summary().collinear
+
+
 def test_grouped_counts(tmp_path):
     cells = births().groupby(["race", "smoke"], as_index=False).y.agg(["sum", "count"])
     cells = cells.assign(low=cells["sum"], fine=cells["count"] - cells["sum"])
@@ -153,6 +162,7 @@ def test_the_terms_carry_through_the_commands(options, tmp_path):
         assert "smoke=yes (against no):age" in run("inspect", path).out
         assert_allclose(sum(model.contributions(new).values()), scores, atol=1e-9)
         assert "poly(z, 2)" in model.reasons(new, 1)
+    assert ("rows&#x27; scores move" in page.read_text("utf-8")) == is_linear
     assert ('alt="spline(log(lwt), 3)"' in page.read_text("utf-8")) == is_linear
 
 
@@ -208,7 +218,10 @@ def test_names_that_are_not_words():
         ("y ~ C(age) + log(age)", "can't be both"),
         ("y ~ log(id)", "Row 2, column 'id': '0' is not above 0"),
         ("y ~ (.)^30", "over 100,000 products"),
-        ("y ~ offset(z)", "offset"),
+        ("y ~ age * offset(z)", "can't be in a product"),
+        ("y ~ offset(z, 2)", "can't hold offset(z, 2)"),
+        ("y ~ offset(race)", "Row 2, column 'race'"),
+        ("race ~ offset(z)", "An offset needs two labels"),
         ("cbind(y, age) ~ z", "is not a count"),
     ],
 )

@@ -240,6 +240,12 @@ def _add_training(train: ArgumentParser) -> None:
     columns.add_argument("--complete-rows", action="store_true", help=purpose)
     columns.add_argument("--no-scale", action="store_true", help="don't standardise numbers")
 
+    purpose = "For --model logistic. Name columns as above, or a LIBSVM file's indices."
+    constraints = train.add_argument_group("constraints", purpose)
+    _add_columns(constraints, "--increasing", "its effect on the positive label can't be below 0")
+    _add_columns(constraints, "--decreasing", "its effect on the positive label can't be above 0")
+    _add_columns(constraints, "--unpenalised", "the penalty leaves its coefficients alone")
+
     add = train.add_argument_group("decisions").add_argument
     purpose = "of two labels, the event: odds ratios, scores and curves refer to it (the second)"
     add("--positive", metavar="LABEL", help=purpose)

@@ -1,6 +1,7 @@
 """separatrix inspect, and the description of a model that train prints too."""
 
 from argparse import Namespace
+from copy import copy
 from importlib import import_module
 from typing import Any
 
@@ -15,6 +16,7 @@ from separatrix.models.estimates import Estimates
 from separatrix.models.summary import MOST_LINES
 from separatrix.tables.cells.table import counted
 from separatrix.tables.columns.predictor import Predictor
+from separatrix.tables.training.constraints import ON_FEATURES, Constraints
 from separatrix.tables.training.hold_out import HEADLINES
 from separatrix.tables.training.residuals import amount, error_in_words
 
@@ -72,7 +74,7 @@ def describe(model: Any, everything: bool = False) -> None:
 
 def facts_about(model: Any) -> list[tuple[str, str]]:
     estimator = _estimator(model)
-    facts = [("Model", " ".join(repr(estimator).split())), *_what_is_predicted(model)]
+    facts = [("Model", _as_stated(model)), *_what_is_predicted(model)]
     if formula := getattr(model, "formula", None):
         facts.append(("Formula", formula.replace(", ", ",")))  # or a line could end in a call
     facts.append(("Features", f"{estimator.n_features_in_:,}"))
@@ -86,7 +88,7 @@ def facts_about(model: Any) -> list[tuple[str, str]]:
     if is_pipeline(model):
         facts.append(("Scaling", ", then ".join(repr(step) for _, step in model.steps[:-1])))
     if hasattr(model, "encoder_"):
-        facts += _decisions(model) + _held_out(model)
+        facts += _constraints(model) + _decisions(model) + _held_out(model)
     if hasattr(estimator, "n_rounds_"):
         sent = f", which exchanged {estimator.n_bytes_:,} bytes" if estimator.n_bytes_ else ""
         facts.append(("Rounds", f"{estimator.n_rounds_:,} over the rows{sent}"))
@@ -95,6 +97,24 @@ def facts_about(model: Any) -> list[tuple[str, str]]:
     else:
         curve = estimator.loss_curve_
         facts.append(("Loss", f"{curve[-1]:.6g} after {counted(len(curve), 'epoch')}"))
+    return facts
+
+
+def _as_stated(model: Any) -> str:
+    """Without the bounds and factors that a table's constraints became."""
+    estimator = copy(_estimator(model))
+    if hasattr(model, "encoder_"):
+        estimator.set_params(**dict.fromkeys(estimator.get_params().keys() & ON_FEATURES))
+    return " ".join(repr(estimator).split())
+
+
+def _constraints(model: Any) -> list[tuple[str, str]]:
+    facts = []
+    for role in Constraints._fields:
+        if len(names := getattr(model, role, ())):
+            facts.append((role.title(), names if isinstance(names, str) else ", ".join(names)))
+    if held := getattr(model, "at_bound_", None):
+        facts.append(("At the bound", f"{', '.join(held)} (held at 0, so without effect)"))
     return facts
 
 

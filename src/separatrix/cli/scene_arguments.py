@@ -11,7 +11,7 @@ _MOST_BANDS = 65535  # as in a GeoTIFF
 _FOR_TABLES = (
     *("sheet", "no_header", "missing", "decimal", "date_order", "years_from", "keep", "reasons"),
     *("drop", "categorical", "numeric", "text", "weight", "group", "time", "formula"),
-    *("positive", "scheduler"),
+    *("positive", "increasing", "decreasing", "unpenalised", "scheduler"),
 )
 
 

@@ -17,6 +17,7 @@ from separatrix.cli.training_data import training_data
 from separatrix.io.model_file.saving import save
 from separatrix.io.readers import naming
 from separatrix.tables.cells.table import Rows
+from separatrix.tables.training.constraints import Constraints
 
 WITHOUT_CLASSES = {
     "svr": "TableRegressor",
@@ -29,7 +30,7 @@ def run(arguments: Namespace) -> None:
     start = time.perf_counter()
     if arguments.output == STANDARD_OUTPUT:
         raise ValueError("train prints its report on standard output, so -o needs a file.")
-    _refuse_decisions(arguments)
+    _refuse_misfits(arguments)
     check_output(arguments.output, *data_paths(arguments))
     with naming(source_of(arguments)), ExitStack() as stack:
         # Importing scikit-learn takes as long as reading a large file, so do both at once.
@@ -45,10 +46,13 @@ def run(arguments: Namespace) -> None:
     say(f"Saved {arguments.output} in {time.perf_counter() - start:.2f} s.")
 
 
-def _refuse_decisions(arguments: Namespace) -> None:
+def _refuse_misfits(arguments: Namespace) -> None:
     for name in ("positive", "balance", "cost") if arguments.model in WITHOUT_CLASSES else ():
         if getattr(arguments, name):
             raise ValueError(f"--{name} needs classes, and --model {arguments.model} has none.")
+    for name in Constraints._fields:
+        if getattr(arguments, name) and (arguments.model != "logistic" or arguments.firth):
+            raise ValueError(f"--{name} needs --model logistic, without --firth.")
 
 
 def forget_training(estimator: Any) -> None:
@@ -64,7 +68,7 @@ def forget_training(estimator: Any) -> None:
 
 
 def _table_model(estimator: Any, arguments: Namespace, rows: Rows) -> Any:
-    roles = ("text", "categorical", "numeric", "drop")
+    roles: tuple[str, ...] = ("text", "categorical", "numeric", "drop")
     model = getattr(separatrix, WITHOUT_CLASSES.get(arguments.model, "TableClassifier"))(
         estimator,
         **{role: column_names(getattr(arguments, role), rows) for role in roles},
@@ -84,4 +88,6 @@ def _table_model(estimator: Any, arguments: Namespace, rows: Rows) -> Any:
     if arguments.model not in WITHOUT_CLASSES:
         costs = dict(arguments.cost) or None
         model.set_params(positive=arguments.positive, balance=arguments.balance, costs=costs)
+        roles = Constraints._fields
+        model.set_params(**{role: column_names(getattr(arguments, role), rows) for role in roles})
     return model

@@ -82,6 +82,13 @@ def _rounded(step: float) -> str:
     return f"{step:,.0f}" if 100 <= step < 1e12 else f"{step:.3g}"
 
 
+def _measure(classifier: Any, predictor: Predictor) -> str:
+    if predictor.task == "regression":
+        return f"change in {predictor.target or 'the prediction'}"
+    logistic = predictor.probabilistic and not hasattr(classifier, "n_support_")
+    return "change in log odds" if logistic else "change in score"
+
+
 def _of_coefficients(model: Any, classifier: Any, predictor: Predictor, features: Any) -> Effects:
     units, classes = predictor.encoder.file_units(), predictor.classes.tolist()
     is_flag, steps, spreads = _steps(features, units.matrix[1:])
@@ -100,13 +107,10 @@ def _of_coefficients(model: Any, classifier: Any, predictor: Predictor, features
     names = [
         units.names[1 + t] + ("" if is_flag[t] else f" (+{_rounded(steps[t])})") for t in terms
     ]
-    logistic = predictor.probabilistic and not hasattr(classifier, "n_support_")
-    measure = "change in log odds" if logistic else "change in score"
-    if predictor.task == "regression":
-        measure = f"change in {predictor.target or 'the prediction'}"
-    elif len(classes) == 2:
+    measure = _measure(classifier, predictor)
+    if len(classes) == 2:
         measure += f" towards {classes[1]}"
-    else:
+    elif classes:
         labels = classes[-len(sizes) :]
         names = [f"{labels[owner]}: {name}" for owner, name in zip(owners, names, strict=True)]
         measure += f" against {classes[0]}" if inferred else " of the class named"
@@ -134,24 +138,25 @@ def _of_shuffling(classifier: Any, predictor: Predictor, features: Any) -> Effec
     shuffled = features[np.random.default_rng(0).permutation(features.shape[0])]
     join = (lambda parts: sp.hstack(parts, format="csr")) if sp.issparse(features) else np.hstack
     before, changes = predictor.scores_of(features), []
+    # Where one label is rare, a strong term may change no prediction at all.
+    by_scores = predictor.task == "regression" or predictor.line is not None
     for start, stop in pairwise(starts):
         mixed = join([features[:, :start], shuffled[:, start:stop], features[:, stop:]])
-        changes.append(_change(predictor, before, predictor.scores_of(mixed)))
+        after = predictor.scores_of(mixed)
+        if by_scores:
+            changes.append(np.abs(after - before).mean())
+        else:
+            changes.append(100 * np.mean(predictor.decide(after) != predictor.decide(before)))
     sizes = np.array(changes)
     order = np.argsort(-sizes, kind="stable")[: min(_MOST_EFFECTS, np.count_nonzero(sizes))]
     measure, what = "% of predictions", f"how many of {len(before):,} rows' predictions change"
-    if predictor.task == "regression":
-        measure = f"mean change in {predictor.target or 'the prediction'}"
-        what = f"how far {len(before):,} rows' predictions move"
+    if by_scores:
+        measure = f"mean {_measure(classifier, predictor)}"
+        moved = "predictions" if predictor.task == "regression" else "scores"
+        what = f"how far {len(before):,} rows' {moved} move"
     part = "term" if isinstance(encoder, FormulaEncoder) else "column"
     explanation = (
         f"The bars show how much the model leans on each {part}: {what} when that {part} is "
         "shuffled."
     )
     return Effects([names[p] for p in order], sizes[order], None, measure, explanation)
-
-
-def _change(predictor: Predictor, before: np.ndarray, after: np.ndarray) -> float:
-    if predictor.task == "regression":
-        return np.abs(after - before).mean()
-    return 100 * np.mean(predictor.decide(after) != predictor.decide(before))

@@ -31,7 +31,7 @@ _RECORDS = {
     "Product": "tables.columns.formula.encoder",
     "Text": "tables.columns.text",
 } | dict.fromkeys(
-    ["Bins", "Levels", "Powers", "Spline", "Unchanged"], "tables.columns.formula.factors"
+    ["Bins", "Levels", "Offset", "Powers", "Spline", "Unchanged"], "tables.columns.formula.factors"
 )
 
 _SPLITTERS = frozenset(

@@ -90,7 +90,7 @@ class Category:
             missing=missing,
             counts=[*counts, *filter(None, [missing, rows.total() - sum(counts)])],
             rare=len(groups) - len(levels),
-            drop_reference=style.drop_reference,
+            drop_reference=style.drop_reference or self.name in style.unpenalised,
             matching="code" if are_codes(groups) else "value",
         )
         if len(column.indicators()) > 1:

@@ -46,6 +46,8 @@ class Style(NamedTuple):
     scale: bool = True
     drop_reference: bool = False  # without a penalty, a full set of indicators is collinear
     lean: bool = False  # whether the estimator is quickest on the form that takes least memory
+    unpenalised: frozenset[str] = frozenset()  # columns, which drop their reference in any case
+    offsets: frozenset[str] = frozenset()  # columns, which count even if they are constant
 
 
 @dataclass(frozen=True)

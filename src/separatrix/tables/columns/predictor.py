@@ -8,9 +8,10 @@ import numpy as np
 
 from separatrix.caching import cached_property
 from separatrix.models.scores import top_class
+from separatrix.problems.kernels import FOR_COUNTS
 from separatrix.tables.cells.numerals import numerals
 from separatrix.tables.cells.reading import Reading
-from separatrix.tables.cells.table import Rows, Table
+from separatrix.tables.cells.table import DataError, Rows, Table
 from separatrix.tables.columns.encoder import Encoder
 from separatrix.tables.columns.formula.counts import count_columns, split_counts
 from separatrix.tables.columns.higher_indices import faded_scores, split_off
@@ -33,6 +34,19 @@ def line_of(estimator: Any) -> Line | None:
         return None
     coef = coef.toarray() if hasattr(coef, "toarray") else np.atleast_2d(coef)
     return coef, np.broadcast_to(estimator.intercept_, len(coef))
+
+
+def refuse_negative_features(kernel: Any, features: Any, encoder: Any, rows: Rows) -> None:
+    """As a kernel for counts would itself, but by the file's own row and name."""
+    if kernel not in FOR_COUNTS or not len((negative := (features < 0).nonzero())[0]):
+        return
+    row, place = negative[0][0], negative[1][0]
+    words = "Row {}, column {!r}" if isinstance(rows, Table) else "Line {}, index {}"
+    raise DataError(
+        f"{words.format(rows.row_numbers[row], encoder.features()[place])}: "
+        f"{features[row, place]:g} is negative, and the {kernel} kernel is for counts and "
+        "histograms. The laplacian kernel takes any value."
+    )
 
 
 @dataclass(frozen=True)
@@ -121,7 +135,10 @@ class Predictor:
 
     def features_and_scores(self, rows: Rows, reading: Reading) -> tuple[Any, np.ndarray]:
         rows, squares = split_off(rows, self.encoder, self.kernel_model, reading)
-        scores = self.scores_of(features := self.encoder.transform(rows, reading))
+        features = self.encoder.transform(rows, reading)
+        if self.kernel_model is not None:
+            refuse_negative_features(self.kernel_model.kernel.name, features, self.encoder, rows)
+        scores = self.scores_of(features)
         if squares is not None and (far := squares > 0).any():
             scores[far] = self._in_units(
                 faded_scores(self.kernel_model, features[far], squares[far])

@@ -82,7 +82,7 @@ class Quantity(ABC):
         if not tally.weight:
             return LeftOut(self.name, "empty")
         constant = tally.lowest == tally.highest
-        if constant and not tally.missing:
+        if constant and not (tally.missing or self.name in style.offsets):
             return LeftOut(self.name, "the same in every row")
         mean = tally.lowest if constant else tally.mean
         span = tally.lowest, tally.highest

@@ -16,10 +16,11 @@ from separatrix.tables.cells.levels import positions
 from separatrix.tables.columns.encoder import Encoder
 from separatrix.tables.columns.labels import NO_LABEL, match_labels
 from separatrix.tables.columns.predictor import Predictor
+from separatrix.tables.training.constraints import Constraints, refuse_settings_on_features
 from separatrix.tables.training.examples import Encoded, Examples
-from separatrix.tables.training.fit import fit_classifier
+from separatrix.tables.training.fit import fit_classifier, takes_constraints
 from separatrix.tables.training.gathering import Aim, Origin
-from separatrix.tables.training.model import COMMON_RULES, TableModel
+from separatrix.tables.training.model import COMMON_RULES, NAMES, TableModel
 from separatrix.tables.training.stakes import class_stakes
 
 _RULES = COMMON_RULES | {
@@ -28,6 +29,7 @@ _RULES = COMMON_RULES | {
     "positive": rules.Rule("a label", lambda value: value is None or np.isscalar(value)),
     "balance": rules.BOOLEAN,
     "costs": rules.NONE | rules.Rule("a dict", lambda value: isinstance(value, dict)),
+    **dict.fromkeys(Constraints._fields, NAMES),
 }
 
 
@@ -71,6 +73,11 @@ class TableClassifier(ClassifierMixin, TableModel):
         What it costs to misclassify a row of each class; 1 for a class that is not named.
         With a model that gives probabilities, `balance` and `costs` move the threshold and leave
         the probabilities alone. With any other, they weight the classes in the fit.
+    increasing, decreasing : str or list of str
+        In a logistic regression of two classes, columns whose effect on the event can't be below
+        0, or above it. Each is a number, a date, or a category of two levels.
+    unpenalised : str or list of str
+        In a logistic regression, columns whose coefficients the penalty leaves alone.
     holdout : float, default=0
         The share of rows on which to measure a trial fit. The model itself uses all rows.
     random_state : int, default=0
@@ -91,6 +98,8 @@ class TableClassifier(ClassifierMixin, TableModel):
     target_ : str or None
         The label column's name.
     certificate_ : that of `estimator_`, on the features
+    at_bound_ : list of str
+        The increasing and decreasing columns whose effect came to 0.
     threshold_ : float or None
         The probability from which the event is predicted.
     held_out_ : dict or None
@@ -124,6 +133,9 @@ class TableClassifier(ClassifierMixin, TableModel):
         positive: Any = None,
         balance: bool = False,
         costs: dict[Any, float] | None = None,
+        increasing: Any = (),
+        decreasing: Any = (),
+        unpenalised: Any = (),
         holdout: float = 0.0,
         random_state: Any = 0,
     ) -> None:
@@ -149,10 +161,19 @@ class TableClassifier(ClassifierMixin, TableModel):
         self.positive = positive
         self.balance = balance
         self.costs = costs
+        self.increasing = increasing
+        self.decreasing = decreasing
+        self.unpenalised = unpenalised
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """`X` is a pandas or Polars frame. `y` is the labels, or the name of their column."""
         rules.check_parameters(self, _RULES)
+        refuse_settings_on_features(estimator := self._template())
+        for role in () if takes_constraints(estimator) else Constraints._fields:
+            if len(getattr(self, role)):
+                raise ValueError(
+                    f"{role} needs separatrix's logistic regression, without Firth's correction."
+                )
         return self._fit_table(
             X, y, sample_weight, Aim("classification", self.weight, self.positive)
         )
@@ -166,6 +187,10 @@ class TableClassifier(ClassifierMixin, TableModel):
         encoder, probabilistic = encoded.encoder, hasattr(estimator, "predict_proba")
         stakes = class_stakes(examples, self.balance, self._costs(examples, is_trial))
         in_fit, stakes = (None, stakes) if probabilistic else (stakes, None)
+        constraints = self._constraints(examples.rows)
+        if not is_trial:
+            constraints.check(encoder, examples.classes)
+        estimator.set_params(**constraints.on_features(encoder))
         terms = None  # Firth's intervals must be traced now, for the terms that `summary` shows
         if getattr(estimator, "firth", False):
             terms = encoder.file_units().matrix[: 0 if is_trial else None]
@@ -187,6 +212,7 @@ class TableClassifier(ClassifierMixin, TableModel):
         is_chosen = origin.order.of_type or self.positive is not None
         self.order_ = places.argsort() if is_chosen else None
         self.probabilistic_ = predictor.probabilistic
+        self.at_bound_ = self._constraints(examples.rows).at_bound(self.encoder_, self.estimator_)
         self.stakes_ = None if stakes is None else stakes[places]
 
     def _predictor(self) -> Predictor:

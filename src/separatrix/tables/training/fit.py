@@ -17,6 +17,10 @@ def is_logistic(estimator: Any) -> bool:
     return isinstance(estimator, LogisticRegression | LogisticRegressionCV)
 
 
+def takes_constraints(estimator: Any) -> bool:
+    return is_logistic(estimator) and not getattr(estimator, "firth", False)
+
+
 def is_unpenalised(estimator: Any) -> bool:
     """Logistic regression without a penalty, to which a full set of indicators is collinear."""
     settings = estimator.get_params()

@@ -29,11 +29,12 @@ from separatrix.tables.columns.kinds import Style
 from separatrix.tables.columns.labels import label_cells
 from separatrix.tables.columns.numbered import NumberedEncoder
 from separatrix.tables.columns.planning import REPEATED, Roles, plan_columns
-from separatrix.tables.columns.predictor import Predictor, line_of
+from separatrix.tables.columns.predictor import Predictor, line_of, refuse_negative_features
 from separatrix.tables.columns.reasons import Explainer
 from separatrix.tables.training.batches import gather_batches
+from separatrix.tables.training.constraints import Constraints
 from separatrix.tables.training.examples import Encoded, Examples, as_copies
-from separatrix.tables.training.fit import is_logistic, is_tuner, is_unpenalised
+from separatrix.tables.training.fit import is_logistic, is_tuner, is_unpenalised, takes_constraints
 from separatrix.tables.training.gathering import (
     Aim,
     Origin,
@@ -52,23 +53,23 @@ from separatrix.tables.training.timeline import with_times
 
 _MOST_WEIGHTS = 1 << 29
 
-_NAMES = rules.Rule(
+NAMES = rules.Rule(
     "a column's name or a list of names",
     lambda value: isinstance(value, Iterable) and all(isinstance(name, str) for name in value),
 )
 _NAME = rules.NONE | rules.Rule("a column's name", lambda value: isinstance(value, str))
 COMMON_RULES = {
     "formula": rules.NONE | rules.Rule("text", lambda value: isinstance(value, str)),
-    "text": _NAMES,
-    "categorical": _NAMES,
-    "numeric": _NAMES,
-    "drop": _NAMES,
+    "text": NAMES,
+    "categorical": NAMES,
+    "numeric": NAMES,
+    "drop": NAMES,
     "weight": _NAME,
     "group": _NAME,
     "time": _NAME,
     "complete_rows": rules.BOOLEAN,
     "scale": rules.BOOLEAN,
-    "missing": rules.NONE | rules.Rule("a list of words", _NAMES.accepts),
+    "missing": rules.NONE | rules.Rule("a list of words", NAMES.accepts),
     "decimal": rules.one_of(None, ".", ","),
     "date_order": rules.one_of(None, "day-first", "month-first"),
     "years_from": rules.NONE
@@ -145,6 +146,14 @@ class TableModel(BaseEstimator, ABC):
     @abstractmethod
     def _predictor(self) -> Predictor: ...
 
+    def _constraints(self, rows: Rows) -> Constraints:
+        """Only a classifier has any."""
+        given = {role: _as_list(getattr(self, role, ())) for role in Constraints._fields}
+        return Constraints.among(rows, given)
+
+    def _takes_offsets(self) -> bool:
+        return takes_constraints(self._template())
+
     def _fit_table(self, X: Any, y: Any, sample_weight: Any, aim: Aim) -> Self:
         if self.group is not None and self.time is not None:
             raise ValueError("Rows are held out by group or by time. Give only one of the two.")
@@ -152,6 +161,11 @@ class TableModel(BaseEstimator, ABC):
         reading = Reading(missing, self.decimal, self.date_order, self.years_from)
         rows = X if isinstance(X, Parts) else as_rows(X)  # parts are the command line's batches
         formula = None if self.formula is None else parse_formula(self.formula)
+        if formula and formula.offsets and not self._takes_offsets():
+            raise ValueError(
+                f"{formula.offsets[0].name} needs a logistic regression without Firth's "
+                "correction, or a linear SVR at a given C. No other can hold a coefficient at 1."
+            )
         if left := formula.left if formula else []:
             if len(left) == 2 and sample_weight is not None:
                 raise ValueError("cbind(events, others) gives the weights, so it takes no others.")
@@ -234,9 +248,12 @@ class TableModel(BaseEstimator, ABC):
     ) -> _Fit:
         """Learn the preprocessing and the estimator from these rows alone."""
         estimator = clone(self._template())
-        scale = self.scale and getattr(estimator, "kernel", None) not in FOR_COUNTS
-        style = Style(scale, is_unpenalised(estimator), lean=scale and is_logistic(estimator))
+        kernel = getattr(estimator, "kernel", None)
+        scale = self.scale and kernel not in FOR_COUNTS
+        lean, free = scale and is_logistic(estimator), self._constraints(examples.rows).unpenalised
+        style = Style(scale, is_unpenalised(estimator), lean, frozenset(free))
         encoded = examples.encoded(plan, reading, style)
+        refuse_negative_features(kernel, encoded.features, encoded.encoder, examples.rows)
         if (width := encoded.encoder.width) * len(examples.classes) > _MOST_WEIGHTS:
             raise DataError(
                 f"{width:,} features for each of {len(examples.classes):,} classes are "

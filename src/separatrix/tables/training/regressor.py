@@ -1,5 +1,6 @@
 """A regression that trains from a data frame, exactly as the command line does from a file."""
 
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -12,9 +13,11 @@ from sklearn.metrics import r2_score
 from sklearn.utils.validation import check_is_fitted
 
 import separatrix
+from separatrix.data.partitioned.base import Parts
 from separatrix.estimators.validation import parameters as rules
 from separatrix.tables.columns.measurements import match_values
 from separatrix.tables.columns.predictor import Predictor
+from separatrix.tables.training.constraints import offsets_of
 from separatrix.tables.training.examples import Encoded, Examples
 from separatrix.tables.training.fit import fit_estimator
 from separatrix.tables.training.gathering import Aim, Origin
@@ -24,6 +27,24 @@ _RULES = COMMON_RULES | {
     "estimator": rules.NONE
     | rules.Rule("a regressor", lambda v: isinstance(v, BaseEstimator) and is_regressor(v))
 }
+
+
+def _less_offsets(encoded: Encoded, places: list[int], coefficient: float) -> Encoded:
+    """With the offsets moved out of the features, and taken from the target."""
+    coef = np.zeros(encoded.encoder.width)
+    coef[places] = coefficient
+    if isinstance(encoded.features, Parts):
+        return encoded._replace(features=encoded.features.mapped(partial(_moved, coef)))
+    features, y = _moved(coef, (encoded.features, encoded.y))
+    return encoded._replace(features=features, y=y)
+
+
+def _moved(coef: np.ndarray, part: tuple[Any, ...], key: Any = None) -> tuple[Any, ...]:
+    (features, y, *weights), kept = part, coef == 0
+    others = (
+        features * kept if isinstance(features, np.ndarray) else features.multiply(kept).tocsr()
+    )
+    return others, y - features @ coef, *weights
 
 
 class TableRegressor(RegressorMixin, TableModel):
@@ -63,11 +84,18 @@ class TableRegressor(RegressorMixin, TableModel):
     def _template(self) -> Any:
         return separatrix.LinearSVR() if self.estimator is None else self.estimator
 
+    def _takes_offsets(self) -> bool:
+        return isinstance(self._template(), separatrix.LinearSVR)
+
     def _fit_encoded(
         self, estimator: Any, encoded: Encoded, examples: Examples, is_trial: bool
     ) -> Predictor:
+        column: Any = encoded.target_column
+        if offsets := offsets_of(encoded.encoder):
+            encoded = _less_offsets(encoded, offsets, 1 / column.scale)
         fit_estimator(estimator, encoded, examples, examples.weights, self.random_state)
-        column = encoded.target_column
+        if offsets:
+            estimator.coef_[offsets] = 1 / column.scale
         return Predictor.of_regression(encoded.encoder, estimator.predict, target_column=column)
 
     def _record(self, predictor: Predictor, examples: Examples, origin: Origin) -> None:

@@ -13,7 +13,7 @@ from separatrix.caching import cached_property
 from separatrix.tables.cells.reading import Reading
 from separatrix.tables.cells.table import DataError, Rows, Table
 from separatrix.tables.columns.encoder import Encoder, FileUnits, NoFeaturesError, Tally, in_threads
-from separatrix.tables.columns.formula.factors import Coding, Factor
+from separatrix.tables.columns.formula.factors import Coding, Factor, Offset
 from separatrix.tables.columns.formula.learning import flag_of_gaps, learn_factor, tally_numbers
 from separatrix.tables.columns.formula.parsing import Atom
 from separatrix.tables.columns.kinds import Slot, Style
@@ -38,6 +38,14 @@ class Product:
     @property
     def name(self) -> str:
         return ":".join(factor.name for factor in self.factors)
+
+    @property
+    def is_offset(self) -> bool:
+        return isinstance(self.factors[0], Offset)
+
+    @property
+    def is_flag(self) -> bool:
+        return getattr(self.factors[0], "is_flag", False)
 
     @property
     def means(self) -> np.ndarray:
@@ -120,7 +128,8 @@ class FormulaEncoder(Encoder):
 
     def learnt(self, tally: Tally, reading: Reading, style: Style) -> "FormulaEncoder":
         """A term goes if one of its columns does, as a constant one would."""
-        plain = super().learnt(tally, reading, Style(scale=False))
+        offsets = frozenset(a.column for a in self._numeric_atoms if a.function == "offset")
+        plain = super().learnt(tally, reading, Style(scale=False, offsets=offsets))
         pairs = tally.parts[len(self.inputs) :]
         tallies = dict(
             zip(self._numeric_atoms, zip(pairs[::2], pairs[1::2], strict=True), strict=True)
@@ -130,9 +139,11 @@ class FormulaEncoder(Encoder):
         present, factors = {frozenset(term) for term in [(), *terms]}, {}
 
         def factor(atom: Atom, term: tuple[Atom, ...]) -> Factor:
-            if (key := (atom, coding := _coding(atom, term, present))) not in factors:
+            is_free = style.unpenalised.issuperset(each.column for each in term)
+            how = style._replace(drop_reference=True) if is_free else style
+            if (key := (atom, how, coding := _coding(atom, term, present))) not in factors:
                 factors[key] = learn_factor(
-                    atom, columns[atom.column], tallies.get(atom), style, coding
+                    atom, columns[atom.column], tallies.get(atom), how, coding
                 )
             return factors[key]
 
@@ -182,7 +193,14 @@ def _coding(atom: Atom, term: tuple[Atom, ...], present: set[frozenset[Atom]]) -
     smaller = (frozenset(some) for size in range(len(term)) for some in combinations(term, size))
     if all(each in present for each in smaller):
         return "centred"
-    return "contrast" if frozenset(term) - {atom} in present else "whole"
+    rest = frozenset(term) - {atom}
+    return "contrast" if rest in present or rest in map(_straightened, present) else "whole"
+
+
+def _straightened(term: frozenset[Atom]) -> frozenset[Atom]:
+    """A term that this one spans, as a curve in a number includes its straight line."""
+    curves = {atom for atom in term if atom.function in ("spline", "poly")}
+    return (term - curves) | {Atom(atom.column, atom.transform) for atom in curves}
 
 
 def _multiplied(first: Slot, second: Slot, width: int, rows: slice) -> tuple[Any, Any]:

@@ -108,6 +108,11 @@ class Powers(Factor):
 
 
 @dataclass(frozen=True)
+class Offset(Powers):
+    """A number as it stands, whose coefficient is held at 1."""
+
+
+@dataclass(frozen=True)
 class Partition(Factor):
     """Features that add up to 1, of which the first is the reference."""
 

@@ -16,6 +16,7 @@ from separatrix.tables.columns.formula.factors import (
     Coding,
     Factor,
     Levels,
+    Offset,
     Powers,
     Spline,
     Unchanged,
@@ -37,7 +38,8 @@ def tally_numbers(
 ) -> NumberTally:
     """Only a curve needs the histogram, which takes a sort."""
     values = TRANSFORMS[atom.transform](parsed)
-    histogram = Histogram.of(values, copies) if atom.function else Histogram.of(values[:0], None)
+    is_curve = atom.function not in ("", "offset")
+    histogram = Histogram.of(values, copies) if is_curve else Histogram.of(values[:0], None)
     return Moments.of(values, weights, copies), histogram
 
 
@@ -51,6 +53,9 @@ def learn_factor(
     if tally is None:
         words = column.features()
         return Unchanged(atom.name, atom.column, np.zeros(len(words)), words, False)
+    if atom.function == "offset":
+        mean = np.array([tally[0].mean])
+        return Offset(atom.name, atom.column, mean, atom.name, atom.transform, 1, 0.0, 1.0)
     if atom.function not in ("spline", "bins"):
         return _powers(atom, *tally, style, coding)
     learn = _spline if atom.function == "spline" else _bins
@@ -104,7 +109,7 @@ def _bins(atom: Atom, histogram: Histogram, is_date: bool, coding: Coding, drops
     words = _in_words(edges, is_date)
     labels = [
         f"up to {words[0]}",
-        *(f"{a} to {b}" for a, b in pairwise(words)),
+        *(f"over {a} up to {b}" for a, b in pairwise(words)),
         f"over {words[-1]}",
     ]
     counts = np.bincount(edges.searchsorted(histogram.values), histogram.counts, len(labels))

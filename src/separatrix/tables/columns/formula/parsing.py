@@ -16,13 +16,13 @@ _SIZES = {"poly": (1, _MOST_DEGREE), "spline": (1, _MOST_PIECES), "bins": (2, _M
 _NAME = r"""`[^`]+`|'[^']+'|"[^"]+"|[\w.]+"""
 _VARIABLE = rf"(?:(?P<transform>log|log1p|sqrt)\(\s*(?P<inner>{_NAME})\s*\)|(?P<plain>{_NAME}))"
 _ARGUMENT = rf"(?:\s*,\s*(?:(?:df|degree|ref)\s*=\s*)?(?P<argument>-?(?:{_NAME})))?"
-_CALL = re.compile(rf"(?P<function>C|poly|spline|bins)\(\s*{_VARIABLE}{_ARGUMENT}\s*\)")
+_CALL = re.compile(rf"(?P<function>C|poly|spline|bins|offset)\(\s*{_VARIABLE}{_ARGUMENT}\s*\)")
 _BARE = re.compile(rf"{_VARIABLE}(?![\w.]|\s*\()")
 _OPERATOR = re.compile(r"(\^|\*\*)\s*(?P<power>\d+)|[-+*:/()\s]|[01.](?![\w.])")
 _LEFT = re.compile(rf"\s*(?:cbind\(\s*({_NAME})\s*,\s*({_NAME})\s*\)|({_NAME}))?\s*~")
 _FUNCTIONS = (
     "Its functions are C(x), C(x, 'reference'), spline(x, 4), bins(x, 5), poly(x, 2), log(x), "
-    "log1p(x) and sqrt(x). Put `backticks` around a name that is not one word."
+    "log1p(x), sqrt(x) and offset(x). Put `backticks` around a name that is not one word."
 )
 
 
@@ -42,7 +42,7 @@ class Atom(NamedTuple):
     def name(self) -> str:
         if self.function in _SIZES:
             return f"{self.function}({self.variable}, {self.argument})"
-        return self.variable
+        return f"offset({self.variable})" if self.function == "offset" else self.variable
 
 
 class Formula(NamedTuple):
@@ -54,6 +54,10 @@ class Formula(NamedTuple):
     @property
     def atoms(self) -> list[Atom]:
         return [piece for piece in self.right if isinstance(piece, Atom)]
+
+    @property
+    def offsets(self) -> list[Atom]:
+        return [atom for atom in self.atoms if atom.function == "offset"]
 
     def terms(self, find: Callable[[str], str], others: Sequence[str]) -> list[tuple[Atom, ...]]:
         """`find` gives a column's name in the table, and the dot stands for the `others`."""
@@ -101,8 +105,6 @@ def parse_formula(text: str) -> Formula:
             right.append(found[0])
         elif found := _CALL.match(text, position) or _BARE.match(text, position):
             right.append(_atom(found))
-        elif text.startswith("offset(", position):
-            raise _fault("can't have an offset, as no model can hold a coefficient at 1")
         else:
             raise ValueError(
                 f"The formula can't be read at {listing([text[position:]])}. {_FUNCTIONS}"
@@ -118,7 +120,7 @@ def _atom(found: re.Match[str]) -> Atom:
         least, most = _SIZES[function]
         if not (argument.isdecimal() and least <= int(argument) <= most):
             raise _fault(f"needs a size from {least} to {most} in {found[0]}, after a comma")
-    if function == "C" and parts["transform"]:
+    if (function == "C" and parts["transform"]) or (function == "offset" and argument):
         raise ValueError(f"The formula can't hold {found[0]}. {_FUNCTIONS}")
     return Atom(parts["inner"] or parts["plain"], parts["transform"], function, argument)
 

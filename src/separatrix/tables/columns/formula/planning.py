@@ -11,7 +11,7 @@ from separatrix.tables.columns.formula.encoder import FormulaEncoder
 from separatrix.tables.columns.formula.parsing import Atom, Formula
 from separatrix.tables.columns.kinds import Column, LeftOut
 from separatrix.tables.columns.planning import Roles, plan_column, roles_by_column
-from separatrix.tables.columns.quantities import Quantity
+from separatrix.tables.columns.quantities import Date, Quantity
 from separatrix.tables.columns.text import Text
 
 _UNUSED = "not in the formula"
@@ -25,7 +25,7 @@ def plan_formula(
     reading: Reading,
     n_rows: int,
 ) -> FormulaEncoder:
-    """The dot stands for the columns that a model without a formula would use."""
+    """The dot stands for the columns that a model without a formula would use, but offsets."""
     given = roles_by_column(table, roles, reserved)
     names = [name for name in table.frame.columns if name not in reserved]
     columns: dict[str, Column | LeftOut] = {}
@@ -35,7 +35,8 @@ def plan_formula(
 
     if "." in formula.right:
         columns = {name: planned(name) for name in names}
-    usable = [name for name, column in columns.items() if not isinstance(column, LeftOut)]
+    offsets = {table.find(atom.column) for atom in formula.offsets}
+    usable = [n for n, c in columns.items() if not (isinstance(c, LeftOut) or n in offsets)]
     terms = formula.terms(table.find, usable)
     if not terms:
         raise DataError("The formula has no term to learn from.")
@@ -82,5 +83,9 @@ def _check(atom: Atom, column: Column | LeftOut, n_factors: int) -> None:
     kind = Category if atom.function == "C" else Quantity if atom.name != atom.column else object
     if not isinstance(column, kind):
         raise DataError(f"The column {atom.column!r} can't be both numbers and categories or text.")
+    if atom.function == "offset" and isinstance(column, Date):
+        raise DataError(f"An offset is a number, and {atom.column!r} holds dates.")
+    if atom.function == "offset" and n_factors > 1:
+        raise DataError(f"{atom.name} has no coefficient to fit, so it can't be in a product.")
     if isinstance(column, Text) and n_factors > 1:
         raise DataError(f"The text of {atom.column!r} can't be in a product.")
