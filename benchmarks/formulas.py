@@ -1,6 +1,6 @@
 """A logistic fit by formula, from a frame to its table of errors, beside glum and statsmodels.
 
-python benchmarks/formulas.py [--rows 1000000] [--peers glum statsmodels]
+python benchmarks/formulas.py [--rows 1000000] [--repeats 3] [--peers glum statsmodels]
 """
 
 import argparse
@@ -65,15 +65,19 @@ def statsmodels(frame: pd.DataFrame) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=1_000_000)
+    parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--peers", nargs="*", default=["glum", "statsmodels"])
     arguments = parser.parse_args()
     frame = table(arguments.rows)
     for fit in (ours, *(globals()[name] for name in arguments.peers)):
         fit(table(20_000))  # imports and compiles
-        start = time.perf_counter()
-        error = fit(frame)
-        seconds = time.perf_counter() - start
-        print(f"{fit.__name__:12} {seconds:7.2f} s   x's standard error {error:.6g}")
+        seconds = []
+        for _ in range(arguments.repeats):
+            start = time.perf_counter()
+            error = fit(frame)
+            seconds.append(time.perf_counter() - start)
+        times = f"{min(seconds):7.2f} s at best, {seconds[0]:.2f} s at first"
+        print(f"{fit.__name__:12} {times}   x's standard error {error:.6g}")
 
 
 if __name__ == "__main__":
