@@ -16,12 +16,12 @@ import numpy as np
 from separatrix.control import Control
 from separatrix.data.blocks import MemoryRows
 from separatrix.data.matrix import filled
-from separatrix.data.sampling import shuffle
+from separatrix.data.sampling import shuffle, spaced_rows
 from separatrix.linear.certificate.proposals import ListedSlopes
 from separatrix.linear.cost_model import Profile, epoch_cost
-from separatrix.linear.dual_cd import steps as dual_steps
 from separatrix.linear.dual_cd.acceleration import Momentum, busiest_rows, keep_restless
-from separatrix.linear.dual_cd.dominant import Lightened, light_square
+from separatrix.linear.dual_cd.lightening import Lightened
+from separatrix.linear.dual_cd.steps import State
 from separatrix.linear.dual_cd.sweeps import Sweeper
 from separatrix.linear.iterate import Iterate, Iterates
 from separatrix.linear.problem import Problem, add_class_sums
@@ -29,6 +29,9 @@ from separatrix.problems.losses.hinge import HARD_MARGIN, Hinge
 
 _CARRY_OVER = 0.7  # an epoch's gap lags, so this power of its last fall is still to be seen
 _SWEEP_OVERHEAD = 0.02  # in epochs, however few rows it visits
+_RELIGHTENING = 0.7  # in epochs
+_INTERCEPT_SHARE = 0.02  # of a typical row's stiffness
+_SAMPLED = 100  # rows, for that
 _ROUNDING = 1e-16
 
 
@@ -46,24 +49,16 @@ def epochs(problem: Problem, start: np.ndarray | None, control: Control) -> Iter
     rows, loss, l2 = problem.rows, problem.loss, problem.penalty.l2
     assert isinstance(rows, MemoryRows)
     _, targets, costs, _ = rows.block
-    light = Lightened.of(problem, rows.block.matrix)
-    matrix, norms = light.matrix, light.norms
-    if not norms.max() < 1e200:
-        rows.check_values()
+    light = Lightened(problem, rows.block)
     parameters, slopes = _first_point(problem, rows, start)
-    parameters[light.columns] = (parameters[light.columns].T / light.factors).T
-    intercept_rate = (
-        light_square(problem, norms.sum() / len(norms)) / l2 if problem.fit_intercept else 0.0
-    )
-    stiffness = norms / l2 + intercept_rate
-    state = dual_steps.State(targets, costs, stiffness, slopes, parameters, 1 / l2, intercept_rate)
-    sweeper = Sweeper(matrix, loss.traits, state, norms, not control.is_one_of_many)
+    if start is not None and slopes.any():
+        light.anchor(parameters, start)
+    state, sweeper, momentum = _prepare(problem, light, parameters, slopes, control)
     order = everyone = np.arange(rows.n_rows)
-    momentum = Momentum(matrix.storage, loss.cap, state) if isinstance(loss, Hinge) else None
-    threshold, work, gap, gap_of_all = inf, 0.0, inf, inf
-    dual, falls, room = -inf, 0, np.empty_like(parameters)
+    threshold, work, gap, whole_gap, gap_of_all = inf, 0.0, inf, inf, inf
+    dual, falls = -inf, 0
     # Rows of little leverage disturb each other less, so they may rest sooner.
-    caution = min(0.1 + 0.1 * stiffness.dot(costs) / rows.n_rows, 0.5)
+    caution = min(0.1 + 0.1 * state.stiffness.dot(costs) / rows.n_rows, 0.5)
     for seed in count():
         shuffle(order, seed)
         earlier_gap, gains = gap, filled(len(order), 0.0)
@@ -71,19 +66,24 @@ def epochs(problem: Problem, start: np.ndarray | None, control: Control) -> Iter
         slow = gap > 0.5 * earlier_gap  # quick epochs need no help
         if slow and slopes.ndim == 1 and len(busiest := busiest_rows(order, gains, rows.n_rows)):
             sweeper.run_one_by_one(busiest)
-        # Charge for what the slopes leave unbalanced, or its wobble would hide the progress.
-        earlier_dual, dual = dual, -light.settle(parameters, slopes, l2)
-        if intercept_rate:
+        # Charge for what the slopes leave unanswered, or its wobble would hide the progress.
+        across, lag_squared = light.settle(parameters)
+        earlier_dual, dual, lag_gap = dual, -l2 * across, 0.5 * l2 * lag_squared
+        if state.intercept_rate:
             imbalance = slopes.sum(axis=0)
             dual += np.dot(parameters[-1], imbalance)
-            parameters[-1] -= intercept_rate * imbalance
-        model, work = light.restored(parameters, room), work + len(order) / rows.n_rows
-        dual += loss.dual_value(slopes, targets, costs) - problem.penalty.value(model[:-1])
+            parameters[-1] -= state.intercept_rate * imbalance
+        dual += loss.dual_value(slopes, targets, costs) - problem.penalty.value(parameters[:-1])
         # Momentum may cost one fall. Like rows that meet in a batch overshoot again and again.
-        falls = 0 if dual >= earlier_dual - gap * 0.1 else falls + 1
+        falls = 0 if dual >= earlier_dual - 0.1 * gap - 2.0 * lag_gap else falls + 1
         if falls > 1:
             sweeper.stop_batching()
-        yield Epoch(model, slopes, dual, gap, work, len(order) == rows.n_rows)
+        work += len(order) / rows.n_rows
+        earlier_whole, whole_gap = whole_gap, gap + lag_gap + 1e-300
+        yield Epoch(parameters, slopes, dual, whole_gap, work, len(order) == rows.n_rows)
+        if light.resume(parameters, lag_gap / (gap + 1e-300), whole_gap / earlier_whole):
+            state, sweeper, momentum = _prepare(problem, light, parameters, slopes, control)
+            dual, work = -inf, work + _RELIGHTENING
         if momentum is None:
             continue
         momentum.push(order, dual, slow)
@@ -94,6 +94,30 @@ def epochs(problem: Problem, start: np.ndarray | None, control: Control) -> Iter
         awaits_proof = caution < 0.3 and 0.2 * gap < control.tol * dual < 5.0 * gap
         if (gap < 0.003 * gap_of_all and not awaits_proof) or not len(order):
             order = everyone  # some that rested may have been disturbed since
+
+
+def _prepare(
+    problem: Problem, light: Lightened, parameters: np.ndarray, slopes: np.ndarray, control: Control
+) -> tuple[State, Sweeper, Momentum | None]:
+    """All that depends on the lightened rows."""
+    rows, loss, l2, matrix = problem.rows, problem.loss, problem.penalty.l2, light.matrix
+    assert isinstance(rows, MemoryRows)
+    (_, targets, costs, _), norms = rows.block, matrix.squared_norms()
+    if not norms.max() < 1e200:
+        rows.check_values()
+    rate = _intercept_rate(problem, norms) if problem.fit_intercept else 0.0
+    state = State(targets, costs, norms / l2 + rate, slopes, parameters, 1 / l2, rate)
+    sweeper = Sweeper(matrix, loss.traits, state, norms, not control.is_one_of_many)
+    if not isinstance(loss, Hinge):
+        return state, sweeper, None
+    return state, sweeper, Momentum(matrix.storage, loss.cap, state, light.anchors)
+
+
+def _intercept_rate(problem: Problem, norms: np.ndarray) -> float:
+    """Small beside most rows' stiffness, but enough to keep up with the loss when C is small."""
+    some = np.sort(norms[spaced_rows(len(norms), _SAMPLED)])
+    keeping_up = min(500.0, 0.5 * len(norms)) / sum(problem.rows.class_costs.tolist())
+    return max(_INTERCEPT_SHARE * float(some[3 * len(some) // 4]) / problem.penalty.l2, keeping_up)
 
 
 def _first_point(

@@ -5,25 +5,37 @@ from typing import Any
 
 import numpy as np
 
-from separatrix.compute.jit import compiled
+from separatrix.compute.jit import compiled, inlined
 from separatrix.compute.row_access import row_add
 from separatrix.linear.dual_cd.steps import State
 from separatrix.problems.losses import held_slope
 
 
+@inlined
+def _extrapolate(values: np.ndarray, earlier: np.ndarray, share: float) -> None:
+    for place in range(len(earlier)):
+        value = values[place]
+        values[place] += share * (value - earlier[place])
+        earlier[place] = value
+
+
 @compiled
 def _push(
-    storage: Any, state: State, earlier: tuple, rows: np.ndarray, share: float, cap: float
+    storage: Any,
+    state: State,
+    anchors: np.ndarray,
+    earlier: tuple,
+    rows: np.ndarray,
+    share: float,
+    cap: float,
 ) -> None:
-    """Go on by `share` of the move from the `earlier` slopes and weights, within the bounds.
+    """Go on by `share` of the move from the `earlier` slopes, weights and anchors, within the bounds.
 
     Those arrays then hold where that move ended. Only `rows` can have moved.
     """
-    slopes, weights = earlier
-    for column in range(len(weights)):
-        weight = state.parameters[column]
-        state.parameters[column] += share * (weight - weights[column])
-        weights[column] = weight
+    slopes, weights, earlier_anchors = earlier
+    _extrapolate(state.parameters, weights, share)
+    _extrapolate(anchors, earlier_anchors, share)
     rise = 0.0
     in_order = 8 * len(rows) > len(slopes)  # then all rows are quicker than some at random
     for place in range(len(slopes) if in_order else len(rows)):
@@ -40,9 +52,10 @@ def _push(
 class Momentum:
     """Nesterov's push. It starts with the first slow epoch, and restarts if the dual falls."""
 
-    def __init__(self, storage: Any, cap: float, state: State) -> None:
+    def __init__(self, storage: Any, cap: float, state: State, anchors: np.ndarray) -> None:
+        self._anchors = anchors.ravel()
         self._storage, self._cap, self._state = storage, cap, state
-        self._earlier: tuple[np.ndarray, np.ndarray] | None = None
+        self._earlier: tuple[np.ndarray, ...] | None = None
         self._dual, self._run = -inf, 0
 
     def push(self, rows: np.ndarray, dual: float, slow: bool) -> None:
@@ -50,9 +63,13 @@ class Momentum:
         self._run = self._run + slow if dual > self._dual else 0
         self._dual, share = dual, self._run / (self._run + 8)
         if self._earlier is not None:
-            _push(self._storage, self._state, self._earlier, rows, share, self._cap)
+            _push(self._storage, self._state, self._anchors, self._earlier, rows, share, self._cap)
         elif slow:
-            self._earlier = self._state.slopes.copy(), self._state.parameters[:-1].copy()
+            self._earlier = (
+                self._state.slopes.copy(),
+                self._state.parameters[:-1].copy(),
+                self._anchors.copy(),
+            )
 
 
 @compiled

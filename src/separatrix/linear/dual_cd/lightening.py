@@ -1,0 +1,147 @@
+"""Dual descent beside heavy columns: common words, frequent levels and raw amounts.
+
+They make every row stiff, and all rows alike, so that dual descent crawls. So it works on a copy in
+which they are small. Such a weight follows only a share of the slopes' pull. For the rest it stays
+at an anchor, which moves to the weight after each epoch, and so it *lags* behind the pull. That is
+the method of multipliers with a step for each column (Pock and Chambolle, Diagonal preconditioning
+for first order primal-dual algorithms, 2011).
+
+A column's *load* is the sum of its shares in the rows' stiffness. Lightening holds it to a limit,
+which moves to keep the lag and the rows' own gap in balance (Boyd and others, Distributed
+optimization and statistical learning via ADMM, 2011, section 3.4.1).
+"""
+
+import numpy as np
+
+from separatrix.compute.jit import compiled
+from separatrix.compute.row_access import SparseStorage
+from separatrix.compute.threads.spinning import ran_all_parts, split_into, stretch
+from separatrix.data.blocks import Block
+from separatrix.data.sampling import spaced_rows
+from separatrix.data.sparse import SparseMatrix
+from separatrix.linear.problem import Problem
+
+_FIRST_LIMIT, _LOWEST_LIMIT = 8.0, 1.0
+_LEAST_LOAD = 0.8  # of a column that is worth lightening
+_SAMPLED_SHARE, _FEWEST_SAMPLED = 3, 500  # one row in so many; and rows
+_WORTH, _WORTH_ANOTHER_ROUND, _MOST_ROUNDS = 1.3, 2.0, 30  # the first two soften the rows so much
+
+_PATIENCE = 3  # epochs between changes of the limit
+_SLOW = 0.5  # an epoch's fall of the gap
+_LEAST_LAG, _MOST_LAG = 0.01, 1.0  # beside the rows' gap
+_LOWERING, _RAISING, _MOST_RAISING = 3.0, 4.0, 16.0
+
+
+def _loads(problem: Problem, block: Block) -> np.ndarray | None:
+    """From a sample of the rows. None unless lightening would soften them."""
+    n_rows = block.matrix.n_rows
+    count = max(n_rows // _SAMPLED_SHARE, min(n_rows, _FEWEST_SAMPLED))
+    matrix, _, costs, _ = block.take(spaced_rows(n_rows, count))
+    softness = problem.penalty.l2 / min(problem.loss.traits.stiffest, 1.0) / costs  # the loss's own
+    loads, stiffness = None, matrix.squared_norms() + softness
+    for _ in range(_MOST_ROUNDS if (stiffness / softness).mean() > _WORTH else 0):
+        sums, squares = np.zeros((2, matrix.n_columns + 1))
+        matrix.add_moments(n_rows / count / stiffness, sums, squares)
+        shares = _FIRST_LIMIT / (_FIRST_LIMIT + squares[:-1])
+        earlier, stiffness = stiffness, matrix.squared_norms(shares) + softness
+        gain = (earlier / stiffness).mean()
+        if loads is not None or gain > _WORTH:
+            loads = squares[:-1]
+        if not gain > _WORTH_ANOTHER_ROUND:  # softer rows reveal the next heaviest columns
+            break
+    return loads
+
+
+class Lightened:
+    """Weights are in the copy's units, except from `settle` until `resume`."""
+
+    def __init__(self, problem: Problem, block: Block) -> None:
+        self.matrix = self._given = block.matrix
+        loads = _loads(problem, block) if isinstance(self.matrix, SparseMatrix) else None
+        loads = np.empty(0) if loads is None else loads
+        self._columns = np.flatnonzero(loads > _LEAST_LOAD)
+        self._loads = self._factors = loads[self._columns]
+        self.anchors, self._lags = np.zeros((2, len(self._columns), problem.n_scores))
+        self._limit, self._lowest_limit, self._waited = _FIRST_LIMIT, _LOWEST_LIMIT, 0
+        if len(self._columns):
+            self._values = np.empty_like(self.matrix.storage.values)
+            storage = self.matrix.storage._replace(values=self._values)
+            self.matrix = SparseMatrix(storage, self.matrix.centre)
+            self._fill_copy()
+
+    def _fill_copy(self) -> None:
+        factors = np.ones(self._given.n_columns)
+        factors[self._columns] = self._factors = np.sqrt(self._limit / (self._limit + self._loads))
+        _shrink(split_into(self._given.parts), self._given.storage, factors, self._values)
+
+    def anchor(self, pulled: np.ndarray, anchors: np.ndarray) -> None:
+        """Turn what the slopes pull to into weights. Both are parameters in the caller's units."""
+        weights, factors = _by_column(pulled), self._factors[:, None]
+        self.anchors[:] = _by_column(anchors)[self._columns] / factors
+        weights[self._columns] = factors * weights[self._columns] + (1 - factors**2) * self.anchors
+
+    def settle(self, parameters: np.ndarray) -> tuple[float, float]:
+        """The step after an epoch. Returns w·lag and ‖lag‖², where the slopes pull to w + lag."""
+        weights = _by_column(parameters)
+        return _settle(weights, self._columns, self._factors, self.anchors, self._lags)
+
+    def resume(self, parameters: np.ndarray, lag_share: float, fall: float) -> bool:
+        """Says whether the copy has changed.
+
+        `lag_share` is the lag's gap beside the rows', and `fall` their sum's in the last epoch.
+        """
+        limit, self._waited = self._limit, self._waited + 1
+        if len(self._columns) and self._waited > _PATIENCE and fall > _SLOW:
+            if lag_share > _MOST_LAG:
+                limit = self._lowest_limit = limit * min(_RAISING * lag_share, _MOST_RAISING)
+            elif lag_share < _LEAST_LAG:
+                limit = max(limit / _LOWERING, self._lowest_limit)
+        if limit == self._limit:
+            _to_copy_units(_by_column(parameters), self._columns, self._factors)
+            return False
+        self._limit, self._waited, anchors = limit, 0, parameters.copy()
+        _by_column(parameters)[self._columns] += self._lags
+        self._fill_copy()
+        self.anchor(parameters, anchors)
+        return True
+
+
+def _by_column(parameters: np.ndarray) -> np.ndarray:
+    return parameters.reshape(len(parameters), -1)
+
+
+@compiled(allocates=False)
+def _shrink(task: int, storage: SparseStorage, factors: np.ndarray, out: np.ndarray) -> None:
+    if ran_all_parts(task):
+        return
+    (values, columns, starts), (first, last) = storage, stretch(task, len(storage.starts) - 1, 8)
+    for position in range(starts[first], starts[last]):
+        out[position] = values[position] * factors[columns[position]]
+
+
+@compiled(keep_gil=True)
+def _settle(
+    weights: np.ndarray,
+    columns: np.ndarray,
+    factors: np.ndarray,
+    anchors: np.ndarray,
+    lags: np.ndarray,
+) -> tuple[float, float]:
+    across = squares = 0.0
+    for place, column in enumerate(columns):
+        factor = factors[place]
+        anchored = 1.0 - factor * factor
+        for k in range(weights.shape[1]):
+            move = anchored * (weights[column, k] - anchors[place, k])
+            anchors[place, k] = weights[column, k]
+            weights[column, k] = weight = factor * (weights[column, k] + move)
+            lags[place, k] = lag = anchored * move / factor
+            across, squares = across + weight * lag, squares + lag * lag
+    return across, squares
+
+
+@compiled(keep_gil=True)
+def _to_copy_units(weights: np.ndarray, columns: np.ndarray, factors: np.ndarray) -> None:
+    for place, column in enumerate(columns):
+        for k in range(weights.shape[1]):
+            weights[column, k] /= factors[place]
