@@ -67,12 +67,15 @@ def counts(rng, cells):
     """Words by Zipf's law, in topics, in texts of very different lengths."""
     length = between(rng, 8, 300)
     n, d = max(min(cells // length, 300_000), 200), between(rng, 1000, 300_000)
-    owners = np.repeat(np.arange(n), np.ceil(length * rng.lognormal(-0.2, 0.7, n)).astype(int))
+    spread = rng.uniform(0.4, 1.2)
+    lengths = np.ceil(length * rng.lognormal(-(spread**2) / 2, spread, n)).astype(int)
+    owners = np.repeat(np.arange(n), lengths)
     ranks = (d + 2.0) ** rng.random(len(owners)) - 1
     topical = (rng.random(len(owners)) < 0.4) & (ranks > 30)
     ranks += topical * rng.integers(20, size=n)[owners] * 0.05 * ranks
     words = rng.permutation(d)[ranks.astype(int) % d]
-    return sp.csr_array((np.ones(len(words)), (owners, words)), shape=(n, d))
+    repeats = rng.geometric(rng.uniform(0.7, 1.0), len(words)).astype(float)
+    return sp.csr_array((repeats, (owners, words)), shape=(n, d))
 
 
 def tf_idf(rng, cells):

@@ -26,7 +26,7 @@ from separatrix.linear import cost_model
 from separatrix.linear.cost_model import fitted
 from separatrix.linear.plan import METHODS
 
-PATIENCE, LONGEST = 5.0, 6.0  # times the best so far, and seconds
+PATIENCE, LONGEST = 3.0, 4.0  # times the best so far, and seconds
 RIDGE = 0.15
 
 
@@ -37,7 +37,7 @@ def stated(drawn):
     return Objective(loss, drawn.C, 0.0, drawn.fit_intercept).on(rows)
 
 
-def seconds_of(work, budget=0.08):
+def seconds_of(work, budget=0.04):
     times = []
     while len(times) < 8 and sum(times) < budget:
         started = time.perf_counter()

@@ -1,5 +1,6 @@
 """From the caller's array to a `Matrix`, in the form that its real density favours."""
 
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -167,5 +168,8 @@ def _compressed(X: np.ndarray) -> Any:
         return SparseStorage(values[: stops[-1]].copy(), columns[: stops[-1]].copy(), stops)
 
     values, columns, stops = zip(*parallel_map(compress, _row_ranges(X)), strict=True)
-    starts = np.cumsum(np.concatenate([[0], *(np.diff(each, prepend=0) for each in stops)]))
+    firsts = accumulate(map(len, values), initial=0)
+    starts = np.concatenate([[0], *map(np.add, stops, firsts)])
+    if starts[-1] < 2**31:  # or else SciPy would widen the columns to match
+        starts = starts.astype(np.int32)
     return sp.csr_array((np.concatenate(values), np.concatenate(columns), starts), shape=X.shape)

@@ -154,18 +154,19 @@ class Matrix(ABC):
             self.add_combination(factors, first)
             self.transformed(np.square).add_combination(factors, second)
             return
-        sums = filled(2 * self.n_columns, 0.0)
-        spares, rows = spares_for(self.parts, len(sums)), np.arange(self.n_rows)
-        add_moments(split_into(self.parts), self.storage, rows, factors, sums, spares)
-        for moment, of_columns in (first, sums[::2]), (second, sums[1::2]):
+        for moment, of_columns in zip((first, second), self._moments(factors), strict=True):
             moment[:-1] += of_columns
             moment[-1] += factors.sum()
 
-    def column_squares(self) -> np.ndarray:
-        """Σ value² for each column."""
-        sums, squares = np.zeros((2, self.n_columns + 1))
-        self.add_moments(np.ones(self.n_rows), sums, squares)
-        return squares[:-1]
+    def column_squares(self, factors: np.ndarray | None = None) -> np.ndarray:
+        """Σ value² for each column, or Σ factor × value²."""
+        return self._moments(np.ones(self.n_rows) if factors is None else factors)[1]
+
+    def _moments(self, factors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        sums = filled(2 * self.n_columns, 0.0)
+        spares, rows = spares_for(self.parts, len(sums)), np.arange(self.n_rows)
+        add_moments(split_into(self.parts), self.storage, rows, factors, sums, spares)
+        return sums[::2], sums[1::2]
 
     def sum_of_squares(self) -> float:
         squares = np.empty(self.parts)

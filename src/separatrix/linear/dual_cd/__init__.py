@@ -55,7 +55,7 @@ def epochs(problem: Problem, start: np.ndarray | None, control: Control) -> Iter
         light.anchor(parameters, start)
     state, sweeper, momentum = _prepare(problem, light, parameters, slopes, control)
     order = everyone = np.arange(rows.n_rows)
-    threshold, work, gap, whole_gap, gap_of_all = inf, 0.0, inf, inf, inf
+    threshold, work, gap, gap_of_all = inf, 0.0, inf, inf
     dual, falls = -inf, 0
     # Rows of little leverage disturb each other less, so they may rest sooner.
     caution = min(0.1 + 0.1 * state.stiffness.dot(costs) / rows.n_rows, 0.5)
@@ -79,9 +79,8 @@ def epochs(problem: Problem, start: np.ndarray | None, control: Control) -> Iter
         if falls > 1:
             sweeper.stop_batching()
         work += len(order) / rows.n_rows
-        earlier_whole, whole_gap = whole_gap, gap + lag_gap + 1e-300
-        yield Epoch(parameters, slopes, dual, whole_gap, work, len(order) == rows.n_rows)
-        if light.resume(parameters, lag_gap / (gap + 1e-300), whole_gap / earlier_whole):
+        yield Epoch(parameters, slopes, dual, gap + lag_gap, work, len(order) == rows.n_rows)
+        if light.resume(parameters, work + _SWEEP_OVERHEAD * seed, gap, lag_gap):
             state, sweeper, momentum = _prepare(problem, light, parameters, slopes, control)
             dual, work = -inf, work + _RELIGHTENING
         if momentum is None:
@@ -92,7 +91,8 @@ def epochs(problem: Problem, start: np.ndarray | None, control: Control) -> Iter
         order = kept[: keep_restless(order, gains, kept)]
         # Near the goal the certificate will look at all rows, and little leverage lets them pass.
         awaits_proof = caution < 0.3 and 0.2 * gap < control.tol * dual < 5.0 * gap
-        if (gap < 0.003 * gap_of_all and not awaits_proof) or not len(order):
+        was_refused = 3.0 * (gap + lag_gap) < control.tol * dual < gap_of_all
+        if (gap < 0.003 * gap_of_all and not awaits_proof) or was_refused or not len(order):
             order = everyone  # some that rested may have been disturbed since
 
 

@@ -26,10 +26,9 @@ _LEAST_LOAD = 0.8  # of a column that is worth lightening
 _SAMPLED_SHARE, _FEWEST_SAMPLED = 3, 500  # one row in so many; and rows
 _WORTH, _WORTH_ANOTHER_ROUND, _MOST_ROUNDS = 1.3, 2.0, 30  # the first two soften the rows so much
 
-_PATIENCE = 3  # epochs between changes of the limit
-_SLOW = 0.5  # an epoch's fall of the gap
+_PATIENCE, _QUICK = 3.0, 0.2  # a fall of the gap in so many epochs, at which the limit stays
 _LEAST_LAG, _MOST_LAG = 0.01, 1.0  # beside the rows' gap
-_LOWERING, _RAISING, _MOST_RAISING = 3.0, 4.0, 16.0
+_LOWERING, _RAISING = 3.0, 8.0
 
 
 def _loads(problem: Problem, block: Block) -> np.ndarray | None:
@@ -40,13 +39,12 @@ def _loads(problem: Problem, block: Block) -> np.ndarray | None:
     softness = problem.penalty.l2 / min(problem.loss.traits.stiffest, 1.0) / costs  # the loss's own
     loads, stiffness = None, matrix.squared_norms() + softness
     for _ in range(_MOST_ROUNDS if (stiffness / softness).mean() > _WORTH else 0):
-        sums, squares = np.zeros((2, matrix.n_columns + 1))
-        matrix.add_moments(n_rows / count / stiffness, sums, squares)
-        shares = _FIRST_LIMIT / (_FIRST_LIMIT + squares[:-1])
+        squares = matrix.column_squares(n_rows / count / stiffness)
+        shares = _FIRST_LIMIT / (_FIRST_LIMIT + squares)
         earlier, stiffness = stiffness, matrix.squared_norms(shares) + softness
         gain = (earlier / stiffness).mean()
         if loads is not None or gain > _WORTH:
-            loads = squares[:-1]
+            loads = squares
         if not gain > _WORTH_ANOTHER_ROUND:  # softer rows reveal the next heaviest columns
             break
     return loads
@@ -62,7 +60,8 @@ class Lightened:
         self._columns = np.flatnonzero(loads > _LEAST_LOAD)
         self._loads = self._factors = loads[self._columns]
         self.anchors, self._lags = np.zeros((2, len(self._columns), problem.n_scores))
-        self._limit, self._lowest_limit, self._waited = _FIRST_LIMIT, _LOWEST_LIMIT, 0
+        self._limit, self._lowest_limit, self._best_gap = _FIRST_LIMIT, _LOWEST_LIMIT, np.inf
+        self._last_look: tuple[float, float] | None = None  # the work and the best gap
         if len(self._columns):
             self._values = np.empty_like(self.matrix.storage.values)
             storage = self.matrix.storage._replace(values=self._values)
@@ -85,25 +84,32 @@ class Lightened:
         weights = _by_column(parameters)
         return _settle(weights, self._columns, self._factors, self.anchors, self._lags)
 
-    def resume(self, parameters: np.ndarray, lag_share: float, fall: float) -> bool:
-        """Says whether the copy has changed.
-
-        `lag_share` is the lag's gap beside the rows', and `fall` their sum's in the last epoch.
-        """
-        limit, self._waited = self._limit, self._waited + 1
-        if len(self._columns) and self._waited > _PATIENCE and fall > _SLOW:
-            if lag_share > _MOST_LAG:
-                limit = self._lowest_limit = limit * min(_RAISING * lag_share, _MOST_RAISING)
-            elif lag_share < _LEAST_LAG:
-                limit = max(limit / _LOWERING, self._lowest_limit)
+    def resume(self, parameters: np.ndarray, work: float, gap: float, lag_gap: float) -> bool:
+        """Says whether the copy has changed. `work` is in epochs, and `gap` is the rows' own."""
+        limit = self._next_limit(work, gap, lag_gap) if len(self._columns) else self._limit
         if limit == self._limit:
             _to_copy_units(_by_column(parameters), self._columns, self._factors)
             return False
-        self._limit, self._waited, anchors = limit, 0, parameters.copy()
+        self._limit, anchors = limit, parameters.copy()
         _by_column(parameters)[self._columns] += self._lags
         self._fill_copy()
         self.anchor(parameters, anchors)
         return True
+
+    def _next_limit(self, work: float, gap: float, lag_gap: float) -> float:
+        self._best_gap = min(self._best_gap, gap + lag_gap)
+        last_work, last_gap = self._last_look or (work, self._best_gap)
+        if work < last_work + _PATIENCE:
+            self._last_look = last_work, last_gap
+            return self._limit
+        self._last_look = work, self._best_gap
+        if self._best_gap < _QUICK * last_gap:
+            return self._limit
+        if lag_gap > _MOST_LAG * gap:
+            self._lowest_limit = self._limit * _RAISING
+            return self._lowest_limit
+        is_ahead = lag_gap < _LEAST_LAG * gap
+        return max(self._limit / _LOWERING, self._lowest_limit) if is_ahead else self._limit
 
 
 def _by_column(parameters: np.ndarray) -> np.ndarray:
