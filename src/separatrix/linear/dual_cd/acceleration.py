@@ -29,7 +29,7 @@ def _push(
     share: float,
     cap: float,
 ) -> None:
-    """Go on by `share` of the move from the `earlier` slopes, weights and anchors, within the bounds.
+    """Go on by `share` of the move from the `earlier` slopes, weights and anchors, in bounds.
 
     Those arrays then hold where that move ended. Only `rows` can have moved.
     """
