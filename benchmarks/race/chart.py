@@ -35,7 +35,7 @@ def main(standings, picture):
         )
     races.sort(key=lambda race: float(race["ratio"]))
     ratios = [float(race["ratio"]) for race in races]
-    figure, ax = plt.subplots(figsize=(7.5, 6), layout="constrained")
+    figure, ax = plt.subplots(figsize=(7.5, 0.8 + 0.19 * len(races)), layout="constrained")
     lengths = [min(ratio, LONGEST_BAR) for ratio in ratios]
     bars = ax.barh([race["name"] for race in races], lengths, color="#2a6f97")
     labels = [f"{r:.1f}×" if r <= LONGEST_BAR else f"over {LONGEST_BAR}×" for r in ratios]

@@ -211,7 +211,7 @@ def peer_time(peer, problem, goal, patience):
     return message
 
 
-def main():
+def main(problems):
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("names", nargs="*", default=[""])
     parser.add_argument("--data", type=Path, default=sources.DATA)
@@ -221,7 +221,7 @@ def main():
     warnings.simplefilter("ignore")
     for module in PEER_MODULES:
         import_module(module) if arguments.enough else None
-    for name, build in PROBLEMS.items():
+    for name, build in problems.items():
         if not any(part in name for part in arguments.names):
             continue
         problem = build()
@@ -248,4 +248,4 @@ def main():
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(main(PROBLEMS))

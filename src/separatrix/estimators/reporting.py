@@ -52,9 +52,11 @@ def warn_if_stopped(
         )
     else:
         cause = limit or "at the limit of float64. Loosen tol, lower C or rescale the columns"
+    gap = f"its relative gap is {certificate.relative_gap:.2g}, where tol={control.tol:g}"
+    if certificate.relative_gap <= control.tol:  # as a sum over classes may be
+        gap = f"one of its subproblems has a relative gap above tol={control.tol:g}"
     warnings.warn(
-        f"The fit failed to converge: its relative gap is {certificate.relative_gap:.2g}, where "
-        f"tol={control.tol:g}, and it stopped {cause}.",
+        f"The fit failed to converge: {gap}, and it stopped {cause}.",
         ConvergenceWarning,
         stacklevel=3,
     )

@@ -57,8 +57,8 @@ def libsvm_batches(stream: BinaryIO, first_line: int = 1) -> Iterator[NumberedRo
 
 def not_libsvm() -> DataError:
     return DataError(
-        "This is not a LIBSVM file. To train on a table, name its label column with --target; "
-        "to score one, use a model that was trained on named columns."
+        "This is not a LIBSVM file. To train on a table, name its label column with "
+        "separatrix train --target; to score one, use a model that was trained on named columns."
     )
 
 
