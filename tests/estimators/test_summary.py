@@ -333,3 +333,11 @@ def test_a_class_without_weight_has_no_lines():
         found[FIGURES], reference(sm.add_constant(X[y > 0]), y[y > 0] - 1)[1], rtol=1e-5
     )
     assert "only one class" in str(fit(X, y, y == 0).summary())
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_rare_last_level_of_a_full_set_of_indicators_is_collinear():
+    frame = pd.read_csv(real_data("adult.data.gz"))
+    X = pd.get_dummies(frame.drop(columns="target"), dtype=float)
+    summary = LogisticRegression(C=inf).fit(X, frame["target"]).summary()
+    assert X.filter(like="work_class").columns[-1] in summary.collinear

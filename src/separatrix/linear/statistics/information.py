@@ -17,6 +17,8 @@ from separatrix.problems.losses.softmax import Softmax
 MOST_PARAMETERS = 3000  # their covariance takes 72 MB
 
 _COLLINEAR = 1e-10  # the share of a column's squares that the columns before it leave unexplained
+_SUSPECT = 1e-5  # and a share under which rounding may be all that is unexplained
+_ROUNDING = 1e-12  # of the squares of a relation's terms
 _CONSTANT = 1e-7  # the most by which a combination of columns may miss 1, and be the constant
 _PART_OF_RELATION = 1e-4  # of a column's coefficient in it, with all columns scaled alike
 
@@ -116,12 +118,16 @@ def _relations(gram: np.ndarray) -> dict[int, np.ndarray]:
     lengths = np.sqrt(np.where(gram.diagonal() > 0, gram.diagonal(), 1.0))
     gram = gram / lengths / lengths[:, None]
     factor, failure = lapack.dpotrf(gram, lower=1)
-    if not failure and factor.diagonal().min() ** 2 > _COLLINEAR:
+    if not failure and factor.diagonal().min() ** 2 > _SUSPECT:
         return {}
     factor, kept = np.zeros(gram.shape), np.zeros(len(gram), np.bool_)
     for place in range(len(gram)):
         rest = gram[place:, place] - factor[place:, :place] @ factor[place, :place]
-        if rest[0] > _COLLINEAR:
+        least = _COLLINEAR
+        if _COLLINEAR < rest[0] <= _SUSPECT:  # a rare level is what far larger columns leave over
+            share = solve_triangular(factor[np.ix_(kept, kept)].T, factor[place, kept])
+            least = _ROUNDING * share @ share
+        if rest[0] > least:
             factor[place:, place], kept[place] = rest / np.sqrt(rest[0]), True
     independent, dependent = np.flatnonzero(kept), np.flatnonzero(~kept)
     shares = solve_triangular(factor[kept][:, kept].T, factor[~kept][:, kept].T)
