@@ -79,7 +79,11 @@ def test_ragged_weighted_blocks_reach_the_optimum_of_memory(model, n_classes, sp
     assert not hasattr(model.fit(X, y), "n_rounds_")
 
 
-@pytest.mark.parametrize("model", [*MODELS[:2], LinearSVC(), LinearSVC(loss="hinge")], ids=repr)
+@pytest.mark.parametrize(
+    "model",
+    [*MODELS[:2], *MODELS[-4:-2], LogisticRegression(lower_bounds=0, upper_bounds=0.3)],
+    ids=repr,
+)
 def test_wide_sparse_blocks(model):
     rng = np.random.default_rng(0)
     X = sp.random_array((600, 6000), density=0.003, rng=rng, format="csr") * 3

@@ -18,6 +18,13 @@ def test_no_false_certificate_and_few_stops(count, size):
     assert outcomes["stopped"] <= 2
 
 
+def test_no_false_certificate_with_factors_and_bounds():
+    cases = (stress["make_case"](seed, 1, "constrained") for seed in range(60))
+    outcomes = Counter(stress["outcome"](case) for case in cases)
+    assert set(outcomes) <= {"optimal", "separated", "stopped"}
+    assert outcomes["stopped"] <= 6
+
+
 @pytest.mark.parametrize("family", ["cancelling", "sentinels", "tails"])
 @pytest.mark.parametrize(("count", "size"), [(60, 1), (10, 40)])
 def test_no_false_certificate_on_hostile_values(family, count, size):

@@ -135,6 +135,11 @@ def _separating_direction(
         if problem.is_constrained:
             blocked |= _keep_to_cone(problem.column_penalty.cone, direction)
         if separates(problem, direction):
+            if problem.is_constrained:  # coordinate descent also drifts where no row feels it
+                shortest = Cholesky.of(everyone, np.zeros(len(origin)), _NULL)
+                direction[own] = shortest.solve(everyone @ direction[own].ravel()).reshape(
+                    part.shape
+                )
             return direction
     if (blocked & loose).any():
         return _separating_direction(problem, parameters, loose & ~blocked, control)

@@ -27,6 +27,7 @@ from separatrix.linear.prox_newton.vectors import pull_sums
 from separatrix.linear.prox_newton.working_set import Modeller
 
 _DIRECT_STEPS, _MOST_STEPS = 60, 500
+_MOST_SMOOTH_STEPS = 5000  # those from a history are cheap, and many
 _WEAKENING = 5.0
 _POLISHED = 1e-17
 
@@ -40,7 +41,8 @@ def iterates(problem: Problem, control: Control, start: np.ndarray | None) -> It
     if problem.penalty.l1:
         yield from _iterates_from(problem, here, _DIRECT_STEPS, control)
         here = problem.evaluate(_follow_path(problem, control))
-    yield from _iterates_from(problem, here, _MOST_STEPS, control)
+    most = _MOST_STEPS if problem.penalty.l1 else _MOST_SMOOTH_STEPS
+    yield from _iterates_from(problem, here, most, control)
 
 
 def _first_point(problem: Problem, start: np.ndarray | None, control: Control) -> Evaluation:

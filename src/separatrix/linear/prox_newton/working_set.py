@@ -1,5 +1,7 @@
 """Which columns each proximal Newton step works on, and which kind of model suits that many."""
 
+from math import prod
+
 import numpy as np
 
 from separatrix.caching import cached_property
@@ -13,6 +15,7 @@ from separatrix.linear.hessian import Sampling
 from separatrix.linear.problem import Evaluation, Problem
 from separatrix.linear.prox_newton.by_columns import ColumnModel
 from separatrix.linear.prox_newton.by_hessian import HessianModel, is_cheap
+from separatrix.linear.prox_newton.by_history import HistoryModel
 from separatrix.linear.prox_newton.vectors import list_candidates
 
 _LONGEST_MOVE = 5.0
@@ -28,11 +31,15 @@ class Modeller:
         self._problem, self._outputs = problem, problem.rows.n_scores
         self._model: HessianModel | ColumnModel | None = None
         self._steps, self._column_step_cost = 0, 0.0
+        is_vast = prod(problem.shape) > LARGEST_SYSTEM and not isinstance(problem.rows, MemoryRows)
+        self._history = HistoryModel(problem) if is_vast and not problem.penalty.l1 else None
 
     def step(
         self, here: Evaluation, decrease: float, earlier_decrease: float, control: Control
     ) -> np.ndarray:
         """To the model's minimum. The decreases are those expected of the last two steps."""
+        if self._history:
+            return self._history.step(here)
         model = self._model = self._covering_model(here)
         self._steps += 1
         if isinstance(model, HessianModel):
