@@ -329,3 +329,22 @@ def test_an_enums_cells_are_told_apart_as_their_text_is():
     cells = pl.Series(["b", None, "a", ""] * 500, dtype=pl.Enum(levels))
     found, expected = Distinct.of(cells), Distinct.of(cells.cast(pl.String))
     assert found.values == expected.values and (found.codes == expected.codes).all()
+
+
+@pytest.mark.parametrize(
+    ("usual", "late", "dtype"),
+    [
+        ([0, 10, 9], [254], pl.Int64),
+        ([0, 1], [None, -1], pl.Int8),
+        ([True], [False, None], pl.Boolean),
+        (["b", "a"], [None], pl.Enum(["b", "a"])),
+        (["b", ""], [None, "c"], pl.Enum(["unused", "c", "b", ""])),
+        ([str(k) for k in range(255)], [None], pl.Enum(list(map(str, range(255))))),
+    ],
+)
+def test_a_long_typed_column_has_the_levels_of_its_text(usual, late, dtype):
+    cells = pl.Series(usual * (5000 // len(usual)) + late, dtype=dtype)
+    texts = [text or "" for text in cells.cast(pl.String)]
+    values, codes = Distinct.of(cells)
+    assert values == sorted(set(texts))
+    assert [values[code] for code in codes] == texts

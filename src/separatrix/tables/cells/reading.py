@@ -19,6 +19,7 @@ TRUTHS = {"true": "1", "false": "0"}
 NO_NUMBER = ("<na>", "\\n", "-", "--", "–", "—", ".")
 _NO_QUANTITY = (*MISSING_WORDS, *NO_NUMBER, "none", "nat")
 
+_FIRST_CELLS = 4096  # which mostly show every level
 _FEW_CELLS = 255  # on which Python is done before a query of Polars has started
 
 _PLAIN_PUNCTUATION = str.maketrans("‘’“”–—−\0", "''\"\"--- ")
@@ -123,7 +124,9 @@ class Distinct(NamedTuple):
             return cls(list(places), np.array([places[cell] for cell in few], np.uint8))
         if coded := _own_codes(cells):  # which spare making text of every row
             own, levels = coded
-            present = np.flatnonzero(np.bincount(own))
+            present = np.flatnonzero(np.bincount(own[:_FIRST_CELLS]))
+            if len(present) < len(levels) + cells.has_nulls():
+                present = np.flatnonzero(np.bincount(own))
             of_levels = cls._of_text(levels.extend_constant(None, 1)[present])
             codes = np.zeros(len(levels) + 1, of_levels.codes.dtype)
             codes[present] = of_levels.codes

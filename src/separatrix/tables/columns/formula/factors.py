@@ -199,7 +199,8 @@ def spline_pieces(knots: np.ndarray) -> np.ndarray:
 
 def spline_basis(knots: np.ndarray, pieces: np.ndarray, values: np.ndarray) -> list[np.ndarray]:
     """A column for each of `pieces`."""
-    stretch = knots.searchsorted(values)
+    # A search would mispredict its branches, and the knots are few.
+    stretch = (values > knots[:, None]).sum(axis=0, dtype=np.uint8).astype(np.intp)
     distance = values - np.append(knots[0], knots).take(stretch)
     basis = pieces[:, 0].take(stretch, axis=1, mode="clip")
     for power in range(1, 4):
