@@ -3,13 +3,14 @@
 Matrices here are for the flattened parameters, as `hessians.hessian` gives them.
 """
 
+from math import prod
 from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack, solve_triangular
 
 from separatrix.data.blocks import Block
-from separatrix.linear.hessian import laplacian, rival_grams
+from separatrix.linear.hessian import gram_of_columns, laplacian, rival_grams
 from separatrix.linear.problem import Problem
 from separatrix.problems.losses import Loss
 from separatrix.problems.losses.softmax import Softmax
@@ -23,10 +24,13 @@ _CONSTANT = 1e-7  # the most by which a combination of columns may miss 1, and b
 _PART_OF_RELATION = 1e-4  # of a column's coefficient in it, with all columns scaled alike
 
 
-def _squared_slopes(block: Block, loss: Loss, parameters: np.ndarray) -> np.ndarray:
+def _squared_slopes(
+    block: Block, loss: Loss, parameters: np.ndarray, columns: np.ndarray | None
+) -> np.ndarray:
     matrix, targets, costs, _ = block
     slopes = loss.evaluate(matrix.scores(parameters), targets, costs)[1]
-    return matrix.gram(np.arange(len(targets)), slopes * (slopes / costs), np.float64)
+    squares = slopes * (slopes / costs)
+    return gram_of_columns(matrix, np.arange(len(targets)), squares, np.float64, columns)
 
 
 def _rival_grams(block: Block, loss: Softmax, parameters: np.ndarray) -> np.ndarray:
@@ -36,15 +40,31 @@ def _rival_grams(block: Block, loss: Softmax, parameters: np.ndarray) -> np.ndar
     )
 
 
-def gradient_spread(problem: Problem, parameters: np.ndarray, hessian: np.ndarray) -> np.ndarray:
-    """Σ cost × g gᵀ over the gradients g of single rows: the filling of a robust covariance."""
+def gradient_spread(
+    problem: Problem, parameters: np.ndarray, hessian: np.ndarray, columns: np.ndarray | None = None
+) -> np.ndarray:
+    """Σ cost × g gᵀ over the gradients g of single rows: the filling of a robust covariance.
+
+    With two classes it may be zero outside `columns` and the intercept.
+    """
     arguments = problem.loss, parameters
     if parameters.ndim == 1:
-        return problem.rows.sum(_squared_slopes, *arguments, part_size=hessian.size)
+        spread = problem.rows.sum(_squared_slopes, *arguments, columns, part_size=hessian.size)
+        return on_all_columns(problem, spread, columns)
     # For a row of class j, g gᵀ plus its Hessian is Σ p_k (e_k - e_j)(e_k - e_j)ᵀ ⊗ x xᵀ.
     # That takes a product for each class, where g gᵀ itself takes one for each pair.
     grams = problem.rows.sum(_rival_grams, *arguments, part_size=hessian.size)
     return laplacian(grams + grams.transpose(1, 0, 2, 3)).reshape(hessian.shape) - hessian
+
+
+def on_all_columns(problem: Problem, matrix: np.ndarray, columns: np.ndarray | None) -> np.ndarray:
+    """With zeros for the parameters of all the others."""
+    if columns is None:
+        return matrix
+    places = np.arange(prod(problem.shape)).reshape(problem.shape)
+    own, whole = places[np.append(columns, -1)].ravel(), np.zeros((places.size, places.size))
+    whole[np.ix_(own, own)] = matrix
+    return whole
 
 
 def _largest_scores(block: Block, directions: np.ndarray) -> list[np.ndarray]:

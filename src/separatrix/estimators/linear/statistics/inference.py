@@ -24,6 +24,7 @@ from separatrix.linear.statistics.information import (
     identify,
     inverse_root,
     largest_moves,
+    on_all_columns,
     spans_constant,
 )
 from separatrix.models.estimates import Estimates
@@ -35,6 +36,7 @@ from separatrix.problems.penalty import Penalty
 _FLAT = 1e-7
 _FLAT_ROW = 1e-4  # or under this share of one row's cost, which is more where rows are few
 _ROWS_AT_ONCE = 256
+_SHARE_WORTH_COPYING = 0.6
 _NULL_TOL = 1e-9
 
 
@@ -91,7 +93,9 @@ def _estimate(
     offsets = parameters * held
     if parameters.ndim == 2:
         parameters -= parameters[:, :1] * ~held.any(axis=1, keepdims=True)
-    curvature = hessian(problem, parameters)
+    in_use = np.flatnonzero(~held[:-1].reshape(len(held) - 1, -1).all(axis=1))
+    columns = in_use if len(in_use) < _SHARE_WORTH_COPYING * (len(held) - 1) else None
+    curvature = on_all_columns(problem, hessian(problem, parameters, None, columns), columns)
     status = fit.certificate.status
     separated = status in ("separated", "stopped")  # a fit may stall on separation unawares
     # Separated rows have lost their curvature, so only a point before the fit shows the columns.
@@ -108,7 +112,7 @@ def _estimate(
         root, unbounded = _split_directions(problem, identified, root, curvature, control)
     if status == "separated" and not unbounded.size:
         root, unbounded = unbounded, root  # the separated rows don't stand apart: trust nothing
-    spread = design.spread(problem, parameters, curvature, len(free))[identified.square]
+    spread = design.spread(problem, parameters, curvature, len(free), columns)[identified.square]
     filling = _product(control, root.T, spread, root)
 
     def by_class(directions: np.ndarray) -> np.ndarray:

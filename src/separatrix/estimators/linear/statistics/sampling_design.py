@@ -74,9 +74,17 @@ class Design(NamedTuple):
         return [key for key, is_so in applies.items() if is_so]
 
     def spread(
-        self, problem: Problem, parameters: np.ndarray, curvature: np.ndarray, n_parameters: int
+        self,
+        problem: Problem,
+        parameters: np.ndarray,
+        curvature: np.ndarray,
+        n_parameters: int,
+        columns: np.ndarray | None,
     ) -> np.ndarray:
-        """The filling of the sandwich. Clusters get statsmodels' factor for small samples."""
+        """The filling of the sandwich. Clusters get statsmodels' factor for small samples.
+
+        Only the `columns` and the intercept are needed, if those are given.
+        """
         if self.groups is not None:
             factor = (self.n_rows - 1) / max(self.n_rows - n_parameters, 1)
             factor *= self.n_groups / (self.n_groups - 1)
@@ -85,4 +93,4 @@ class Design(NamedTuple):
             return sampled_spread(
                 problem, parameters, self.class_weights if self.are_counts else None
             )
-        return gradient_spread(problem, parameters, curvature)
+        return gradient_spread(problem, parameters, curvature, columns)
