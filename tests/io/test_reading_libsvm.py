@@ -115,5 +115,7 @@ def test_index_zero_may_be_in_the_held_out_rows_alone(tmp_path):
 
 def test_a_table_and_a_libsvm_file_are_not_mistaken_for_each_other(tmp_path):
     model = trained(tmp_path, b"1 1:2\n0 2:3\n")
-    assert "name its label column with separatrix train --target" in refusal("train", PENGUINS, "-o", model)
+    assert "name its label column with separatrix train --target" in refusal(
+        "train", PENGUINS, "-o", model
+    )
     assert "without --target" in refusal("train", tmp_path / "train", "--target", "y", "-o", model)

@@ -110,6 +110,20 @@ def test_free_indicators_and_duplicates_are_proved(k, lower):
         assert_proved(model.certificate_, value, best_value(*stated))
 
 
+@pytest.mark.parametrize("rare", [[], [1, 2, 3, 4, 5, 6]])
+@pytest.mark.parametrize("C", [0.01, inf])
+def test_free_columns_are_proved_on_many_rows(rare, C):
+    X, y = noisy(2, 60_000, 4)
+    X[:, 1] = np.isin(np.arange(len(y)), rare) if rare else X[:, 1]
+    X[:, 2] = X[:, 3] + 1e-3 * X[:, 2]
+    model = LogisticRegression(C=C, penalty_factors=[0, 0, 1, 1], lower_bounds=[0, -inf, 0, 0])
+    certificate = model.fit(X, y).certificate_
+    # With a free column made huge, and the held ones dropped, the plain penalty is the same.
+    plain = LogisticRegression(C=C, tol=1e-9).fit(X[:, :2] * 1e6, y).certificate_
+    assert not model.coef_[0, 2:].any()
+    assert_proved(certificate, plain.objective, plain.objective)
+
+
 @pytest.mark.parametrize("bound", [inf, 1e30])
 def test_a_free_column_that_gains_only_at_a_huge_weight_spoils_the_bound(bound):
     """Its pull is within rounding of zero beside the others', but the optimum is far lower."""

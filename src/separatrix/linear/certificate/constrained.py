@@ -95,7 +95,7 @@ def repaired_bound(
     """It makes no more repairs than it needs to come within `tol` of the objective."""
     penalty, objective = problem.column_penalty, evidence.objective
     (pulls, errors, sizes), weights = evidence[3:], parameters.reshape(evidence.pulls.shape)[:-1]
-    wanted = max(0.05 * tol * objective / max(evidence.dual_value, objective), 1e-15)
+    wanted = max(0.15 * tol * objective / max(evidence.dual_value, objective), 1e-15)
     unit, best = slope_unit(problem, objective), 0.0
     l1, l2 = penalty.terms[[L1, L2], :: problem.n_scores]
     leeways = l1 + np.minimum(
