@@ -79,6 +79,7 @@ WORKLOAD: list[Fit | AddingParts] = [
     *fits("LogisticRegression", MANY_WORDS, l1_ratio=1.0, max_iter=2),
     *fits("LogisticRegression", each(300, 120, (100,)), l1_ratio=0.01, max_iter=1),
     *fits("LogisticRegression", FEW + each(60, 4, quirk="repeated column"), C=np.inf),
+    *fits("LogisticRegression", FEW, C=np.inf, lower_bounds=0.0),
     *fits("LogisticRegression", FEW, C=1e12, tol=1e-15, max_iter=30),
     *fits("SigmoidPerceptron", FEW, max_iter=3),
     *fits("SigmoidPerceptron", FEW, max_iter=3, batch_size=1),
