@@ -14,6 +14,7 @@ import time
 import warnings
 from collections import defaultdict
 from pathlib import Path
+from textwrap import fill
 
 import numpy as np
 from drawn import draw
@@ -31,7 +32,8 @@ RIDGE = 0.15
 
 
 def stated(drawn):
-    n_classes, loss = drawn.y.max() + 1, drawn.loss.replace(" ", "_").replace("softmax", "logistic")
+    n_classes = int(drawn.y.max()) + 1
+    loss = drawn.loss.replace(" ", "_").replace("softmax", "logistic")
     labels, weights = drawn.y.astype(np.int32), np.ones(len(drawn.y))
     rows = rows_in_memory(drawn.X, labels, weights, n_classes, drawn.fit_intercept)
     return Objective(loss, drawn.C, 0.0, drawn.fit_intercept).on(rows)
@@ -129,8 +131,10 @@ def fit(path):
     records = [json.loads(line) for line in path.read_text().splitlines()]
     problems = [stated(draw(record["seed"])) for record in records]
     print("a pass:", fit_pass_times(problems, records))
-    table = "".join(f"    {key}:\n        StepCounts{tuple(weights)},\n"
-                    for key, weights in fit_step_counts(problems, records).items())  # fmt: skip
+    table = ""
+    for key, weights in fit_step_counts(problems, records).items():
+        numbers = fill(", ".join(map(str, weights)), 70).replace("\n", "\n" + 19 * " ")
+        table += f"    {key}:\n        StepCounts({numbers}),\n"
     source = Path(fitted.__file__)
     head = source.read_text().partition("STEP_COUNTS =")[0]
     source.write_text(f"{head}STEP_COUNTS = {{\n{table}}}  # fmt: skip\n")

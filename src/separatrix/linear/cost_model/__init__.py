@@ -5,7 +5,7 @@ few features of the problem. All of it follows from the data, since a clock woul
 and so the result, vary. `benchmarks/fit_costs.py` fits `STEP_TIMES` and `STEP_COUNTS` to timings.
 """
 
-from math import exp, log1p
+from math import exp, log, log1p
 from operator import mul
 from typing import NamedTuple
 
@@ -23,6 +23,7 @@ from separatrix.linear.problem import Problem
 
 _FEWEST_SAMPLED, _MOST_SAMPLED = 12, 200  # rows, for the features
 _LARGEST_SIZE = 2.0  # beyond it, Python's overhead and idle threads no longer matter
+_RAREST = 5.0  # as a logarithm; no drawn problem has rarer classes
 _LOG_STEPS = -1.0, 30.0  # limits, for a problem unlike any that the weights were fitted on
 
 
@@ -108,7 +109,12 @@ class Profile:
         crowding = min(features.tallness, 3.0)
         mild = min(features.leverage, 3.0)
         products = crowding * mild, crowding * features.leverage
-        return [1.0, *features, mild, *products, float(self.rows.sparse)]
+        rows, costs = self.rows, self.rows.class_costs.tolist()
+        # A rare class leaves most rows flat, and lightening softens sparse ones.
+        rarity = min(log(0.5 * sum(costs) / (sum(costs) - max(costs) + 1e-300)), _RAREST)
+        softened = rarity * features.leverage, rows.sparse * features.leverage
+        length = log1p(rows.entries / rows.n_rows)
+        return [1.0, *features, mild, *products, float(rows.sparse), *softened, length]
 
     def expected(self, method: str, step: float) -> float:
         """The cost of a whole fit by `method`, whose typical step costs `step`."""
