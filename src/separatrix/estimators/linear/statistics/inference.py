@@ -27,7 +27,7 @@ from separatrix.linear.statistics.information import (
     on_all_columns,
     spans_constant,
 )
-from separatrix.models.estimates import Estimates
+from separatrix.models.estimates import UNBOUNDED_SHARE, Estimates
 from separatrix.problems.constraints import ColumnPenalty, Constraints
 from separatrix.problems.penalty import Penalty
 
@@ -35,6 +35,7 @@ from separatrix.problems.penalty import Penalty
 # under this share of the loss. Separated fits end far below; one uncertain row lies far above.
 _FLAT = 1e-7
 _FLAT_ROW = 1e-4  # or under this share of one row's cost, which is more where rows are few
+_MOST_LEAK = 1e-4
 _ROWS_AT_ONCE = 256
 _SHARE_WORTH_COPYING = 0.6
 _NULL_TOL = 1e-9
@@ -219,7 +220,10 @@ def _split_directions(
     moves = largest_moves(problem, _padded(problem, identified, directions))
     mean_cost = problem.rows.class_costs.sum() / problem.rows.n_rows
     flat = sizes < max(_FLAT * problem.baseline, _FLAT_ROW * mean_cost) * moves**2
-    return directions[:, ~flat] / np.sqrt(sizes[~flat]), directions[:, flat]
+    # What curvature is left in a flat direction leaks into each other term, by at most that share
+    # of its variance. So it is shortened until no leak can pass for separation.
+    leaks = sizes[flat].clip(UNBOUNDED_SHARE, _MOST_LEAK) / UNBOUNDED_SHARE
+    return directions[:, ~flat] / np.sqrt(sizes[~flat]), directions[:, flat] / np.sqrt(leaks)
 
 
 def _padded(problem: Problem, identified: Identified, directions: np.ndarray) -> np.ndarray:
