@@ -65,8 +65,8 @@ def spectrum(rng, cells):
 
 def counts(rng, cells):
     """Words by Zipf's law, in topics, in texts of very different lengths."""
-    length = between(rng, 8, 300)
-    n, d = max(min(cells // length, 300_000), 200), between(rng, 1000, 300_000)
+    length = between(rng, 8, 400)
+    n, d = max(min(cells // length, 300_000), 200), between(rng, 2000, 3_000_000)
     spread = rng.uniform(0.4, 1.2)
     lengths = np.ceil(length * rng.lognormal(-(spread**2) / 2, spread, n)).astype(int)
     owners = np.repeat(np.arange(n), lengths)
@@ -75,7 +75,9 @@ def counts(rng, cells):
     ranks += topical * rng.integers(20, size=n)[owners] * 0.05 * ranks
     words = rng.permutation(d)[ranks.astype(int) % d]
     repeats = rng.geometric(rng.uniform(0.7, 1.0), len(words)).astype(float)
-    return sp.csr_array((repeats, (owners, words)), shape=(n, d))
+    X = sp.csr_array((repeats, (owners, words)), shape=(n, d))
+    # A vocabulary has only words that occur, often at least twice. Hashing leaves columns empty.
+    return X[:, np.bincount(X.indices, minlength=d) >= rng.choice([0, 1, 1, 1, 2, 2])]
 
 
 def tf_idf(rng, cells):

@@ -17,31 +17,41 @@ from separatrix.compute.jit import compiled
 from separatrix.compute.row_access import SparseStorage
 from separatrix.compute.threads.spinning import ran_all_parts, split_into, stretch
 from separatrix.data.blocks import Block
+from separatrix.data.matrix import Matrix
 from separatrix.data.sampling import spaced_rows
 from separatrix.data.sparse import SparseMatrix
 from separatrix.linear.problem import Problem
 
 _FIRST_LIMIT, _LOWEST_LIMIT = 8.0, 1.0
+_KEPT = 0.01  # of the stiffness, by a column that is heavy in every row
 _LEAST_LOAD = 0.8  # of a column that is worth lightening
-_SAMPLED_SHARE, _FEWEST_SAMPLED = 3, 500  # one row in so many; and rows
-_WORTH, _WORTH_ANOTHER_ROUND, _MOST_ROUNDS = 1.3, 2.0, 30  # the first two soften the rows so much
+_SAMPLED_SHARE, _FEWEST_SAMPLED, _MOST_ROUNDS = 3, 400, 30  # the first is one row in so many
+# Factors by which the rows soften: for lightening at all, another round, and the larger sample.
+_WORTH, _WORTH_ANOTHER_ROUND, _WORTH_CARE = 1.3, 2.0, 8.0
 
 _PATIENCE, _QUICK = 3.0, 0.2  # a fall of the gap in so many epochs, at which the limit stays
 _LEAST_LAG, _MOST_LAG = 0.01, 1.0  # beside the rows' gap
 _LOWERING, _RAISING = 3.0, 8.0
 
 
+def _sample(problem: Problem, block: Block, count: int) -> tuple[Matrix, np.ndarray, np.ndarray]:
+    """Some rows, their stiffness, and the part of it that is the loss's own."""
+    matrix, _, costs, _ = block.take(spaced_rows(block.matrix.n_rows, count))
+    own = problem.penalty.l2 / min(problem.loss.traits.stiffest, 1.0) / costs
+    return matrix, matrix.squared_norms() + own, own
+
+
 def _loads(problem: Problem, block: Block) -> np.ndarray | None:
-    """From a sample of the rows. None unless lightening would soften them."""
-    n_rows = block.matrix.n_rows
-    count = max(n_rows // _SAMPLED_SHARE, min(n_rows, _FEWEST_SAMPLED))
-    matrix, _, costs, _ = block.take(spaced_rows(n_rows, count))
-    softness = problem.penalty.l2 / min(problem.loss.traits.stiffest, 1.0) / costs  # the loss's own
-    loads, stiffness = None, matrix.squared_norms() + softness
-    for _ in range(_MOST_ROUNDS if (stiffness / softness).mean() > _WORTH else 0):
-        squares = matrix.column_squares(n_rows / count / stiffness)
+    """From a sample. None unless lightening would soften the rows."""
+    n_rows, loads = block.matrix.n_rows, None
+    matrix, stiffness, own = _sample(problem, block, _FEWEST_SAMPLED)
+    most_gain = (stiffness / own).mean()
+    if most_gain > _WORTH_CARE and n_rows // _SAMPLED_SHARE > _FEWEST_SAMPLED:
+        matrix, stiffness, own = _sample(problem, block, n_rows // _SAMPLED_SHARE)
+    for _ in range(_MOST_ROUNDS if most_gain > _WORTH else 0):
+        squares = matrix.column_squares(n_rows / matrix.n_rows / stiffness)
         shares = _FIRST_LIMIT / (_FIRST_LIMIT + squares)
-        earlier, stiffness = stiffness, matrix.squared_norms(shares) + softness
+        earlier, stiffness = stiffness, matrix.squared_norms(shares) + own
         gain = (earlier / stiffness).mean()
         if loads is not None or gain > _WORTH:
             loads = squares
@@ -59,6 +69,8 @@ class Lightened:
         loads = np.empty(0) if loads is None else loads
         self._columns = np.flatnonzero(loads > _LEAST_LOAD)
         self._loads = self._factors = loads[self._columns]
+        # A column in most rows has few like it, so it can be left more of their stiffness.
+        self._loads /= 1 + _KEPT * np.minimum(self._loads, block.matrix.n_rows) / _FIRST_LIMIT
         self.anchors, self._lags = np.zeros((2, len(self._columns), problem.n_scores))
         self._limit, self._lowest_limit, self._best_gap = _FIRST_LIMIT, _LOWEST_LIMIT, np.inf
         self._last_look: tuple[float, float] | None = None  # the work and the best gap
