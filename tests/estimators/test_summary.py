@@ -341,3 +341,18 @@ def test_a_rare_last_level_of_a_full_set_of_indicators_is_collinear():
     X = pd.get_dummies(frame.drop(columns="target"), dtype=float)
     summary = LogisticRegression(C=inf).fit(X, frame["target"]).summary()
     assert X.filter(like="work_class").columns[-1] in summary.collinear
+
+
+@pytest.mark.parametrize("far", [4e4, 1e7])
+def test_a_column_with_one_far_row_is_not_taken_for_the_separated_one(far):
+    rng = np.random.default_rng(0)
+    X = np.column_stack([rng.normal(size=(3000, 2)), np.zeros((3000, 2))])
+    y = rng.random(3000) < 1 / (1 + np.exp(2 - X[:, 0]))
+    X[:6, 2], y[:6] = 1.0, False
+    X[6:16, 3], y[6:16] = [far, 700, 800, 500, 480, 500, 75, 75, 600, 330], np.arange(10) == 9
+    with pytest.warns(Warning, match="separated"):
+        summary = LogisticRegression(C=np.inf).fit(X, y).summary()
+    assert summary.separated == ["x2"]
+    others = LogisticRegression(C=np.inf).fit(X[6:, [0, 1, 3]], y[6:]).summary()
+    errors = np.delete(summary.columns["std_error"], 3)
+    np.testing.assert_allclose(errors, others.columns["std_error"], rtol=1e-2)

@@ -68,6 +68,16 @@ def has_vanished(problem: Problem, objective: float) -> bool:
     return objective <= 1e-3 * problem.baseline / problem.rows.n_rows
 
 
+def uncertain_gram(
+    problem: Problem,
+    parameters: np.ndarray,
+    limit: float = _CERTAIN_FROM[0],
+    columns: np.ndarray | None = None,
+) -> np.ndarray:
+    """Laid out as a Hessian, of the rows whose margin is below the `limit`."""
+    return hessian(problem.changed(loss=_counter(parameters, limit)), parameters, None, columns)
+
+
 def separating_columns(
     problem: Problem, parameters: np.ndarray, control: Control
 ) -> np.ndarray | None:
@@ -102,9 +112,7 @@ def _separating_direction(
     blocked = np.zeros(problem.shape, np.bool_)
 
     def count_rows(limit: float) -> np.ndarray:
-        gram = hessian(
-            problem.changed(loss=_counter(parameters, limit)), parameters, None, own[:-1]
-        )
+        gram = uncertain_gram(problem, parameters, limit, own[:-1])
         held = ~loose[own].ravel()
         gram[held] = gram[:, held] = 0.0
         return gram

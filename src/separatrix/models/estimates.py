@@ -5,9 +5,6 @@ from typing import Any
 
 import numpy as np
 
-# A term has no finite estimate if its squares in `unbounded` exceed this share of its variance.
-UNBOUNDED_SHARE = 1e-8
-
 
 @dataclass(frozen=True)
 class Estimates:

@@ -17,6 +17,7 @@ from separatrix.estimators.linear.statistics.sampling_design import Design
 from separatrix.linear.hessian import hessian
 from separatrix.linear.plan import solve
 from separatrix.linear.problem import Problem
+from separatrix.linear.separation import uncertain_gram
 from separatrix.linear.statistics.firth import null_objective, solve_firth
 from separatrix.linear.statistics.information import (
     MOST_PARAMETERS,
@@ -27,7 +28,7 @@ from separatrix.linear.statistics.information import (
     on_all_columns,
     spans_constant,
 )
-from separatrix.models.estimates import UNBOUNDED_SHARE, Estimates
+from separatrix.models.estimates import Estimates
 from separatrix.problems.constraints import ColumnPenalty, Constraints
 from separatrix.problems.penalty import Penalty
 
@@ -35,7 +36,7 @@ from separatrix.problems.penalty import Penalty
 # under this share of the loss. Separated fits end far below; one uncertain row lies far above.
 _FLAT = 1e-7
 _FLAT_ROW = 1e-4  # or under this share of one row's cost, which is more where rows are few
-_MOST_LEAK = 1e-4
+_ALL_ROUNDING = 1e-14  # the same share, under which the curvature says nothing
 _ROWS_AT_ONCE = 256
 _SHARE_WORTH_COPYING = 0.6
 _NULL_TOL = 1e-9
@@ -110,7 +111,9 @@ def _estimate(
         fixed[identified.free] = 0.0
         free += root @ (root.T @ (gram[identified.free] @ fixed))
     if separated:
-        root, unbounded = _split_directions(problem, identified, root, curvature, control)
+        root, unbounded = _split_directions(
+            problem, parameters, identified, root, curvature, control
+        )
     if status == "separated" and not unbounded.size:
         root, unbounded = unbounded, root  # the separated rows don't stand apart: trust nothing
     spread = design.spread(problem, parameters, curvature, len(free), columns)[identified.square]
@@ -202,6 +205,7 @@ def _product(control: Control, *matrices: np.ndarray) -> np.ndarray:
 
 def _split_directions(
     problem: Problem,
+    parameters: np.ndarray,
     identified: Identified,
     root: np.ndarray,
     curvature: np.ndarray,
@@ -220,10 +224,12 @@ def _split_directions(
     moves = largest_moves(problem, _padded(problem, identified, directions))
     mean_cost = problem.rows.class_costs.sum() / problem.rows.n_rows
     flat = sizes < max(_FLAT * problem.baseline, _FLAT_ROW * mean_cost) * moves**2
-    # What curvature is left in a flat direction leaks into each other term, by at most that share
-    # of its variance. So it is shortened until no leak can pass for separation.
-    leaks = sizes[flat].clip(UNBOUNDED_SHARE, _MOST_LEAK) / UNBOUNDED_SHARE
-    return directions[:, ~flat] / np.sqrt(sizes[~flat]), directions[:, flat] / np.sqrt(leaks)
+    # One far row makes a direction look flat, though rows that are still uncertain pin it down.
+    if (doubtful := flat & (sizes > _ALL_ROUNDING * mean_cost * moves**2)).any():
+        some, gram = directions[:, doubtful], uncertain_gram(problem, parameters)[identified.square]
+        felt = (some * _product(control, gram, some)).sum(axis=0)
+        flat[doubtful] = felt * mean_cost < sizes[doubtful]
+    return directions[:, ~flat] / np.sqrt(sizes[~flat]), directions[:, flat]
 
 
 def _padded(problem: Problem, identified: Identified, directions: np.ndarray) -> np.ndarray:

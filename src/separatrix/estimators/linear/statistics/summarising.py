@@ -11,10 +11,11 @@ from scipy.special import chdtrc, ndtr, ndtri
 
 from separatrix.estimators.linear.statistics.profiles import profile_figures
 from separatrix.linear.statistics.information import MOST_PARAMETERS
-from separatrix.models.estimates import UNBOUNDED_SHARE, Estimates
+from separatrix.models.estimates import Estimates
 from separatrix.models.summary import AT_BOUND, BOUND_MARKS, FIXED, INTERCEPT, JointTest, Summary
 
 _MOST_NAMES = 12
+_UNBOUNDED_SHARE = 1e-8  # of a term's variance; rounding leaves far less in the other terms
 _SINGULAR = 1e-13  # the least ratio of a correlation matrix's eigenvalues
 
 REMARKS = {
@@ -85,7 +86,7 @@ def summarise(model: Any, terms: Terms, alpha: float, robust: bool) -> Summary:
 
     coef, variances = estimates.coef @ terms.matrix.T, _variances(terms, estimates.covariance)
     drifts = np.array([np.square(terms.matrix @ each).sum(axis=1) for each in estimates.unbounded])
-    separated = drifts > UNBOUNDED_SHARE * variances
+    separated = drifts > _UNBOUNDED_SHARE * variances
     collinear = (variances == 0) & ~separated & (marks == 0)
     if robust := robust or estimates.needs_sandwich:
         variances = _variances(terms, estimates.robust_covariance)
@@ -150,7 +151,7 @@ def _joint_tests(
                 block, known = matrix @ (matrix @ covariance).T, ~np.isnan(own[lines])
                 drifts = np.square(matrix @ drift).sum(axis=1)
                 figures = nan, len(lines), nan
-                if known.any() and not (drifts > UNBOUNDED_SHARE * block.diagonal()).any():
+                if known.any() and not (drifts > _UNBOUNDED_SHARE * block.diagonal()).any():
                     figures = _wald(own[lines][known], block[np.ix_(known, known)])
                 tests.append(JointTest(label, name, *figures))
     return tests
