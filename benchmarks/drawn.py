@@ -114,7 +114,10 @@ def draw(seed, most_cells=6_000_000):
     if loss == "softmax":
         classes = between(rng, 3, 25)
     is_dense = kind in (table, spectrum)
-    X = kind(rng, between(rng, 30_000, most_cells / (1 if is_dense else 2) / (classes / 2) ** 0.5))
+    cells = between(rng, 30_000, most_cells / (1 if is_dense else 2) / (classes / 2) ** 0.5)
+    if not is_dense and classes == 2 and seed % 5 == 0:  # some that outgrow the caches
+        cells = between(rng, most_cells / 2, 2 * most_cells)
+    X = kind(rng, cells)
     sizes = X.std(axis=0) + 1e-9 if is_dense else np.sqrt((X * X).sum(axis=0) + 20) ** 0.7
     matters = rng.random(X.shape[1]) < max(rng.uniform(0, 1) ** 2, 5 / X.shape[1])
     scores = X @ (rng.normal(size=(X.shape[1], classes)) * (matters / sizes)[:, None])

@@ -18,7 +18,7 @@ from separatrix.data.likeness import mean_squared_cosine
 from separatrix.data.passes.gram import tiled_time
 from separatrix.data.sampling import spaced_rows
 from separatrix.data.sparse import scattered_time
-from separatrix.linear.cost_model.fitted import STEP_COUNTS, STEP_TIMES
+from separatrix.linear.cost_model.fitted import STEP_COUNTS, STEP_TIMES, StepCounts
 from separatrix.linear.problem import Problem
 
 _FEWEST_SAMPLED, _MOST_SAMPLED = 12, 200  # rows, for the features
@@ -102,19 +102,29 @@ class Profile:
         values = leverage, coupling, likeness, rows.n_rows / (rows.n_columns + 1)
         return [log1p(value) if value >= 0 else 0.0 for value in values]
 
-    def terms(self, step: float) -> list[float]:
+    def terms(self, step: float) -> StepCounts:
         """What the weights in `STEP_COUNTS` multiply."""
+        rows, costs = self.rows, self.rows.class_costs.tolist()
         size = min(log1p(step / STEP_TIMES.python), _LARGEST_SIZE)
         features = Features._make([*self._features, size])
-        crowding = min(features.tallness, 3.0)
-        mild = min(features.leverage, 3.0)
-        products = crowding * mild, crowding * features.leverage
-        rows, costs = self.rows, self.rows.class_costs.tolist()
-        # A rare class leaves most rows flat, and lightening softens sparse ones.
+        leverage = features.leverage
+        mild, crowding = min(leverage, 3.0), min(features.tallness, 3.0)
         rarity = min(log(0.5 * sum(costs) / (sum(costs) - max(costs) + 1e-300)), _RAREST)
-        softened = rarity * features.leverage, rows.sparse * features.leverage
-        length = log1p(rows.entries / rows.n_rows)
-        return [1.0, *features, mild, *products, float(rows.sparse), *softened, length]
+        wideness = log1p(rows.n_columns / rows.n_rows)
+        return StepCounts(
+            1.0,
+            *features,
+            mild_leverage=mild,
+            tall_and_mild=crowding * mild,
+            tall_by_leverage=crowding * leverage,
+            sparse=float(rows.sparse),
+            rare_by_leverage=rarity * leverage,  # a rare class leaves most rows flat
+            sparse_by_leverage=rows.sparse * leverage,  # lightening softens sparse rows
+            row_length=log1p(rows.entries / rows.n_rows),
+            wideness=wideness,
+            intercept=float(self.problem.fit_intercept),
+            wide_and_mild=min(wideness, 3.0) * mild,
+        )
 
     def expected(self, method: str, step: float) -> float:
         """The cost of a whole fit by `method`, whose typical step costs `step`."""
