@@ -38,9 +38,8 @@ def test_the_log_loss_on_counts_takes_few_epochs(classes, bias):
 
 def test_a_warm_start_anchors_the_common_words():
     X, y = word_counts(1)
-    model = by("dual coordinate descent", LogisticRegression(warm_start=True), X, y)
-    cold = model.n_iter_[0]
-    assert by("dual coordinate descent", model, X, y).n_iter_[0] < cold / 2
+    model = LogisticRegression(warm_start=True, tol=1e-12).fit(X, y).set_params(tol=1e-6)
+    assert by("dual coordinate descent", model, X, y).n_iter_[0] <= 1
 
 
 @pytest.mark.parametrize("loss", ["hinge", "squared_hinge"])
@@ -48,3 +47,12 @@ def test_the_multipliers_give_the_weights_of_the_callers_columns(loss):
     X, y = word_counts(2)
     model = by("dual coordinate descent", LinearSVC(loss=loss, C=0.1, tol=1e-8), X, y)
     np.testing.assert_allclose(model.dual_coef_ @ X[model.support_], model.coef_, atol=1e-3)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_amounts_in_few_rows_are_lightened_beside_common_words(seed):
+    X, y = word_counts(seed)
+    rng = np.random.default_rng(seed)
+    amounts = rng.lognormal(size=(len(y), 3)) * [30, 1e3, 1e4] * (rng.random((len(y), 3)) < 0.05)
+    X = sp.hstack([X, amounts], format="csr")
+    by("dual coordinate descent", LinearSVC(C=0.01, max_iter=100), X, y)

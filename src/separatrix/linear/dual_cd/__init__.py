@@ -20,7 +20,7 @@ from separatrix.data.sampling import shuffle, spaced_rows
 from separatrix.linear.certificate.proposals import ListedSlopes
 from separatrix.linear.cost_model import Profile, epoch_cost
 from separatrix.linear.dual_cd.acceleration import Momentum, busiest_rows, keep_restless
-from separatrix.linear.dual_cd.lightening import Lightened
+from separatrix.linear.dual_cd.lightening import Lightened, light_square
 from separatrix.linear.dual_cd.steps import State
 from separatrix.linear.dual_cd.sweeps import Sweeper
 from separatrix.linear.iterate import Iterate, Iterates
@@ -30,8 +30,7 @@ from separatrix.problems.losses.hinge import HARD_MARGIN, Hinge
 _CARRY_OVER = 0.7  # an epoch's gap lags, so this power of its last fall is still to be seen
 _SWEEP_OVERHEAD = 0.02  # in epochs, however few rows it visits
 _RELIGHTENING = 0.7  # in epochs
-_INTERCEPT_SHARE = 0.02  # of a typical row's stiffness
-_SAMPLED = 100  # rows, for that
+_SAMPLED = 100  # rows, for a typical one's length
 _ROUNDING = 1e-16
 
 
@@ -91,8 +90,7 @@ def epochs(problem: Problem, start: np.ndarray | None, control: Control) -> Iter
         order = kept[: keep_restless(order, gains, kept)]
         # Near the goal the certificate will look at all rows, and little leverage lets them pass.
         awaits_proof = caution < 0.3 and 0.2 * gap < control.tol * dual < 5.0 * gap
-        was_refused = 3.0 * (gap + lag_gap) < control.tol * dual < gap_of_all
-        if (gap < 0.003 * gap_of_all and not awaits_proof) or was_refused or not len(order):
+        if (gap < 0.003 * gap_of_all and not awaits_proof) or not len(order):
             order = everyone  # some that rested may have been disturbed since
 
 
@@ -102,22 +100,16 @@ def _prepare(
     """All that depends on the lightened rows."""
     rows, loss, l2, matrix = problem.rows, problem.loss, problem.penalty.l2, light.matrix
     assert isinstance(rows, MemoryRows)
-    (_, targets, costs, _), norms = rows.block, matrix.squared_norms()
+    (_, targets, costs, _), norms = rows.block, light.norms
     if not norms.max() < 1e200:
         rows.check_values()
-    rate = _intercept_rate(problem, norms) if problem.fit_intercept else 0.0
+    some = np.sort(norms[spaced_rows(len(norms), _SAMPLED)])  # a few long texts would sway a mean
+    rate = problem.fit_intercept * light_square(problem, float(some[3 * len(some) // 4])) / l2
     state = State(targets, costs, norms / l2 + rate, slopes, parameters, 1 / l2, rate)
     sweeper = Sweeper(matrix, loss.traits, state, norms, not control.is_one_of_many)
     if not isinstance(loss, Hinge):
         return state, sweeper, None
     return state, sweeper, Momentum(matrix.storage, loss.cap, state, light.anchors)
-
-
-def _intercept_rate(problem: Problem, norms: np.ndarray) -> float:
-    """Small beside most rows' stiffness, but enough to keep up with the loss when C is small."""
-    some = np.sort(norms[spaced_rows(len(norms), _SAMPLED)])
-    keeping_up = min(500.0, 0.5 * len(norms)) / sum(problem.rows.class_costs.tolist())
-    return max(_INTERCEPT_SHARE * float(some[3 * len(some) // 4]) / problem.penalty.l2, keeping_up)
 
 
 def _first_point(
