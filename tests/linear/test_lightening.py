@@ -38,7 +38,7 @@ def test_the_log_loss_on_counts_takes_few_epochs(classes, bias):
 
 def test_a_warm_start_anchors_the_common_words():
     X, y = word_counts(1)
-    model = LogisticRegression(warm_start=True, tol=1e-12).fit(X, y).set_params(tol=1e-6)
+    model = LogisticRegression(warm_start=True, tol=1e-10).fit(X, y).set_params(tol=1e-6)
     assert by("dual coordinate descent", model, X, y).n_iter_[0] <= 1
 
 
