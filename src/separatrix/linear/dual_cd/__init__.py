@@ -63,8 +63,8 @@ def epochs(problem: Problem, start: np.ndarray | None, control: Control) -> Iter
         earlier_gap, gains = gap, filled(len(order), 0.0)
         gap, violation = sweeper.run(order, threshold, gains, control)
         slow = gap > 0.5 * earlier_gap  # quick epochs need no help
-        if slow and slopes.ndim == 1 and len(busiest := busiest_rows(order, gains, rows.n_rows)):
-            sweeper.run_one_by_one(busiest)
+        if slow and len(busiest := busiest_rows(order, gains, rows.block.matrix)):
+            sweeper.run_one_by_one(busiest, control)
         # Charge for what the slopes leave unanswered, or its wobble would hide the progress.
         across, lag_squared = light.settle(parameters)
         earlier_dual, dual, lag_gap = dual, -l2 * across, 0.5 * l2 * lag_squared

@@ -1,14 +1,18 @@
 """Help between the epochs of dual descent, for its long tail."""
 
-from math import inf
+from math import ceil, inf
 from typing import Any
 
 import numpy as np
 
 from separatrix.compute.jit import compiled, inlined
 from separatrix.compute.row_access import row_add
-from separatrix.linear.dual_cd.steps import State
+from separatrix.data.matrix import Matrix
+from separatrix.linear.dual_cd.steps import VISIT, State
 from separatrix.problems.losses import held_slope
+
+_BUSY = 0.2  # a row's gain, beside an even share among the few
+_THEIR_SHARE, _MOST_ROUNDS = 0.3, 200
 
 
 @inlined
@@ -72,31 +76,41 @@ class Momentum:
             )
 
 
+def few_rows(n_rows: int) -> int:
+    return max(16, n_rows // 200)
+
+
 @compiled
-def _list_busiest(order: np.ndarray, gains: np.ndarray, few: int, out: np.ndarray) -> int:
-    """Fill `out` with about `few` rows over and over, if they made most of the moves."""
+def _list_busiest(
+    order: np.ndarray, gains: np.ndarray, few: int, out: np.ndarray
+) -> tuple[int, int]:
+    """Fill `out` with about `few` rows, if they made much of the gain.
+
+    Returns their number, and that of all the rows that moved.
+    """
     moved, total = 0, 0.0
     for gain in gains:
         moved, total = moved + (gain > 0.0), total + max(gain, 0.0)
     count, theirs = 0, 0.0
     for place in range(len(order) if moved >= 2 * few else 0):
-        if gains[place] * few > 0.2 * total:
+        if gains[place] * few > _BUSY * total:
             out[count], count, theirs = order[place], count + 1, theirs + gains[place]
-    if not theirs > 0.7 * total or count > 2 * few:
-        return 0
-    length = count * min(moved // max(count, few), 200)
-    for place in range(count, length):
-        out[place] = out[place - count]
-    return length
+    return count if theirs > _THEIR_SHARE * total and count <= 2 * few else 0, moved
 
 
-def busiest_rows(order: np.ndarray, gains: np.ndarray, n_rows: int) -> np.ndarray:
-    """If a few rows made most of an epoch's moves, an order that gives them an epoch of their own.
+def busiest_rows(order: np.ndarray, gains: np.ndarray, matrix: Matrix) -> np.ndarray:
+    """If a few rows made much of an epoch's gain, an order that gives them an epoch of their own.
 
-    Like rows with opposite targets need about C visits to reach their multipliers.
+    Like rows with different targets, such as one text under two headings, undo each other's steps.
+    They need about as many visits as their leverage.
     """
-    out = np.empty(len(order), order.dtype)
-    return out[: _list_busiest(order, gains, max(16, n_rows // 200), out)]
+    rows = np.empty_like(order)
+    count, moved = _list_busiest(order, gains, few_rows(matrix.n_rows), rows)
+    if not count:
+        return rows[:0]
+    lengths = np.broadcast_to(matrix.row_lengths(), matrix.n_rows)[rows[:count]]
+    rounds = moved * (matrix.entries / matrix.n_rows + VISIT) / (lengths.sum() + VISIT * count)
+    return np.tile(rows[:count], min(ceil(rounds), _MOST_ROUNDS))
 
 
 @compiled

@@ -24,6 +24,7 @@ from separatrix.data.dominant import DOMINANT, dominant_columns
 from separatrix.data.matrix import Matrix
 from separatrix.data.sampling import spaced_rows
 from separatrix.data.sparse import SparseMatrix
+from separatrix.linear.dual_cd.acceleration import few_rows
 from separatrix.linear.problem import Problem, inner
 
 _FIRST_LIMIT, _LOWEST_LIMIT = 8.0, 1.0
@@ -43,7 +44,8 @@ _LOWERING, _RAISING = 3.0, 8.0
 def _dominant_loads(problem: Problem, matrix: Matrix, norms: np.ndarray) -> tuple[Any, Any]:
     """The columns, and loads that leave each a little of the others' squares.
 
-    They show in a few rows, or else in the rows' uneven lengths.
+    They show in a few rows, or else in the rows' uneven lengths. One that is large in only a
+    handful of rows is left to `busiest_rows`: those rows may have no curvature to move its weight.
     """
     some, l2 = spaced_rows(matrix.n_rows, _PROBED), problem.penalty.l2
     is_uneven = norms.max() > _UNEVEN * np.sort(norms[some])[len(some) // 2]
@@ -52,6 +54,11 @@ def _dominant_loads(problem: Problem, matrix: Matrix, norms: np.ndarray) -> tupl
     ):
         squares, least = matrix.column_squares() / matrix.n_rows, light_square(problem, 0.0)
         columns, others = dominant_columns(squares, DOMINANT, least)
+        if len(columns):
+            values, places, starts = matrix.take_columns(columns).storage
+            is_large = values[: starts[-1]] ** 2 > others
+            counts = np.bincount(places[: starts[-1]][is_large], minlength=len(columns))
+            columns = columns[counts > few_rows(matrix.n_rows)]
         excess = squares[columns] / light_square(problem, others) - 1
         return columns, _FIRST_LIMIT * np.maximum(excess, 0.0)
     return np.empty(0, np.intp), np.empty(0)

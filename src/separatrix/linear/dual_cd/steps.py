@@ -7,6 +7,8 @@ import numpy as np
 from separatrix.compute.jit import pasted
 from separatrix.problems.losses import DualRow
 
+VISIT = 20.0  # what a visit to a row costs besides its entries
+
 
 class State(NamedTuple):
     targets: np.ndarray

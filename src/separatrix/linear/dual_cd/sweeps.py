@@ -4,7 +4,7 @@ A row in a batch still sees the earlier steps' effect on the intercept, and alon
 """
 
 from math import ceil
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,11 +17,12 @@ from separatrix.compute.row_access import (
     row_dot_ahead,
     row_prefetch_span,
 )
+from separatrix.compute.threads.spinning import WHOLE
 from separatrix.control import Control
 from separatrix.data.matrix import Matrix
 from separatrix.linear.dual_cd.batches import Batches, plan_batches
 from separatrix.linear.dual_cd.lockstep import next_batch
-from separatrix.linear.dual_cd.steps import State, row_of
+from separatrix.linear.dual_cd.steps import VISIT, State, row_of
 from separatrix.problems.losses.compiled import dual_step
 from separatrix.problems.losses.softmax import softmax_dual_step
 
@@ -108,7 +109,8 @@ def _sweep_many_classes(
             at = (place - first) * n_classes
             for k in range(n_classes):
                 scores[k] = dots[0, at + k] + dots[1, at + k] + intercepts[k]
-            gap += softmax_dual_step(row_of(state, order[place]), scores, scratch, falls)
+            gains[place] = softmax_dual_step(row_of(state, order[place]), scores, scratch, falls)
+            gap += gains[place]
             for k in range(n_classes):
                 moves[at + k] = falls[k] * state.weight_rate
                 intercepts[k] += falls[k] * state.intercept_rate
@@ -117,13 +119,21 @@ def _sweep_many_classes(
     return gap, 0.0
 
 
+class _Weights(NamedTuple):
+    """The rows as a sweep reads them, and the weights laid out to match."""
+
+    storage: Any
+    total: np.ndarray
+    sides: list[tuple[np.ndarray, np.ndarray]]  # parts of the parameters, and their copies in it
+
+
 class Sweeper:
     def __init__(
         self, matrix: Matrix, traits: Any, state: State, norms: np.ndarray, may_batch: bool
     ) -> None:
         self._matrix, self._traits, self._state, self._norms = matrix, traits, state, norms
         n_scores = state.slopes[0].size
-        self._row_work = (matrix.entries / matrix.n_rows + 20) * n_scores
+        self._row_work = (matrix.entries / matrix.n_rows + VISIT) * n_scores
         self._sweep = _sweep_two_classes if n_scores == 1 else _sweep_many_classes
         self._arrange(may_batch)
 
@@ -133,39 +143,51 @@ class Sweeper:
 
     def _arrange(self, may_batch: bool) -> None:
         matrix, state, n_scores = self._matrix, self._state, self._state.slopes[0].size
-        self._storage, self._batches = plan_batches(matrix, self._norms, n_scores, may_batch)
-        self._total, self._sides = state.parameters, []
-        if isinstance(self._storage, DenseHalves):
+        storage, self._batches = plan_batches(matrix, self._norms, n_scores, may_batch)
+        self._weights = _Weights(storage, state.parameters, [])
+        if isinstance(storage, DenseHalves):
             # Side by side, each core would keep fetching ahead into the other's weights.
-            middle, by_class = self._storage.middle, state.parameters[:-1].reshape(-1, n_scores).T
+            middle, by_class = storage.middle, state.parameters[:-1].reshape(-1, n_scores).T
             pitch = (matrix.n_columns - middle + _GAP) // LINE * LINE + LINE
-            self._total = room_for(2 * n_scores * pitch, float).reshape(2, n_scores, pitch)
-            self._total.fill(0.0)
-            sides = zip((by_class[:, :middle], by_class[:, middle:]), self._total, strict=True)
-            self._sides = [(own, apart[:, : own.shape[1]]) for own, apart in sides]
+            total = room_for(2 * n_scores * pitch, float).reshape(2, n_scores, pitch)
+            total.fill(0.0)
+            sides = zip((by_class[:, :middle], by_class[:, middle:]), total, strict=True)
+            pairs = [(own, apart[:, : own.shape[1]]) for own, apart in sides]
+            self._weights = _Weights(storage, total, pairs)
 
     def run(
         self, order: np.ndarray, threshold: float, gains: np.ndarray, control: Control
     ) -> tuple[float, float]:
         """The sum of the gaps that the rows saw, and the worst violation. See `dual_step`."""
+        return self._run(self._weights, self._batches, order, threshold, gains, control)
+
+    def run_one_by_one(self, order: np.ndarray, control: Control) -> None:
+        """Without batches, for an order in which rows repeat."""
+        weights, exchange = self._weights, self._batches.exchange._replace(task=WHOLE)
+        if self._state.slopes.ndim == 1:
+            weights = _Weights(self._matrix.storage, self._state.parameters, [])
+        alone = self._batches._replace(size=1, exchange=exchange)
+        self._run(weights, alone, order, np.inf, np.empty(len(order)), control)
+
+    def _run(
+        self,
+        weights: _Weights,
+        batches: Batches,
+        order: np.ndarray,
+        threshold: float,
+        gains: np.ndarray,
+        control: Control,
+    ) -> tuple[float, float]:
         gap = violation = 0.0
-        length, total = ceil(_WORK_BETWEEN_CHECKS / self._row_work), self._total
-        for own, apart in self._sides:
+        length, (storage, total, sides) = ceil(_WORK_BETWEEN_CHECKS / self._row_work), weights
+        for own, apart in sides:
             apart[:] = own
         for first in range(0, len(order), length):
             some = order[first : first + length], threshold, gains[first : first + length]
-            seen = self._sweep(
-                self._traits, self._storage, self._state, self._batches, total, *some
-            )
+            seen = self._sweep(self._traits, storage, self._state, batches, total, *some)
             gap, violation = gap + seen[0], max(violation, seen[1])
             if control.out_of_time():
                 break
-        for own, apart in self._sides:
+        for own, apart in sides:
             own[:] = apart
         return gap, violation
-
-    def run_one_by_one(self, order: np.ndarray) -> None:
-        """Without batches, for an order in which rows repeat."""
-        state, alone = self._state, self._batches._replace(size=1)
-        some = order, np.inf, np.empty(len(order))
-        self._sweep(self._traits, self._matrix.storage, state, alone, state.parameters, *some)

@@ -87,7 +87,9 @@ def hinge_dual_step(traits: HingeTraits, row: DualRow, score: float, threshold: 
     step = ascent / (row.stiffness + width / cost + 1e-100)
     gap = abs(ascent) * (room if room < np.inf else multiplier + step)
     best = min(max(multiplier + step, 0.0), traits.cap * cost)
-    return -sign * best, gap, abs(ascent), (best - multiplier) ** 2 * row.stiffness
+    # The plain hinge's gap is of first order in every free row, so it singles none out.
+    gain = gap if width > 0.0 else (best - multiplier) ** 2 * row.stiffness
+    return -sign * best, gap, abs(ascent), gain
 
 
 def hinge_intercept(traits: HingeTraits, negatives: float, positives: float) -> float:
