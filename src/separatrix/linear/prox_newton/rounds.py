@@ -5,7 +5,8 @@ Candès, Adaptive restart for accelerated gradient schemes, 2015).
 
 A pull beyond l1 costs the certificate that share of the whole objective, but a pull short of it
 costs only its own weight's share. So the last rounds move only the weights that pull too hard.
-Otherwise two columns that nearly repeat each other would trade weight for hundreds of rounds.
+Otherwise two columns that nearly repeat each other would trade weight for hundreds of rounds. Those
+last rounds have no momentum, so the others resume if they are slow.
 """
 
 from typing import NamedTuple
@@ -31,6 +32,8 @@ from separatrix.problems.penalty import Penalty
 _MOST_ROUNDS = 200
 _NEAR, _NEARER = 0.8, 0.95  # of l1: zeros that pull less are left out, or visited every third round
 _LOOSEST = 0.2  # the last round's gain, beside the first's
+_PATIENCE, _SLOW = 8, 0.3  # rounds without momentum, and a fall of the violation in that time
+_TIGHTENING = 0.03  # of the slack, before those rounds are tried again
 _ERROR_A_SHIFT = 0.1  # of the model, relatively, for each unit of the largest shift of a score
 _ENTRY_COST, _ROUND_OVERHEAD = 2.0, 30_000  # nanoseconds; the latter for each score
 _ENTRIES_BETWEEN_CHECKS = 1 << 26
@@ -120,6 +123,7 @@ class SweptModel:
         moving, (l1, l2), may_shrink = self._moving, self._penalty, True
         last, start, streak = moving.copy(), self._values.copy(), -1
         cost = first_gain = first_worst = error = 0.0
+        least_slack, last_look = goal.slack, (0, np.inf)
         for round in range(_MOST_ROUNDS):
             if round and may_shrink:
                 streak = _extrapolate(moving, last, start, self._records, streak)
@@ -132,7 +136,12 @@ class SweptModel:
             is_accurate = may_shrink and gain <= min(_LOOSEST, error * error) * first_gain
             if is_accurate or worst <= goal.violation or cost > goal.budget:
                 break
-            may_shrink = may_shrink and slack >= goal.slack
+            if may_shrink and slack < least_slack:
+                may_shrink, last_look = False, (round, worst)
+            elif not may_shrink and round >= last_look[0] + _PATIENCE:
+                if worst > _SLOW * last_look[1]:
+                    may_shrink, streak, least_slack = True, -1, _TIGHTENING * min(slack, least_slack)
+                last_look = round, worst
         (classes, places), move = self._chosen, np.zeros((len(self._pulls) + 1, len(self._models)))
         move[places, classes], move[-1] = self._values - self._records[:, ORIGIN], self._lifts
         self._pulls[places, classes] = self._records[:, PULL]
