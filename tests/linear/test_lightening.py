@@ -56,3 +56,26 @@ def test_amounts_in_few_rows_are_lightened_beside_common_words(seed):
     amounts = rng.lognormal(size=(len(y), 3)) * [30, 1e3, 1e4] * (rng.random((len(y), 3)) < 0.05)
     X = sp.hstack([X, amounts], format="csr")
     by("dual coordinate descent", LinearSVC(C=0.01, max_iter=100), X, y)
+
+
+def cross_posted(k):
+    """Five long texts appear twice, in different classes."""
+    X, y = word_counts(3, k=k)
+    rng = np.random.default_rng(0)
+    long = 2 * sp.random_array((5, X.shape[1]), density=0.05, rng=rng).ceil()
+    return sp.vstack([X, long, long], format="csr"), np.r_[y, [0] * 5, [1] * 5]
+
+
+@pytest.mark.parametrize("model, k", [(LogisticRegression, 4), (LinearSVC, 2)])
+def test_texts_in_two_classes_at_once_hold_nothing_up(model, k):
+    X, y = cross_posted(k)
+    options = {"loss": "squared_hinge"} if model is LinearSVC else {}
+    by("dual coordinate descent", model(max_iter=80, **options), X, y)
+
+
+def test_a_word_that_fills_a_few_texts_is_not_left_behind():
+    X, y = word_counts(4, k=4)
+    column = 1.0 * (np.arange(len(y)) % 100 == 0)
+    column[np.flatnonzero(y == 0)[:5]] = 10_000
+    X = sp.hstack([X, column[:, None]], format="csr")
+    by("dual coordinate descent", LogisticRegression(max_iter=80), X, y)

@@ -348,3 +348,10 @@ def test_a_long_typed_column_has_the_levels_of_its_text(usual, late, dtype):
     values, codes = Distinct.of(cells)
     assert values == sorted(set(texts))
     assert [values[code] for code in codes] == texts
+
+
+def test_only_columns_with_fractions_are_said_to_have_a_decimal_point():
+    frame = pl.DataFrame({"size": ["1.5", "2.25"] * 20, "year": ["2007", "2008"] * 20})
+    described = dict(TableClassifier().fit(frame, [0, 1] * 20).encoder_.describe(figures=True))
+    assert "decimal point" in described["size"]
+    assert "decimal point" not in described["year"]

@@ -190,7 +190,8 @@ class Number(Quantity):
             kind += " (85% is 0.85)"
         if self.decimal == ",":
             kind += " with a decimal comma"
-        mark = ", with a decimal point" if figures and self.span and self.decimal == "." else ""
+        has_point = self.decimal == "." and not self.whole
+        mark = ", with a decimal point" if figures and self.span and has_point else ""
         return self._description(kind, figures, figure) + mark
 
 
