@@ -75,7 +75,13 @@ def counts(rng, cells):
     ranks += topical * rng.integers(20, size=n)[owners] * 0.05 * ranks
     words = rng.permutation(d)[ranks.astype(int) % d]
     repeats = rng.geometric(rng.uniform(0.7, 1.0), len(words)).astype(float)
+    if rng.random() < 0.4:  # tables and listings repeat a word many times
+        repeats *= np.ceil(rng.pareto(1.5, n)[owners] * (rng.random(len(words)) < 0.05) + 1e-9)
     X = sp.csr_array((repeats, (owners, words)), shape=(n, d))
+    if rng.random() < 0.4:  # some texts come twice
+        X = X[np.where(rng.random(n) < 0.01, rng.integers(n, size=n), np.arange(n))]
+    if rng.random() < 0.35:  # as `max_features` does
+        return X[:, np.sort(np.argsort(-X.sum(axis=0))[: between(rng, 500, 10_000)])]
     # A vocabulary has only words that occur, often at least twice. Hashing leaves columns empty.
     return X[:, np.bincount(X.indices, minlength=d) >= rng.choice([0, 1, 1, 1, 2, 2])]
 
@@ -105,7 +111,7 @@ def categories(rng, cells):
     return sp.csr_array((np.ones(n * fields), columns, fields * np.arange(n + 1)), (n, sizes.sum()))
 
 
-KINDS = [table, table, spectrum, spectrum, counts, tf_idf, presence, categories, tf_idf]
+KINDS = [table, table, spectrum, spectrum, counts, tf_idf, presence, categories, tf_idf, counts]
 
 
 def draw(seed, most_cells=6_000_000):
@@ -115,8 +121,8 @@ def draw(seed, most_cells=6_000_000):
         classes = between(rng, 3, 25)
     is_dense = kind in (table, spectrum)
     cells = between(rng, 30_000, most_cells / (1 if is_dense else 2) / (classes / 2) ** 0.5)
-    if not is_dense and classes == 2 and seed % 5 == 0:  # some that outgrow the caches
-        cells = between(rng, most_cells / 2, 2 * most_cells)
+    if not is_dense and rng.random() < 0.2:  # some that outgrow the caches
+        cells = between(rng, most_cells / 2, 2 * most_cells) // (1 if classes == 2 else 4)
     X = kind(rng, cells)
     sizes = X.std(axis=0) + 1e-9 if is_dense else np.sqrt((X * X).sum(axis=0) + 20) ** 0.7
     matters = rng.random(X.shape[1]) < max(rng.uniform(0, 1) ** 2, 5 / X.shape[1])
@@ -124,7 +130,7 @@ def draw(seed, most_cells=6_000_000):
     scores = (scores - scores.mean(axis=0)) / (scores.std(axis=0) + 1e-9) * between(rng, 1, 16)
     scores += scores.std() * rng.choice([0, 0.5, 1.5]) * rng.normal(size=classes)  # rare classes
     y = (scores + rng.gumbel(size=scores.shape)).argmax(axis=1)
-    y[: 3 * classes] = np.arange(3 * classes) % classes
+    y[: 3 * classes] = np.arange(len(y))[: 3 * classes] % classes
     if rng.random() < 0.25:
         X, y = X[np.argsort(y, kind="stable")], np.sort(y)
     if not is_dense:

@@ -113,6 +113,7 @@ MANY_CLASS = {
     "fashion": lambda: sources.fashion(10_000),
     "embeddings": lambda: embedded(20_000, 768, classes=20),
     "100-classes": lambda: gaussian(30_000, 50, classes=100),
+    "news-counts": lambda: sources.counts("20newsgroups", stop_words="english", min_df=5),
     "hashed": lambda: (hashed(30_000, 20_000, 20)[0], np.arange(30_000) % 5),
 }
 KERNEL = {

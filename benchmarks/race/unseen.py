@@ -58,10 +58,10 @@ FITS = {
     "logistic/imdb-bigram-counts": (lambda: on.counts("imdb", ngram_range=(1, 2), min_df=3), 1),
     "softmax/casp-grades": (lambda: scaled(graded("casp", 5)), 1),
     "softmax/compactiv-raw": (lambda: graded("compactiv", 6), 1),
-    "softmax/news-counts": (lambda: on.counts("20newsgroups", stop_words="english", min_df=5), 1),
+    "softmax/news-letters": (lambda: first(letters("20newsgroups"), 4000), 0.01),
     "lasso/lending": (lambda: scaled(lending()), 0.1),
     "lasso/compactiv-products": (lambda: products(graded("compactiv")), 0.1),
-    "lasso/news-counts": (lambda: binary(on.counts("20newsgroups", min_df=3), SCIENCE), 0.1),
+    "lasso/imdb-letters": (lambda: first(letters("imdb"), 10_000), 0.03),
     "squared_hinge/census-raw": (census, 1),
     "squared_hinge/imdb-letters": (lambda: first(letters("imdb"), 10_000), 0.01),
     "squared_hinge/news-dense": (
