@@ -140,7 +140,8 @@ class SweptModel:
                 may_shrink, last_look = False, (round, worst)
             elif not may_shrink and round >= last_look[0] + _PATIENCE:
                 if worst > _SLOW * last_look[1]:
-                    may_shrink, streak, least_slack = True, -1, _TIGHTENING * min(slack, least_slack)
+                    least_slack = _TIGHTENING * min(slack, least_slack)
+                    may_shrink, streak = True, -1
                 last_look = round, worst
         (classes, places), move = self._chosen, np.zeros((len(self._pulls) + 1, len(self._models)))
         move[places, classes], move[-1] = self._values - self._records[:, ORIGIN], self._lifts
