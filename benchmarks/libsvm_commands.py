@@ -33,7 +33,8 @@ def write_data(source, n_rows, path):
     """An array's columns are scaled to [-1, 1], as svm-scale would."""
     if source.suffix != ".npz":
         with (gzip.open if source.suffix == ".gz" else open)(source, "rb") as stream:
-            return path.write_bytes(b"".join(stream.readlines()[:n_rows]))
+            lines = [line for line in stream if line.strip()]  # LIBSVM refuses an empty one
+        return path.write_bytes(b"".join(lines[:n_rows]))
     X, y = (np.load(source)[name][:n_rows] for name in "Xy")
     X = np.round(2 * (X - X.min(axis=0)) / np.ptp(X, axis=0) - 1, 6)
     y = y if y.dtype.kind == "f" else np.unique(y, return_inverse=True)[1]
