@@ -163,6 +163,8 @@ def _answers(problem: Problem, control: Control, start: np.ndarray | None) -> It
                 runs.remove(run)
                 break
             if run.cost > _RELUCTANCE * min(rivals, default=inf):
+                # The next method may be stopped before it has caught up with this model.
+                yield _certified(problem, iterate, control)._replace(method=run.method.name)
                 start = start.copy()
                 break
         else:

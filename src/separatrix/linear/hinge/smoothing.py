@@ -43,7 +43,11 @@ def cost(profile: cost_model.Profile) -> float:
         exact = interior_point.step_cost(rows, size)
     else:  # each working set is solved in its own row space
         exact = _WIDE_STEP * (profile.pass_cost + cost_model.factor_cost(size, False))
-    return profile.expected("smoothed hinge", _PASSES_A_STEP * profile.pass_cost + exact)
+    expected = profile.expected("smoothed hinge", _PASSES_A_STEP * profile.pass_cost + exact)
+    if rows.n_rows < 2 * rows.n_columns and interior_point.supports(profile.problem):
+        # Most rows may lie on the margin, and then smoothing only delays solving them all.
+        return max(expected, 2.0 * interior_point.cost(profile))
+    return expected
 
 
 def iterates(

@@ -79,11 +79,12 @@ class State(NamedTuple):
 
 @inlined
 def _fill_row_scales(
-    storage: Any, goals: np.ndarray, zeros: np.ndarray, scales: np.ndarray
+    storage: Any, goals: np.ndarray, most_weight: float, zeros: np.ndarray, scales: np.ndarray
 ) -> None:
     """How far a row with an outlying entry is expected to end from the margin, and otherwise 1.
 
-    From 1, a surplus would take a step for each doubling, and the other rows would not wait.
+    From 1, a surplus would take a step for each doubling, and the other rows would not wait. Where
+    most of a column is all but zero, `most_weight` keeps its ordinary entries from outlying.
     """
     sizes, counts = zeros[0], zeros[1]
     for row in range(len(scales)):
@@ -93,7 +94,8 @@ def _fill_row_scales(
             sizes[column] += exponent_of(abs(value)) if value else 0.0
             counts[column] += value != 0.0
     for column in range(len(sizes)):  # one over an outlying size, from the geometric mean
-        sizes[column] = 2.0 ** -(sizes[column] / max(counts[column], 1.0)) / _OUTLYING
+        usual = 2.0 ** (sizes[column] / max(counts[column], 1.0))
+        sizes[column] = min(1.0 / (_OUTLYING * usual + 1e-300), most_weight)
     for row in range(len(scales)):
         (start, stop), scale = row_span(storage, row), 1.0
         for position in range(start, stop):
@@ -115,11 +117,14 @@ def first_state(
     factor: Cholesky,
 ) -> tuple[State, float]:
     """The state at zero weights, and its gap."""
-    n_rows, capped, total_cost = len(costs), hinge.cap < np.inf, 0.0
+    n_rows, capped, total_cost, most_loss = len(costs), hinge.cap < np.inf, 0.0, 0.0
     per_row, vectors = cleared(np.empty((14, n_rows))), cleared(np.empty((2, size)))
     variables, changes, scratch = per_row[:4], per_row[4:8], per_row[8:12]
     margins, softness = per_row[12], per_row[13]
-    _fill_row_scales(storage, goals, vectors, variables[SURPLUS])
+    for row in range(n_rows):
+        total_cost += costs[row]
+        most_loss += costs[row] * max(goals[row] * goals[row], 1.0)
+    _fill_row_scales(storage, goals, np.sqrt(2.0 * most_loss / l2), vectors, variables[SURPLUS])
     cleared(vectors)
     for row in range(n_rows):
         scale = variables[SURPLUS, row]
@@ -127,7 +132,6 @@ def first_state(
         variables[SLACK, row] = capped / variables[ROOM, row]
         stiffness = 2.0 * scale * scale + variables[SLACK, row] / variables[ROOM, row]
         softness[row] = 1.0 / (stiffness + hinge.width)
-        total_cost += costs[row]
     state = State(
         rows, signs, goals, costs, total_cost, hinge, capped, l2, vectors[0], margins,
         variables, changes, softness, factor, vectors[1], scratch,

@@ -1,0 +1,41 @@
+"""What happens when the plan's first choice falls behind."""
+
+import numpy as np
+import pytest
+from linear_reference import documents, many_classes
+from sklearn.exceptions import ConvergenceWarning
+
+from separatrix import LinearSVC, LogisticRegression
+from separatrix.control import forcing
+from separatrix.linear import plan
+from separatrix.linear.iterate import Iterate
+
+
+def test_a_stopped_fit_keeps_the_model_of_the_method_that_was_set_aside(monkeypatch):
+    X, y = many_classes(0, 3000, 40, 2)
+    good = LogisticRegression(C=0.99).fit(X, y)
+
+    def slow(problem, control, start):
+        yield Iterate(problem.start_from(good.coef_, good.intercept_), 1.0, 1.0, work=1e9)
+
+    def afresh(problem, control, start):
+        control.record(1.0, 0.0)
+        yield Iterate(np.zeros(problem.shape), 1.0, 1.0)
+
+    methods = [plan.Method(run.__name__, bool, lambda _: 1.0, run) for run in (slow, afresh)]
+    monkeypatch.setattr(plan, "METHODS", methods)
+    with pytest.warns(ConvergenceWarning):
+        model = LogisticRegression(max_iter=1, tol=1e-12).fit(X, y)
+    np.testing.assert_allclose(model.coef_, good.coef_)
+
+
+def test_the_interior_point_method_on_columns_that_are_mostly_all_but_zero():
+    X, y = documents(0, 600, 8000, 4, length=6)
+    y, rng = 1 * (y == 0), np.random.default_rng(0)
+    X = X[:, np.unique(X.indices)[:500]].toarray()
+    noisy = X + 1e-12 * rng.normal(size=X.shape)
+    with forcing("interior point"):
+        clean, model = (LinearSVC(loss="hinge", C=1e-2).fit(rows, y) for rows in (X, noisy))
+    assert model.method_ == "interior point"
+    assert model.n_iter_ <= clean.n_iter_ + 5
+    assert model.certificate_.objective == pytest.approx(clean.certificate_.objective, rel=1e-4)
