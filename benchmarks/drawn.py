@@ -63,6 +63,19 @@ def spectrum(rng, cells):
     return X / np.linalg.norm(X, axis=1, keepdims=True) if rng.random() < 0.4 else X
 
 
+def assays(rng, cells):
+    """Few samples of many genes that share pathways: standardised, as logs or of length 1."""
+    n = between(rng, 40, 800)
+    d, pathways = max(cells // n, between(rng, 3 * n, 6000)), between(rng, 2, 60)
+    shared = rng.normal(size=(n, pathways)) @ rng.normal(size=(pathways, d)) / pathways**0.5
+    X, form = rng.normal(size=(n, d)) + rng.uniform(0, 1.5) * shared, rng.integers(3)
+    if form == 0:
+        return (X - X.mean(axis=0)) / X.std(axis=0)
+    if form == 1:
+        return X * rng.lognormal(-0.5, 0.5, d) + rng.uniform(4, 12, d)
+    return X / np.linalg.norm(X, axis=1, keepdims=True)
+
+
 def counts(rng, cells):
     """Words by Zipf's law, in topics, in texts of very different lengths."""
     length = between(rng, 8, 400)
@@ -111,7 +124,7 @@ def categories(rng, cells):
     return sp.csr_array((np.ones(n * fields), columns, fields * np.arange(n + 1)), (n, sizes.sum()))
 
 
-KINDS = [table, table, spectrum, spectrum, counts, tf_idf, presence, categories, tf_idf, counts]
+KINDS = 2 * [table, spectrum, counts, tf_idf] + [presence, categories, assays]
 
 
 def draw(seed, most_cells=6_000_000):
@@ -119,7 +132,7 @@ def draw(seed, most_cells=6_000_000):
     kind, classes = KINDS[seed // len(LOSSES) % len(KINDS)], 2
     if loss == "softmax":
         classes = between(rng, 3, 25)
-    is_dense = kind in (table, spectrum)
+    is_dense = kind in (table, spectrum, assays)
     cells = between(rng, 30_000, most_cells / (1 if is_dense else 2) / (classes / 2) ** 0.5)
     if not is_dense and rng.random() < 0.2:  # some that outgrow the caches
         cells = between(rng, most_cells / 2, 2 * most_cells) // (1 if classes == 2 else 4)

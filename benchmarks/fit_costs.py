@@ -51,6 +51,7 @@ def seconds_of(work, budget=0.04):
 def race(drawn):
     """Each method's seconds, and whether it finished; and the plan's own seconds and method."""
     problem, results = stated(drawn), {}
+    drawn.estimator(max_time=LONGEST).fit(drawn.X, drawn.y)  # loads the machine code
     own, model = seconds_of(lambda: drawn.estimator(max_time=LONGEST).fit(drawn.X, drawn.y))
     best, profile = own, cost_model.Profile(problem)
     for method in sorted(

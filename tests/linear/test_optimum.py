@@ -241,3 +241,31 @@ def test_the_span_of_few_rows_keeps_words_beside_a_raw_amount(seed):
     assert (model.method_, model.certificate_.status) == ("row space", "optimal")
     without = LinearSVC(loss="hinge", C=50).fit(words, y)
     assert model.certificate_.objective <= without.certificate_.objective
+
+
+def few_wide_rows(kind):
+    X, y = noisy(4, 40, 5)
+    rng = np.random.default_rng(4)
+    X = np.c_[X, rng.normal(size=(40, 300))]
+    return {
+        "centred": lambda: (X - X.mean(axis=0), y),
+        "one large column": lambda: (X * np.r_[1e5, np.ones(304)], y),
+        "nearly twin rows": lambda: (
+            np.r_[X, X[:5] + 1e-7 * rng.normal(size=(5, 305))],
+            np.r_[y, 1 - y[:5]],
+        ),
+        "sparse float32": lambda: (sp.csr_array(np.where(X > 1, X, 0).astype(np.float32)), y),
+    }[kind]()
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+@pytest.mark.parametrize(
+    "kind", ["centred", "one large column", "nearly twin rows", "sparse float32"]
+)
+def test_the_span_of_few_rows_holds_the_optimum(kind, loss):
+    X, y = few_wide_rows(kind)
+    with forcing("row space"):
+        model = estimator(loss, C=30.0).fit(X, y)
+    assert model.method_ == "row space"
+    X = X.toarray().astype(float) if sp.issparse(X) else X
+    assert_certified(model, X, y, loss, optimum(X, y, loss, 30.0))

@@ -194,7 +194,7 @@ class SparseMatrix(Matrix):
         return scattered_time(self.entries / max(self.n_rows, 1))
 
     def inner_products(self) -> np.ndarray:
-        rows = self.to_scipy()
+        rows = self.to_scipy().astype(np.float64, copy=False)
         return (rows @ rows.T).toarray()
 
     def transformed(self, function: np.ufunc) -> "SparseMatrix":

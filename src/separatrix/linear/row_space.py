@@ -18,6 +18,7 @@ from separatrix.problems.losses.hinge import HARD_MARGIN
 
 _ROUNDING = 1e-13
 _MOST_QR_WORK = 5e8
+_SHORTEST_CLEAR = 1e-2  # beside the longest direction: inner products then keep 12 digits
 _STEPS, _TURNING_COST = 20, 200  # the second in Hessians, so that it is only a last resort
 
 
@@ -66,30 +67,44 @@ class RowSpace:
 
     def __init__(self, wide: Block) -> None:
         matrix = self._matrix = wide.matrix
-        self._basis, self._dominant = None, np.empty(0, np.intp)
-        if _qr_work(matrix) <= _MOST_QR_WORK:
-            # Inner products would lose the small columns beside the large. Pivoted QR with the
-            # large ones first does not.
-            columns = matrix.to_array()[:, :-1].T
-            sizes = np.abs(columns).max(axis=1)
-            order = np.argsort(-sizes, kind="stable")
-            basis, triangle, pivots = qr(columns[order], mode="economic", pivoting=True)
-            self._basis = basis[np.argsort(order)]
-            # Rounding must not lend dependent rows a direction of their own.
-            triangle[np.abs(triangle) <= _ROUNDING * sizes[order[: len(triangle)], None]] = 0.0
-            coordinates = triangle.T
-        else:
-            # Inner products would lose the others beside dominant columns, so those stay apart.
-            apart = np.empty((matrix.n_rows, 0))
-            if len(dominant := _dominant_columns(matrix)):
-                self._dominant, apart = dominant, matrix.take_columns(dominant).to_array()[:, :-1]
-                matrix = matrix.take_columns(np.delete(np.arange(matrix.n_columns), dominant))
-            factor, pivots, rank, _ = lapack.dpstrf(matrix.inner_products(), lower=1)
-            pivots, rank = pivots - 1, max(rank, 1)
-            coordinates = np.hstack([np.tril(factor[:, :rank]), apart[pivots]])
-            self._spanning_rows, self._triangle = pivots[:rank], coordinates[:rank, :rank].copy()
-            self._triangle[0, 0] = self._triangle[0, 0] or 1.0  # all rows are zero
+        self._basis: np.ndarray | None = None
+        can_afford_qr = _qr_work(matrix) <= _MOST_QR_WORK
+        needs_qr = can_afford_qr and not is_worth_reducing(matrix.n_rows, matrix.n_columns)
+        if not needs_qr:
+            coordinates, pivots = self._by_inner_products()
+            # Centring takes away one direction. Any other short one may be rounding's work.
+            lengths = np.diag(self._triangle)
+            clear = int(np.count_nonzero(lengths > _SHORTEST_CLEAR * lengths[0]))
+            needs_qr = can_afford_qr and clear < matrix.n_rows - 1
+        if needs_qr:
+            coordinates, pivots = self._by_qr()
         self.block = wide._replace(matrix=_Coordinates.uncentred(coordinates[np.argsort(pivots)]))
+
+    def _by_inner_products(self) -> tuple[np.ndarray, np.ndarray]:
+        """Many times quicker than QR, but with half its digits."""
+        matrix = self._matrix
+        # Inner products would lose the others beside dominant columns, so those stay apart.
+        self._dominant, apart = _dominant_columns(matrix), np.empty((matrix.n_rows, 0))
+        if len(self._dominant):
+            apart = matrix.take_columns(self._dominant).to_array()[:, :-1]
+            matrix = matrix.take_columns(np.delete(np.arange(matrix.n_columns), self._dominant))
+        factor, pivots, rank, _ = lapack.dpstrf(matrix.inner_products(), lower=1)
+        pivots, rank = pivots - 1, max(rank, 1)
+        coordinates = np.hstack([np.tril(factor[:, :rank]), apart[pivots]])
+        self._spanning_rows, self._triangle = pivots[:rank], coordinates[:rank, :rank].copy()
+        self._triangle[0, 0] = self._triangle[0, 0] or 1.0  # all rows are zero
+        return coordinates, pivots
+
+    def _by_qr(self) -> tuple[np.ndarray, np.ndarray]:
+        """With the large columns first, pivoted QR does not lose the small ones beside them."""
+        columns = self._matrix.to_array()[:, :-1].T
+        sizes = np.abs(columns).max(axis=1)
+        order = np.argsort(-sizes, kind="stable")
+        basis, triangle, pivots = qr(columns[order], mode="economic", pivoting=True)
+        self._basis = basis[np.argsort(order)]
+        # Rounding must not lend dependent rows a direction of their own.
+        triangle[np.abs(triangle) <= _ROUNDING * sizes[order[: len(triangle)], None]] = 0.0
+        return triangle.T, pivots
 
     def widen(self, parameters: np.ndarray) -> np.ndarray:
         """The same model, on the original columns."""
