@@ -149,9 +149,13 @@ def balancing_factors(class_sums: np.ndarray) -> list[float]:
     outgoing = list(map(sum, table))
     if len(table) > 2:
         class_sums = class_sums + 1e-150
-        for k in range(len(class_sums) - 1, 1, -1):
-            class_sums[:k, k] /= class_sums[k, :k].sum()
-            class_sums[:k, :k] += np.multiply.outer(class_sums[:k, k], class_sums[k, :k])
+        # Each class takes in all the later ones at once: updating the whole table for each is slow.
+        for k in range(len(table) - 1, 0, -1):
+            later = slice(k + 1, None)
+            class_sums[k, :k] += class_sums[k, later] @ class_sums[later, :k]
+            class_sums[:k, k] += class_sums[:k, later] @ class_sums[later, k]
+            if k > 1:
+                class_sums[:k, k] /= class_sums[k, :k].sum()
     factors = [1.0, (class_sums.item(0, 1) + 1e-150) / (class_sums.item(1, 0) + 1e-150)]
     for k in range(2, len(class_sums)):
         factors.append(float(factors @ class_sums[:k, k]))
