@@ -39,3 +39,10 @@ def test_the_interior_point_method_on_columns_that_are_mostly_all_but_zero():
     assert model.method_ == "interior point"
     assert model.n_iter_ <= clean.n_iter_ + 5
     assert model.certificate_.objective == pytest.approx(clean.certificate_.objective, rel=1e-4)
+
+
+def test_turning_the_columns_stays_a_last_resort_with_many_classes():
+    rng, y = np.random.default_rng(0), np.arange(20_000) % 1000
+    X = rng.normal(size=(1000, 50))[y] + rng.normal(size=(20_000, 50))
+    with pytest.warns(ConvergenceWarning):
+        assert LogisticRegression(max_iter=1).fit(X, y).method_ == "Newton"

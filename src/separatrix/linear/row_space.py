@@ -35,7 +35,8 @@ def supports(problem: Problem) -> bool:
 def cost(profile: cost_model.Profile) -> float:
     rows = profile.rows
     if not is_worth_reducing(rows.n_rows, rows.n_columns):
-        return _TURNING_COST * (profile.pass_cost + cost_model.gram_cost(rows, rows.n_rows, False))
+        hessian = cost_model.gram_cost(rows, rows.n_scores * rows.n_rows, False)
+        return _TURNING_COST * (profile.pass_cost + hessian)
     products = rows.n_rows * rows.entries * (0.1 if rows.sparse else 1 / 30)
     factor = cost_model.factor_cost(rows.n_rows * min(rows.n_scores, 2), single=False)
     return profile.expected("row space", profile.pass_cost + products / _STEPS + factor)
