@@ -50,12 +50,13 @@ class MachineCode(BuildHookInterface):
         sys.path.insert(0, str(_ROOT / "src"))
         import numba
 
-        from separatrix.compute.jit import folders, levels
+        from separatrix.compute.jit import folders
         from separatrix.precompile import compile_everything
 
-        (marker := Path(self.scratch.name, folders.COMPLETE)).touch()
-        inside = f"separatrix/{folders.SHIPPED.name}/{folders.name_for(levels.PORTABLE)}"
-        for file in [marker, *sorted(compile_everything())]:
+        for file in sorted(compile_everything()):
+            inside = f"separatrix/{folders.SHIPPED.name}/{file.parent.name}"
+            (marker := Path(self.scratch.name, f"{file.parent.name}.complete")).touch()
+            build_data["force_include"][str(marker)] = f"{inside}/{folders.COMPLETE}"
             build_data["force_include"][str(file)] = f"{inside}/{file.name}"
         build_data["dependencies"].append(f"numba=={numba.__version__}")
         build_data.update(pure_python=False, infer_tag=True)

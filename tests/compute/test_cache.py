@@ -107,9 +107,9 @@ def test_a_damaged_file_is_replaced(afresh, folder, damage):
     assert (loop := afresh().loop)(10) == 21 and was_loaded(loop)
 
 
-def test_a_file_from_another_level_is_not_run(afresh, monkeypatch):
+def test_a_file_from_another_level_is_not_run(afresh, folder, monkeypatch):
     afresh().loop(10)
-    monkeypatch.setattr(cache, "LEVEL", "another")
+    monkeypatch.setattr(cache, "_READ", [folder.rename(folder.with_name("another"))])
     assert (loop := afresh().loop)(10) == 21 and not was_loaded(loop)
 
 
@@ -161,14 +161,33 @@ def test_the_vector_width_follows_the_target_and_not_the_host(tmp_path):
 from numba.core import codegen
 real = codegen.get_host_cpu_features()
 codegen.get_host_cpu_features = lambda: real.replace("-avx512", "+avx512")
+import separatrix
+separatrix.__version__ = "new"  # so that `separatrix compile` has marked no folder
 from separatrix.compute import lanes
 print(lanes._BITS, lanes.HAS_PAIR_PRODUCTS)
 """
     assert python(script, NUMBA_CPU_NAME="generic").stdout == "512 False\n"
     complete = tmp_path / "separatrix" / folders.name_for("x86-64-v3")
     complete.mkdir(parents=True)
-    (complete / folders.COMPLETE).touch()
+    (complete / "complete-new").touch()
     assert python(script, NUMBA_CACHE_DIR=str(tmp_path)).stdout == "512 True\n"
+
+
+@x86
+def test_only_loops_with_explicit_lanes_have_other_code_for_avx512():
+    script = """
+from numba.core import codegen
+real = codegen.get_host_cpu_features()
+codegen.get_host_cpu_features = lambda: real.replace("-avx512", "+avx512")
+from separatrix.compute.jit.digests import digest_of
+from separatrix.data.passes import float32, gradient, gram
+from separatrix.kernel.matrix import dense
+from separatrix.kernel.solver import smo
+loops = gradient._evaluate_tiles, float32._fill_tiles, gram._fill_grams, dense.sweep_dense, smo.smo
+print(*(digest_of(loop, ()) for loop in loops))
+"""
+    narrow, wide = (python(script, NUMBA_CPU_NAME=f"x86-64-v{n}").stdout.split() for n in (3, 4))
+    assert [a == b for a, b in zip(narrow, wide, strict=True)] == [True] + 4 * [False]
 
 
 @x86

@@ -108,18 +108,25 @@ _define_operator(operator.mul, ir.IRBuilder.fmul)
 _define_operator(operator.truediv, ir.IRBuilder.fdiv)
 
 
+def _by_level(definition: Callable[..., Any]) -> Any:
+    """An intrinsic whose width follows the level. A loop that uses one is compiled for each."""
+    made = intrinsic(definition)
+    made.vector_bits = _BITS  # for its callers' digests
+    return made
+
+
 def lanes_of(dtype: Any) -> int:
     """`lane_count` for Python."""
     return _BITS // (8 * np.dtype(dtype).itemsize)
 
 
-@intrinsic
+@_by_level
 def lane_count(_: Any, array: Any) -> Any:
     """How many of this array's elements one value holds."""
     return types.int64(array), lambda *_: INT64(_Lanes(array.dtype).count)
 
 
-@intrinsic
+@_by_level
 def spread(_: Any, array: Any, scalar: Any) -> Any:
     """`scalar` in every lane, at the precision of `array`."""
     lanes = _Lanes(array.dtype)
@@ -130,7 +137,7 @@ def spread(_: Any, array: Any, scalar: Any) -> Any:
     return lanes(array, scalar), generate
 
 
-@intrinsic
+@_by_level
 def load(_: Any, array: Any, offset: Any) -> Any:
     lanes = _Lanes(array.dtype)
 
@@ -330,7 +337,7 @@ def tag_of_largest(_: Any, lanes: Any, mask: Any) -> Any:
     return types.int64(lanes, types.int64), generate
 
 
-@intrinsic
+@_by_level
 def transpose_square(
     _: Any, target: Any, offset: Any, source: Any, starts: Any, column: Any
 ) -> Any:

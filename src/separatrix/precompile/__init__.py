@@ -10,14 +10,13 @@ from joblib import cpu_count
 from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor, process_executor
 
 from separatrix.compute.jit import cache, notice
-from separatrix.compute.jit.levels import PORTABLE
+from separatrix.compute.jit.levels import PRECOMPILED
 from separatrix.precompile.workload import WORKLOAD, AddingParts, Fit
 
 _MOST_WORKERS = 4  # each takes half a gigabyte, and compiles some of what the others do
 _LONGEST_WAIT = 0.2  # seconds: Ctrl-C may go unnoticed until a wait ends
 
 _SETTINGS = {
-    "NUMBA_CPU_NAME": PORTABLE,
     "NUMBA_CPU_FEATURES": "",
     "NUMBA_DISABLE_INTEL_SVML": "1",  # a library that the next machine may lack
     "OPENBLAS_NUM_THREADS": "1",
@@ -34,9 +33,13 @@ def _run(fit: Fit | AddingParts) -> set[Path | None]:
 
 
 def compile_everything(show: Callable[[float], None] = lambda share: None) -> set[Path]:
-    """The files of all loops that Python calls, for `PORTABLE`. `show` gets the share done."""
+    """The files of all loops that Python calls, at each level. `show` gets the share done."""
+    return {file for level in PRECOMPILED for file in _compile_level(level, show)}
+
+
+def _compile_level(level: str, show: Callable[[float], None]) -> set[Path]:
     n_workers, n_fits = min(cpu_count(), _MOST_WORKERS), len(WORKLOAD)
-    pool = ProcessPoolExecutor(n_workers, env=_SETTINGS)
+    pool = ProcessPoolExecutor(n_workers, env=_SETTINGS | {"NUMBA_CPU_NAME": level})
     waiting, files = list(range(n_fits)), set()
     running: dict[Future[set[Path | None]], int] = {}
 
@@ -50,7 +53,8 @@ def compile_everything(show: Callable[[float], None] = lambda share: None) -> se
         for worker in range(n_workers):
             start_beside(worker * n_fits // max(n_workers - 1, 1))
         while running:
-            show(1 - (len(waiting) + len(running)) / n_fits)
+            share = 1 - (len(waiting) + len(running)) / n_fits
+            show((PRECOMPILED.index(level) + share) / len(PRECOMPILED))
             for done in wait(running, _LONGEST_WAIT, FIRST_COMPLETED).done:
                 files |= done.result()
                 if None in files:

@@ -19,23 +19,25 @@ from numba.core.serialize import dumps
 
 from separatrix.compute.jit import folders
 from separatrix.compute.jit.digests import digest_of
-from separatrix.compute.jit.levels import LEVEL
+from separatrix.compute.jit.levels import LEVEL, READABLE
 from separatrix.compute.jit.notice import announce_compiling
 
-_READ, _WRITTEN = folders.for_reading(LEVEL), folders.for_writing(LEVEL)
+_READ = [folder for level in READABLE for folder in folders.for_reading(level)]
+_WRITTEN = folders.for_writing(LEVEL)
 
 # Those of the loops that Python may call, and None if one could not be written.
 files_used: set[Path | None] = set()
 
 
-def _checksum(name: str, content: bytes) -> bytes:
-    return zlib.crc32(content, zlib.crc32(f"{LEVEL} {name}".encode())).to_bytes(4)
+def _checksum(path: Path, content: bytes) -> bytes:
+    """It covers the folder's name, so a file that strays from another level is not run."""
+    return zlib.crc32(content, zlib.crc32(os.fsencode(path.parent.name + path.name))).to_bytes(4)
 
 
 def _read(path: Path) -> bytes | None:
     with suppress(OSError), path.open("rb") as file:
         checksum, content = file.read(4), file.read()
-        if checksum == _checksum(path.name, content):
+        if checksum == _checksum(path, content):
             return content
     return None
 
@@ -44,7 +46,7 @@ def _write(path: Path, content: bytes) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_suffix(f".{os.urandom(8).hex()}")
     try:
-        draft.write_bytes(_checksum(path.name, content) + content)
+        draft.write_bytes(_checksum(path, content) + content)
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)

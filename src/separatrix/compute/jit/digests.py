@@ -119,7 +119,8 @@ def _describe(value: Any) -> Any:
             defaults = _describe(vars(value).get("_field_defaults"))
             return value.__module__, value.__name__, value._fields, defaults
     home = str(getattr(value, "__module__", ""))
-    return getattr(value, "__name__", None), _is_ours(home) and home
+    name, vector_bits = getattr(value, "__name__", None), getattr(value, "vector_bits", None)
+    return name, _is_ours(home) and home, vector_bits
 
 
 def digest_of(loop: Dispatcher, signature: Any) -> str:

@@ -37,8 +37,13 @@ def _allowed() -> list[str]:
 
 _ALLOWED = _allowed()
 
-# To compile ahead of time. Too many machines lack AVX-512 for an image to count on it.
+# Too many machines lack AVX-512 for an image to count on it.
 PORTABLE = _ALLOWED[:2][-1]
+PRECOMPILED = _ALLOWED[_ALLOWED.index(PORTABLE) :]
 
 # One for the whole process, since loops that share an array must agree on the width of a vector.
 LEVEL = next(filter(folders.is_compiled, reversed(_ALLOWED)), _ALLOWED[-1])
+
+# AVX-512 nearly halves a kernel fit's time, but only in loops that spell out their vectors. All the
+# others have the same digest at both levels, so they need not be compiled again.
+READABLE = [LEVEL, "x86-64-v3"] if LEVEL == "x86-64-v4" else [LEVEL]
