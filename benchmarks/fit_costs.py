@@ -18,7 +18,8 @@ from textwrap import fill
 
 import numpy as np
 from drawn import draw
-from scipy.optimize import least_squares, nnls
+from scipy.optimize import minimize, nnls
+from scipy.special import softmax
 
 from separatrix.compute.threads import team
 from separatrix.control import forcing
@@ -28,7 +29,8 @@ from separatrix.linear.cost_model import fitted
 from separatrix.linear.plan import METHODS
 
 PATIENCE, LONGEST = 3.0, 4.0  # times the best so far, and seconds
-RIDGE = 0.15
+OUTLYING, DOUBT = 0.4, 0.25  # as logarithms: an error that counts less, and a close call
+CHOICE, RIDGE = 3.0, 0.7  # the weights of a slow choice, and of the weights' own size
 
 
 def stated(drawn):
@@ -76,10 +78,10 @@ def time_methods(seeds, path):
         with team(None):
             parameters = problem.intercept_alone() + 1e-9
             one_pass = seconds_of(lambda p=problem, at=parameters: p.evaluate(at), 0.02)[0]
+        methods, *own = race(drawn)
         with path.open("a") as file:
-            print(
-                json.dumps({"seed": seed, "pass": one_pass, "methods": race(drawn)[0]}), file=file
-            )
+            record = {"seed": seed, "pass": one_pass, "methods": methods, "own": own}
+            print(json.dumps(record), file=file)
 
 
 class Recorder(cost_model.Profile):
@@ -88,54 +90,74 @@ class Recorder(cost_model.Profile):
         return step
 
 
-def fit_pass_times(problems, records):
+def pass_cost_terms(rows):
     """Each constant's term is the cost with that constant at 1, and the others at 0."""
-    names, zeros = fitted.StepTimes._fields[:8], fitted.StepTimes(*[0.0] * 13)
-    table = []
-    for name in names:
+    zeros, terms = fitted.StepTimes(*[0.0] * 13), []
+    for name in fitted.StepTimes._fields[:8]:
         cost_model.STEP_TIMES = zeros._replace(**{name: 1.0})
-        table.append([cost_model.pass_cost(problem.rows) for problem in problems])
-    nanoseconds = 1e9 * np.array([record["pass"] for record in records])
-    values = nnls(np.transpose(table) / nanoseconds[:, None], np.ones(len(records)))[0]
+        terms.append(cost_model.pass_cost(rows))
     cost_model.STEP_TIMES = fitted.STEP_TIMES
-    return dict(zip(names, values.round(3).tolist(), strict=True))
+    return np.array(terms)
 
 
-def fit_step_counts(problems, records):
-    samples = defaultdict(list)
-    for problem, record in zip(problems, records, strict=True):
-        best = min((s for s, finished in record["methods"].values() if finished), default=LONGEST)
-        profile = Recorder(problem)
-        for method in (each for each in METHODS if each.name in record["methods"]):
-            profile.recorded, (seconds, finished) = None, record["methods"][method.name]
-            method.cost(profile)
-            if profile.recorded:
-                step, terms = profile.recorded
-                row = np.log(1e9 * seconds / step), finished, (best / seconds) ** 0.3, *terms
-                samples[method.name, problem.loss.name].append(row)
-    fitted = {}
-    for key, rows in sorted(samples.items()):
-        steps, finished, importance, *terms = np.transpose(rows)
+def outcomes(problem, record):
+    """Each fitted method's log step cost, log time, whether it finished, and terms."""
+    profile, found = Recorder(problem), {}
+    for method in (each for each in METHODS if each.supports(problem)):
+        profile.recorded = None
+        method.cost(profile)
+        if profile.recorded:
+            seconds, finished = record["methods"].get(method.name, (30 * LONGEST, False))
+            step, terms = profile.recorded
+            log_time = np.log(1e9 * seconds) + 0.3 * (not finished)  # it would have taken longer
+            found[method.name] = np.log(step), log_time, finished, *terms
+    return found
 
-        def errors(weights, steps=steps, finished=finished, importance=importance, terms=terms):
-            over = weights @ np.array(terms) - steps - 0.3 * (1 - finished)
-            over = np.where(finished, over, np.minimum(over, 0))  # it would have taken longer
-            return np.r_[importance * over, RIDGE * weights[1:] * 3]
 
-        result = least_squares(errors, np.zeros(len(terms)), loss="soft_l1", f_scale=0.4)
-        fitted[key] = result.x.round(3).tolist()
-        print(f"{key}: {len(rows)} timings, off by {np.exp(np.median(abs(result.fun))):.2f}x")
-    return fitted
+def fit_step_counts(races):
+    """One loss's weights. They should foretell the times, and above all lead to a quick choice."""
+    names = sorted(set().union(*races))
+    absent = [0.0] * (3 + len(fitted.StepCounts._fields))
+    table = np.array([[each.get(name, absent) for name in names] for each in races])
+    steps, times, finished, terms = *table.transpose(2, 0, 1)[:3], table[:, :, 3:]
+    can_run = terms[:, :, 0] > 0
+    regrets = (times - np.where(can_run, times, np.inf).min(axis=1, keepdims=True)).clip(0, 2)
+    importance = np.exp(-0.3 * regrets) * can_run
+
+    def objective(flat):
+        weights = flat.reshape(len(names), -1)
+        expected, slopes = (
+            steps + (terms * weights).sum(axis=2),
+            weights * (np.arange(len(absent) - 3) > 0),
+        )
+        over = importance * np.where(finished, expected - times, np.minimum(expected - times, 0))
+        softened = np.hypot(1, over / OUTLYING)
+        chances = softmax(np.where(can_run, -expected / DOUBT, -np.inf), axis=1)
+        regret = (chances * regrets).sum(axis=1, keepdims=True)
+        value = OUTLYING**2 * softened.sum() + CHOICE * regret.sum() + RIDGE / 2 * (slopes**2).sum()
+        by_cost = importance * over / softened - CHOICE * chances * (regrets - regret) / DOUBT
+        return value, (np.einsum("pm,pmt->mt", by_cost, terms) + RIDGE * slopes).ravel()
+
+    found = minimize(objective, np.zeros(terms[0].size), jac=True, method="BFGS").x
+    return dict(zip(names, found.reshape(len(names), -1).round(3).tolist(), strict=True))
 
 
 def fit(path):
     records = [json.loads(line) for line in path.read_text().splitlines()]
-    problems = [stated(draw(record["seed"])) for record in records]
-    print("a pass:", fit_pass_times(problems, records))
+    races, pass_terms = defaultdict(list), []
+    for record in records:
+        problem = stated(draw(record["seed"]))
+        pass_terms.append(pass_cost_terms(problem.rows) / (1e9 * record["pass"]))
+        found = outcomes(problem, record)
+        if any(finished for _, _, finished, *_ in found.values()):
+            races[problem.loss.name].append(found)
+    pass_times = nnls(np.array(pass_terms), np.ones(len(records)))[0].round(3).tolist()
+    print("a pass:", dict(zip(fitted.StepTimes._fields, pass_times, strict=False)))
     table = ""
-    for key, weights in fit_step_counts(problems, records).items():
-        numbers = fill(", ".join(map(str, weights)), 70).replace("\n", "\n" + 19 * " ")
-        table += f"    {key}:\n        StepCounts({numbers}),\n"
+    for loss in sorted(races):
+        for name, weights in fit_step_counts(races[loss]).items():
+            numbers = fill(", ".join(map(str, weights)), 70).replace("\n", "\n" + 19 * " ")
+            table += f"    {name, loss}:\n        StepCounts({numbers}),\n"
     source = Path(fitted.__file__)
     head = source.read_text().partition("STEP_COUNTS =")[0]
     source.write_text(f"{head}STEP_COUNTS = {{\n{table}}}  # fmt: skip\n")

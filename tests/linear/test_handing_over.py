@@ -29,6 +29,26 @@ def test_a_stopped_fit_keeps_the_model_of_the_method_that_was_set_aside(monkeypa
     np.testing.assert_allclose(model.coef_, good.coef_)
 
 
+@pytest.mark.parametrize(("stall", "finisher"), [(100, "stalling"), (10_000, "rival")])
+def test_a_method_may_stall_until_it_has_cost_more_than_its_rival(stall, finisher, monkeypatch):
+    X, y = many_classes(0, 3000, 40, 2)
+    best = LogisticRegression(tol=1e-9).fit(X, y)
+
+    def rival(problem, control, start):
+        yield Iterate.candidate(problem.start_from(best.coef_, best.intercept_))
+
+    def stalling(problem, control, start):
+        for work in range(1, stall):
+            yield Iterate(np.zeros(problem.shape), 1.0, 1.0, work)
+        yield from rival(problem, control, start)
+
+    first = plan.Method("stalling", bool, lambda _: 10.0, stalling, is_steady=True)
+    monkeypatch.setattr(
+        plan, "METHODS", [first, plan.Method("rival", bool, lambda _: 100.0, rival)]
+    )
+    assert LogisticRegression().fit(X, y).method_ == finisher
+
+
 def test_the_interior_point_method_on_columns_that_are_mostly_all_but_zero():
     X, y = documents(0, 600, 8000, 4, length=6)
     y, rng = 1 * (y == 0), np.random.default_rng(0)

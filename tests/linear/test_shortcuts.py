@@ -32,7 +32,7 @@ def test_a_tall_fit_ends_on_amended_slopes(loss, fit_intercept, monkeypatch):
     with forcing("Newton"):
         model = estimator(loss, fit_intercept=fit_intercept).fit(X, y, weights)
     assert answers[-1].certificate == model.certificate_
-    with forcing("conjugate gradients"):
+    with forcing("quasi-Newton"):
         tight = estimator(loss, fit_intercept=fit_intercept, tol=1e-11).fit(X, y, weights)
     assert_certified(model, X, y, loss, tight.certificate_.objective, weights=weights)
     if loss == "squared_hinge":
@@ -64,15 +64,30 @@ def test_any_amendment_is_scored_as_a_whole_pass_would_score_it(loss, container)
 @pytest.mark.parametrize("loss", SMOOTH)
 @pytest.mark.parametrize("fit_intercept", [True, False])
 @pytest.mark.parametrize("C", [1e-10, 1e-4, 3e-3])
-def test_a_small_C_on_sparse_rows_takes_few_conjugate_gradients(loss, fit_intercept, C):
+def test_a_small_C_on_sparse_rows_takes_few_steps(loss, fit_intercept, C):
     X, y = documents(0, 1500, 3000)
-    with forcing("conjugate gradients"):
+    with forcing("quasi-Newton"):
         model = estimator(loss, C=C, fit_intercept=fit_intercept).fit(X, y)
-    assert model.method_ == "conjugate gradients" and model.n_iter_ <= 6
+    assert model.method_ == "quasi-Newton" and model.n_iter_ <= 6
     with forcing("Newton"):
         tight = estimator(loss, C=C, fit_intercept=fit_intercept, tol=1e-10).fit(X, y)
     assert_certified(model, X, y, loss, tight.certificate_.objective)
     assert np.linalg.norm(model.coef_ - tight.coef_) < 0.01 * np.linalg.norm(tight.coef_)
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize("form", ["sparse", "dense"])
+def test_exact_searches_and_a_history_need_few_passes_on_raw_counts(form, fit_intercept):
+    rng = np.random.default_rng(0)
+    X = rng.poisson(rng.lognormal(0, 0.7, (2000, 1)) * 8 / np.arange(1, 201)).astype(float)
+    y = 1 * (X @ (rng.normal(size=200) / (1 + X.std(axis=0))) + 3 * rng.logistic(size=2000) > 0)
+    with forcing("quasi-Newton"):
+        model = estimator("logistic", fit_intercept=fit_intercept)
+        model.fit(sp.csr_array(X) if form == "sparse" else X, y)
+    assert model.method_ == "quasi-Newton" and model.n_iter_ <= 60
+    assert_certified(
+        model, X, y, "logistic", optimum(X, y, "logistic", 1.0, fit_intercept=fit_intercept)
+    )
 
 
 def test_a_tiny_C_leaves_every_row_inside_the_margin():

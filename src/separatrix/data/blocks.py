@@ -23,7 +23,8 @@ _LEAST_SHARED_WORK = 1_200_000  # dense entries: on less, waking a thread costs 
 _MOST_UNCUT_ROWS, _MOST_UNCUT_WORK = 120_000, 1 << 27
 _MOST_BLOCKS = 64
 _STAND_INS = 2000
-_LEAST_PACKED_WORK, _MOST_PACKED_WORK = 40_000, 4_500_000  # the copy takes 18 MB and its padding
+# The copy takes 18 MB and its padding. Many classes gain far more, and may take three times that.
+_LEAST_PACKED_WORK, _MOST_PACKED_WORK = 40_000, 4_500_000
 
 LARGEST_VALUE = 1e140
 
@@ -260,7 +261,7 @@ class MemoryRows(Rows):
             not self.sparse
             and self.has_classes
             and self._work > _LEAST_PACKED_WORK
-            and block.work <= _MOST_PACKED_WORK
+            and block.work <= _MOST_PACKED_WORK * min(self.n_scores, 3)
             and self.n_rows >= 256  # fewer would leave a tile mostly padding
             and self.n_columns * n_classes <= 20_000  # each weight takes a register's worth of sums
         )

@@ -15,12 +15,12 @@ import numpy as np
 
 from separatrix.control import Control
 from separatrix.linear import (
-    conjugate_gradients,
     dual_cd,
     hard_margin,
     interior_point,
     newton,
     prox_newton,
+    quasi_newton,
     row_space,
     small,
     unpenalised,
@@ -35,8 +35,8 @@ from separatrix.linear.problem import Problem
 from separatrix.problems.losses.hinge import HINGE
 
 _RELUCTANCE = 2.0  # how many times cheaper another method must look, to take over
-_MOST_STILL_TO_COME = 20.0  # times the work so far, however slow the progress
-_FAIR_TRIAL = 30  # iterates
+_HOPELESS = 20.0  # the work still to come, beside that so far
+_FAIR_TRIAL, _CONVINCING = 30, 300  # iterates
 _CREEPING = 1e-3  # the objective's relative fall over the later half of a run
 _MOST_DISTRUST = 10.0  # by which one failed certificate may raise the factor on a method's gaps
 _ROUNDING = 1e-11  # a gap, beside the objective, that no method need close
@@ -76,10 +76,10 @@ METHODS = (
     Method("small Newton", small.supports, _first_choice, small.iterates),
     Method("Newton", newton.supports, newton.cost, newton.iterates),
     Method(
-        "conjugate gradients",
-        conjugate_gradients.supports,
-        conjugate_gradients.cost,
-        conjugate_gradients.iterates,
+        "quasi-Newton",
+        quasi_newton.supports,
+        quasi_newton.cost,
+        quasi_newton.iterates,
         is_steady=True,
     ),
     Method("dual coordinate descent", dual_cd.supports, dual_cd.cost, dual_cd.iterates, True),
@@ -122,11 +122,12 @@ class _Run:
             earlier_work, earlier_gap, earlier_objective = self._seen[len(self._seen) // 2 - 1]
             rate = log(earlier_gap / (gap + 1e-300)) / (work - earlier_work + 1.0)
             still_to_fall = log(max(self.distrust * gap / (goal + 1e-300), 1.0))
-            to_come = min(still_to_fall / (rate + 1e-300), _MOST_STILL_TO_COME * work)
+            to_come = still_to_fall / (rate + 1e-300)
             is_creeping = iterate.objective > (1 - _CREEPING) * earlier_objective
             if self.method.is_steady or (had_trial and is_creeping):
-                self.cost = to_come
-                self.is_stuck = had_trial and to_come >= _MOST_STILL_TO_COME * work
+                # A gap often stalls before it falls, so a long forecast must earn its belief.
+                self.cost = min(to_come, min(1 + len(self._seen) / _CONVINCING, _HOPELESS) * work)
+                self.is_stuck = had_trial and to_come >= _HOPELESS * work
 
 
 def _answers(problem: Problem, control: Control, start: np.ndarray | None) -> Iterator[Answer]:

@@ -66,13 +66,14 @@ COMPUTED = [
     *each(1500, 2000, forms=("sparse", "float64"), density=0.01),
 ]
 
-_DUAL = "dual coordinate descent"
+_DUAL, _QUASI_NEWTON = "dual coordinate descent", "quasi-Newton"
 
 WORKLOAD: list[Fit | AddingParts] = [
     *fits("LogisticRegression", FEW + TALL + WIDE + MOSTLY_ZEROS),
     *fits("LogisticRegression", [Sample(60, 4, form="sparse, int64", quirk="float labels")]),
     *fits("LogisticRegression", each(1500, 700, (3,)) + SQUARE, "Newton", max_iter=3),
     *fits("LogisticRegression", [Sample(12_000, 150, 3)], "Newton", tol=1e-12),
+    *fits("LogisticRegression", MEDIUM, _QUASI_NEWTON, C=100.0),
     *fits("LogisticRegression", FEW + SQUARE, _DUAL, max_iter=12),
     *fits("LogisticRegression", FEW + TALL + WIDE, l1_ratio=1.0),
     *fits("logistic_path", FEW + WIDE, Cs=20),
@@ -85,6 +86,7 @@ WORKLOAD: list[Fit | AddingParts] = [
     *fits("SigmoidPerceptron", FEW, max_iter=3, batch_size=1),
     *fits("SigmoidPerceptron", FEW, max_iter=3, batch_size=1, learning_rate=0.01),
     *fits("LinearSVC", FEW + TALL + WIDE),
+    *fits("LinearSVC", MEDIUM, _QUASI_NEWTON),
     *fits("LinearSVC", WIDE + SQUARE, _DUAL, max_iter=12),
     *fits("LinearSVC", WIDE + SQUARE, _DUAL, loss="hinge", max_iter=12),
     *fits("LinearSVC", each(150, 200, forms=("sparse",), quirk="dominant column"), _DUAL),
@@ -95,6 +97,7 @@ WORKLOAD: list[Fit | AddingParts] = [
     *fits("LinearSVC", FEW + WIDE, C=np.inf),
     *fits("LinearSVR", FEW + MEDIUM + WIDE),
     *fits("LinearSVR", FEW + MEDIUM + WIDE, loss="squared_epsilon_insensitive"),
+    *fits("LinearSVR", MEDIUM, _QUASI_NEWTON, loss="squared_epsilon_insensitive"),
     *fits("LinearSVR", MEDIUM + SQUARE, _DUAL, max_iter=12),
     *fits("SVC", COMPUTED),
     *fits("SVC", COMPUTED, "decomposition"),

@@ -1,7 +1,7 @@
 """Σ weight × x xᵀ over chosen rows, gathered a tile at a time.
 
-BLAS multiplies the wide tiles. On the few dozen columns that most tables have, it is slower than
-a loop of our own.
+BLAS multiplies the wide tiles. On narrower ones, as most tables have, it is slower than a loop of
+our own.
 """
 
 from typing import Any
@@ -9,13 +9,14 @@ from typing import Any
 import numpy as np
 
 from separatrix.compute.jit import compiled, inlined
+from separatrix.compute.jit.target import HAS_AVX512
 from separatrix.compute.lanes import MOST_LANES, fma, lane_count, load, spread, store
 from separatrix.compute.lapack import add_outer_products
 from separatrix.compute.memory import LINE, cleared, on_cache_line
 from separatrix.compute.row_access import row_copy, row_prefetch
 from separatrix.compute.threads.spinning import part_of, parts_of, ran_all_parts, split_into
 
-_WIDE = 330  # columns
+_WIDE = 1200 if HAS_AVX512 else 330  # columns
 _TILE_ROWS, _WIDE_TILE_ROWS = 96, 256
 
 

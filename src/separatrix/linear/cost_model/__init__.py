@@ -5,7 +5,7 @@ few features of the problem. All of it follows from the data, since a clock woul
 and so the result, vary. `benchmarks/fit_costs.py` fits `STEP_TIMES` and `STEP_COUNTS` to timings.
 """
 
-from math import exp, log, log1p
+from math import exp, expm1, log, log1p
 from operator import mul
 from typing import NamedTuple
 
@@ -24,6 +24,7 @@ from separatrix.linear.problem import Problem
 _FEWEST_SAMPLED, _MOST_SAMPLED = 12, 200  # rows, for the features
 _LARGEST_SIZE = 2.0  # beyond it, Python's overhead and idle threads no longer matter
 _RAREST = 5.0  # as a logarithm; no drawn problem has rarer classes
+_LEAST_LEVERAGE = 0.0025  # below it, no row notices another
 _LOG_STEPS = -1.0, 30.0  # limits, for a problem unlike any that the weights were fitted on
 
 
@@ -124,6 +125,8 @@ class Profile:
             wideness=wideness,
             intercept=float(self.problem.fit_intercept),
             wide_and_mild=min(wideness, 3.0) * mild,
+            log_leverage=log(max(expm1(leverage), _LEAST_LEVERAGE)),
+            mild_coupling=min(features.coupling, 8.0),
         )
 
     def expected(self, method: str, step: float) -> float:

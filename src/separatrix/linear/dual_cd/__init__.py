@@ -55,7 +55,7 @@ def epochs(problem: Problem, start: np.ndarray | None, control: Control) -> Iter
     state, sweeper, momentum = _prepare(problem, light, parameters, slopes, control)
     order = everyone = np.arange(rows.n_rows)
     threshold, work, gap, gap_of_all = inf, 0.0, inf, inf
-    dual, falls = -inf, 0
+    dual, falls, shape = -inf, 0, (rows.block.matrix.storage, rows.entries, rows.n_rows)
     # Rows of little leverage disturb each other less, so they may rest sooner.
     caution = min(0.1 + 0.1 * state.stiffness.dot(costs) / rows.n_rows, 0.5)
     for seed in count():
@@ -63,7 +63,7 @@ def epochs(problem: Problem, start: np.ndarray | None, control: Control) -> Iter
         earlier_gap, gains = gap, filled(len(order), 0.0)
         gap, violation = sweeper.run(order, threshold, gains, control)
         slow = gap > 0.5 * earlier_gap  # quick epochs need no help
-        if slow and len(busiest := busiest_rows(order, gains, rows.block.matrix)):
+        if slow and len(busiest := busiest_rows(order, gains, *shape)):
             sweeper.run_one_by_one(busiest, control)
         # Charge for what the slopes leave unanswered, or its wobble would hide the progress.
         across, lag_squared = light.settle(parameters)

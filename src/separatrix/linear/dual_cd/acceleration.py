@@ -5,9 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from separatrix.compute.jit import compiled, inlined
-from separatrix.compute.row_access import row_add
-from separatrix.data.matrix import Matrix
+from separatrix.compute.jit import compiled, inlined, portable
+from separatrix.compute.row_access import row_add, row_span
 from separatrix.linear.dual_cd.steps import VISIT, State
 from separatrix.problems.losses import held_slope
 
@@ -76,41 +75,36 @@ class Momentum:
             )
 
 
+@portable
 def few_rows(n_rows: int) -> int:
     return max(16, n_rows // 200)
 
 
 @compiled
-def _list_busiest(
-    order: np.ndarray, gains: np.ndarray, few: int, out: np.ndarray
-) -> tuple[int, int]:
-    """Fill `out` with about `few` rows, if they made much of the gain.
-
-    Returns their number, and that of all the rows that moved.
-    """
-    moved, total = 0, 0.0
-    for gain in gains:
-        moved, total = moved + (gain > 0.0), total + max(gain, 0.0)
-    count, theirs = 0, 0.0
-    for place in range(len(order) if moved >= 2 * few else 0):
-        if gains[place] * few > _BUSY * total:
-            out[count], count, theirs = order[place], count + 1, theirs + gains[place]
-    return count if theirs > _THEIR_SHARE * total and count <= 2 * few else 0, moved
-
-
-def busiest_rows(order: np.ndarray, gains: np.ndarray, matrix: Matrix) -> np.ndarray:
+def busiest_rows(
+    order: np.ndarray, gains: np.ndarray, storage: Any, entries: int, n_rows: int
+) -> np.ndarray:
     """If a few rows made much of an epoch's gain, an order that gives them an epoch of their own.
 
     Like rows with different targets, such as one text under two headings, undo each other's steps.
     They need about as many visits as their leverage.
     """
-    rows = np.empty_like(order)
-    count, moved = _list_busiest(order, gains, few_rows(matrix.n_rows), rows)
-    if not count:
+    few, moved, total = few_rows(n_rows), 0, 0.0
+    for gain in gains:
+        moved, total = moved + (gain > 0.0), total + max(gain, 0.0)
+    rows, count, theirs, work = np.empty(len(order), np.intp), 0, 0.0, 0.0
+    for place in range(len(order) if moved >= 2 * few else 0):
+        if gains[place] * few > _BUSY * total:
+            start, stop = row_span(storage, order[place])
+            rows[count], count = order[place], count + 1
+            theirs, work = theirs + gains[place], work + (stop - start) + VISIT
+    if not theirs > _THEIR_SHARE * total or count > 2 * few:
         return rows[:0]
-    lengths = np.broadcast_to(matrix.row_lengths(), matrix.n_rows)[rows[:count]]
-    rounds = moved * (matrix.entries / matrix.n_rows + VISIT) / (lengths.sum() + VISIT * count)
-    return np.tile(rows[:count], min(ceil(rounds), _MOST_ROUNDS))
+    rounds = min(ceil(moved * (entries / n_rows + VISIT) / work), _MOST_ROUNDS)
+    repeated = np.empty(rounds * count, np.intp)
+    for place in range(len(repeated)):
+        repeated[place] = rows[place % count]
+    return repeated
 
 
 @compiled

@@ -30,6 +30,7 @@ from separatrix.linear.problem import Problem, inner
 _FIRST_LIMIT, _LOWEST_LIMIT = 8.0, 1.0
 _LIGHT = 0.02  # a dominant column's new mean square, beside that of all the others
 _UNEVEN, _PROBED = 30, 100  # the longest row's square beside the median; and rows
+_COUNTED = 3200  # rows, of which `few_rows` are the same share as of any more
 _KEPT = 0.01  # of the stiffness, by a column that is heavy in every row
 _LEAST_LOAD = 0.8  # of a column that is worth lightening
 _SAMPLED_SHARE, _FEWEST_SAMPLED, _MOST_ROUNDS = 3, 400, 30  # the first is one row in so many
@@ -55,10 +56,11 @@ def _dominant_loads(problem: Problem, matrix: Matrix, norms: np.ndarray) -> tupl
         squares, least = matrix.column_squares() / matrix.n_rows, light_square(problem, 0.0)
         columns, others = dominant_columns(squares, DOMINANT, least)
         if len(columns):
-            values, places, starts = matrix.take_columns(columns).storage
+            counted = spaced_rows(matrix.n_rows, _COUNTED)
+            values, places, starts = matrix.take_columns(columns, counted).storage
             is_large = values[: starts[-1]] ** 2 > others
             counts = np.bincount(places[: starts[-1]][is_large], minlength=len(columns))
-            columns = columns[counts > few_rows(matrix.n_rows)]
+            columns = columns[counts > few_rows(len(counted))]
         excess = squares[columns] / light_square(problem, others) - 1
         return columns, _FIRST_LIMIT * np.maximum(excess, 0.0)
     return np.empty(0, np.intp), np.empty(0)

@@ -1,7 +1,7 @@
 """Stand-ins for the inverse Hessian, from cheap to exact, and the choice among them.
 
-The rule is to rent until buying would have paid: a better stand-in is built once slow steps have
-cost as much as it does.
+The rule is to rent until buying would have paid. A better stand-in is built once slow steps have
+cost half as much as it does, as a slow descent mostly has further to go than it has come.
 """
 
 from collections.abc import Callable
@@ -123,8 +123,8 @@ class Preconditioner:
         settled = objective > 0.995 * self._built_at
         if self.kind < Kind.SAMPLED:
             better = [kind for kind in self._kinds if self.kind < kind <= Kind.SAMPLED]
-            if better and self._spent >= min(map(self.cost, better)):
-                self.kind = max(kind for kind in better if self.cost(kind) <= self._spent)
+            if affordable := [kind for kind in better if self.cost(kind) <= 2 * self._spent]:
+                self.kind = max(affordable)
                 self._patience = _PATIENCE
                 return True
         if self._spent_since_build < self._patience * cost * (1.0 if settled else 0.5):
