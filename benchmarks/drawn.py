@@ -52,11 +52,14 @@ def table(rng, cells):
 
 
 def spectrum(rng, cells):
-    """Wide dense rows whose variances fall as a power, as those of embeddings and pixels do."""
+    """Wide dense rows whose variances fall as a power, as those of embeddings and pixels do.
+
+    Those that would hardly fall are whitened.
+    """
     n, d = dense_shape(rng, cells, 64, 10_000)
     rank = min(n, d, 400)
-    falling = np.arange(1, rank + 1) ** -rng.uniform(0.1, 1.1)
-    X = rng.normal(size=(n, rank)) * falling @ rng.normal(size=(rank, d))
+    falling = np.arange(1, rank + 1) ** -(power := rng.uniform(0.1, 1.1))
+    X = rng.normal(size=(n, rank)) * falling @ rng.normal(size=(rank, d)) * (power > 0.3)
     X += falling[-1] * rank**0.5 * rng.normal(size=(n, d))
     X = X / X.std() + rng.uniform(0, 1) * rng.normal(size=d)
     X = np.maximum(X, 0) if rng.random() < 0.3 else X

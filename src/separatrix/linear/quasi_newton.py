@@ -165,6 +165,8 @@ def iterates(problem: Problem, control: Control, start: np.ndarray | None) -> It
     while idle < _MOST_IDLE_STEPS:
         gradient, objective, earlier_gap = descent.gradient(), descent.objective, gap
         gap = inner(gradient, gradient) / (2 * l2)
+        if not gap < inf:  # the certificate will look for the cause
+            break
         yield Iterate(parameters, objective, gap, passes * pass_cost)
         if history is None:
             kept = max(2 * l2 * gap - inner(gradient, earlier), 0.0) / (

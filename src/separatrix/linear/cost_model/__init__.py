@@ -112,6 +112,8 @@ class Profile:
         mild, crowding = min(leverage, 3.0), min(features.tallness, 3.0)
         rarity = min(log(0.5 * sum(costs) / (sum(costs) - max(costs) + 1e-300)), _RAREST)
         wideness = log1p(rows.n_columns / rows.n_rows)
+        # Uncorrelated columns of one scale leave a mean squared cosine of 1 / columns.
+        whiteness = min(max(1.0 + features.tallness - features.likeness, 0.0), 1.0)
         return StepCounts(
             1.0,
             *features,
@@ -127,6 +129,7 @@ class Profile:
             wide_and_mild=min(wideness, 3.0) * mild,
             log_leverage=log(max(expm1(leverage), _LEAST_LEVERAGE)),
             mild_coupling=min(features.coupling, 8.0),
+            tall_and_white=crowding * whiteness * (not rows.sparse),
         )
 
     def expected(self, method: str, step: float) -> float:
