@@ -53,7 +53,7 @@ FITS = {
     "logistic/churn-raw": (churn, 1),
     "logistic/lending-raw": (lending, 1),
     "logistic/census": (lambda: scaled(census()), 1),
-    "logistic/puma-products": (lambda: products(graded("puma32h")), 0.1),
+    "logistic/satellite-products": (lambda: products(binary(on.npz("satellite"), [3])), 0.1),
     "logistic/news-hashed": (lambda: binary(hashed("20newsgroups"), COMPUTERS), 10),
     "logistic/imdb-bigram-counts": (lambda: on.counts("imdb", ngram_range=(1, 2), min_df=3), 1),
     "softmax/casp-grades": (lambda: scaled(graded("casp", 5)), 1),
